@@ -1,0 +1,38 @@
+"""Find which layer of a BERT-like encoder suits your texts, inside scikit-learn."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from skbert.encoder import TokenStates, cache_info, clear_cache
+    from skbert.features import BertLayerFeaturizer
+
+__all__ = [
+    "BertLayerFeaturizer",
+    "TokenStates",
+    "cache_info",
+    "clear_cache",
+]
+
+# Names load on first use, so that a program pays only for the packages that it needs.
+_PACKAGE_OF = {
+    "BertLayerFeaturizer": "features",
+    "TokenStates": "encoder",
+    "cache_info": "encoder",
+    "clear_cache": "encoder",
+}
+_SUBMODULES = ("datasets", "exceptions")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGE_OF:
+        return getattr(import_module(f"skbert.{_PACKAGE_OF[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"skbert.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("skbert")
+    raise AttributeError(f"module 'skbert' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

@@ -1,0 +1,33 @@
+"""Progress bars that follow an estimator's ``verbose`` parameter."""
+
+import sys
+from numbers import Integral
+from typing import Any
+
+_SECONDS_BEFORE_AUTO_BAR = 3
+
+
+def check_verbose(verbose: Any) -> None:
+    if not (isinstance(verbose, Integral) or verbose == "auto"):
+        raise ValueError(f"verbose must be 'auto', True or False; got {verbose!r}.")
+
+
+def progress_bar(verbose: bool | str, *, total: int, description: str, unit: str) -> Any:
+    """Return a tqdm bar on standard error; with "auto", only for slow work that someone watches."""
+    in_notebook = "ipykernel" in sys.modules
+    if in_notebook and "ipywidgets" in sys.modules:
+        from tqdm.auto import tqdm
+    else:
+        from tqdm import tqdm
+
+    auto = verbose == "auto"
+    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(
+        total=total,
+        desc=description,
+        unit=unit,
+        unit_scale=total >= 10_000,
+        disable=not (watched if auto else verbose),
+        delay=_SECONDS_BEFORE_AUTO_BAR if auto else 0,
+        leave=not auto,
+    )

@@ -1,0 +1,222 @@
+"""Answer a request for states from the cache, and compute what it lacks."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from skbert._progress import progress_bar
+from skbert.encoder._cache import open_stores
+from skbert.encoder._settings import Settings
+from skbert.encoder._texts import Text
+from skbert.encoder._token_states import TokenStates
+from skbert.encoder._tokenize import Tokenized, tokenize
+from skbert.encoder._workers import claim_each, in_joblib_task
+from skbert.exceptions import TruncationWarning
+
+if TYPE_CHECKING:
+    from skbert.encoder._forward import Job, Outcome
+    from skbert.encoder._planning import Pending, Planner
+
+_TEXTS_A_LOOKUP = 1000
+# An entry is one of these headers, then little-endian float32 values.
+_WHOLE, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
+
+# Models that this process has fitted on. One that only serves keeps no states to resume from.
+_searched_revisions: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Encoder:
+    settings: Settings
+    cache: Any = "auto"
+    n_jobs: int | None = None
+    verbose: bool | str = "auto"
+
+    def expect_search(self) -> None:
+        _searched_revisions.add(self.settings.checkpoint.revision)
+
+    def encode(self, texts: Sequence[Text], layers: Sequence[int]) -> Any:
+        """Return an array (n, n_layers, d), or TokenStates of (tokens, n_layers, d)."""
+        row_of: dict[Text, int] = {}
+        rows = np.array([row_of.setdefault(text, len(row_of)) for text in texts])
+        request = _Request(self, list(row_of), layers)
+        missing = request.look_up(range(len(row_of)))
+        pending = request.tokenize(missing)
+        self._report_long_texts(request.too_long[rows])
+        if pending:
+            request.compute(pending)
+        return request.result(rows)
+
+    def _report_long_texts(self, too_long: np.ndarray) -> None:
+        if not too_long.any() or self.settings.long_texts == "chunk":
+            return
+        facts = (
+            f"{too_long.sum()} of {len(too_long)} texts are longer than "
+            f"{self.settings.max_length} tokens"
+        )
+        if self.settings.long_texts == "error":
+            raise ValueError(
+                f"{facts}; the first is in row {too_long.argmax()}. "
+                "Shorten them, or set long_texts to 'chunk' or 'truncate'."
+            )
+        warnings.warn(
+            f"{facts} and were truncated. Set long_texts='chunk' to use all of each text.",
+            TruncationWarning,
+            stacklevel=4,
+        )
+
+
+class _Request:
+    """The output of one call for distinct texts, as it fills up."""
+
+    def __init__(self, encoder: Encoder, texts: list[Text], layers: Sequence[int]) -> None:
+        self._encoder = encoder
+        self._settings = settings = encoder.settings
+        self._stores = open_stores(encoder.cache)
+        self._texts = texts
+        self._keys = settings.result_keys(texts)
+        self._columns: dict[int, list[int]] = defaultdict(list)
+        for column, layer in enumerate(layers):
+            self._columns[layer].append(column)
+        self._shape = (len(layers), settings.checkpoint.width)
+        self.too_long = np.zeros(len(texts), dtype=bool)
+        self._values: Any
+        self._tokens: list[Tokenized] = []
+        if settings.pooling is None:
+            self._tokens = tokenize(texts, settings)
+            lengths = [self._chosen(tokens).sum() for tokens in self._tokens]
+            self._values = [np.empty((n, *self._shape), np.float32) for n in lengths]
+        else:
+            self._values = np.empty((len(texts), *self._shape), np.float32)
+
+    def look_up(self, rows: Sequence[int]) -> dict[int, list[int]]:
+        """Fill in what the cache has, and return the layers that each row still lacks."""
+        if self._stores is None:
+            return {row: list(self._columns) for row in rows}
+        missing = defaultdict(list)
+        for start in range(0, len(rows), _TEXTS_A_LOOKUP):
+            some = rows[start : start + _TEXTS_A_LOOKUP]
+            cells = [(row, layer) for row in some for layer in self._columns]
+            entries = self._stores.results.get([self._entry_key(*cell) for cell in cells])
+            for (row, layer), entry in zip(cells, entries, strict=True):
+                if entry is None:
+                    missing[row].append(layer)
+                else:
+                    self.too_long[row] = entry.startswith(_TOO_LONG)
+                    self._fill(row, layer, np.frombuffer(entry, "<f4", offset=len(_WHOLE)))
+        return missing
+
+    def tokenize(self, missing: dict[int, list[int]]) -> list[Pending]:
+        if not missing:
+            return []
+        from skbert.encoder._planning import Pending
+
+        texts = [self._texts[row] for row in missing]
+        if self._tokens:
+            tokens = [self._tokens[row] for row in missing]
+        else:
+            tokens = tokenize(texts, self._settings)
+        self.too_long[list(missing)] = [item.too_long for item in tokens]
+        state_keys = self._settings.state_keys(texts)
+        return [
+            Pending(row, self._keys[row], state_key, item, missing[row])
+            for row, state_key, item in zip(missing, state_keys, tokens, strict=True)
+        ]
+
+    def compute(self, pending: list[Pending]) -> None:
+        from skbert.encoder._planning import Planner
+
+        searching = self._settings.checkpoint.revision in _searched_revisions
+        planner = Planner(self._settings, self._stores, pending, searching)
+        total = sum(item.tokens.n_tokens for item in pending)
+        bar = progress_bar(self._encoder.verbose, total=total, description="Encoding", unit="token")
+        with bar, closing(self._shares(pending, bar)) as shares:
+            for share in shares:
+                for items, job, outcome in self._run(planner, share):
+                    self._accept(items, outcome)
+                    planner.record(items, job, outcome)
+                    bar.update(sum(item.tokens.n_tokens for item in items))
+
+    def result(self, rows: np.ndarray) -> Any:
+        if self._settings.pooling is not None:
+            return self._values if len(rows) == len(self._values) else self._values[rows]
+        offsets, special = [], []
+        for tokens in self._tokens:
+            chosen = self._chosen(tokens)
+            offsets.append(np.concatenate([w.offsets for w in tokens.windows])[chosen])
+            special.append(np.concatenate([w.special for w in tokens.windows])[chosen])
+        return TokenStates(self._values, offsets=offsets, special_mask=special)[rows]
+
+    def _shares(self, pending: list[Pending], bar: Any) -> Any:
+        """Yield the texts to compute; among joblib workers, those that no other has computed."""
+        from skbert.encoder._planning import share_name
+
+        if self._stores is None or not in_joblib_task():
+            yield pending
+            return
+        shares = defaultdict(list)
+        for item in pending:
+            shares[share_name(item)].append(item)
+        with closing(claim_each(sorted(shares, reverse=True))) as names:  # type: ignore[type-var]
+            for name in names:
+                missing = self.look_up([item.row for item in shares[name]])
+                for item in shares[name]:
+                    item.layers = missing.get(item.row, [])
+                bar.update(sum(item.tokens.n_tokens for item in shares[name] if not item.layers))
+                yield [item for item in shares[name] if item.layers]
+
+    def _run(
+        self, planner: Planner, pending: list[Pending]
+    ) -> Iterator[tuple[list[Pending], Job, Outcome]]:
+        from skbert.encoder._forward import batch_tokens, run_job
+
+        size = sum(item.tokens.n_tokens for item in pending)
+        is_small = size <= batch_tokens(self._settings.device)
+        if is_small or effective_n_jobs(self._encoder.n_jobs) == 1:
+            for items, job in planner.jobs(pending):
+                yield items, job, run_job(job, self._settings)
+            return
+        sent: list[tuple[list[Pending], Job] | None] = []
+
+        def tasks() -> Iterator[Any]:
+            for items, job in planner.jobs(pending):
+                sent.append((items, job))
+                yield delayed(run_job)(job, self._settings)
+
+        parallel = Parallel(self._encoder.n_jobs, return_as="generator", max_nbytes=None)
+        for index, outcome in enumerate(parallel(tasks())):
+            task, sent[index] = sent[index], None  # lets go of the job's resumed states
+            assert task is not None
+            yield *task, outcome
+
+    def _accept(self, items: list[Pending], outcome: Outcome) -> None:
+        entries = {}
+        for layer, arrays in outcome.results.items():
+            for item, array in zip(items, arrays, strict=True):
+                self._fill(item.row, layer, array)
+                if self._stores is not None:
+                    header = _TOO_LONG if item.tokens.too_long else _WHOLE
+                    entries[self._entry_key(item.row, layer)] = header + array.tobytes()
+        if self._stores is not None:
+            self._stores.results.put(entries)
+
+    def _fill(self, row: int, layer: int, values: np.ndarray) -> None:
+        for column in self._columns.get(layer, ()):
+            target = self._values[row][..., column, :]
+            target[...] = values.reshape(target.shape)
+
+    def _entry_key(self, row: int, layer: int) -> bytes:
+        # The layer comes first, so that reading one layer from disk touches few index pages.
+        return layer.to_bytes(2, "big") + self._keys[row]
+
+    def _chosen(self, tokens: Tokenized) -> np.ndarray:
+        special = np.concatenate([window.special for window in tokens.windows])
+        return ~special | self._settings.special_tokens

@@ -1,0 +1,154 @@
+"""Run one job of texts through the model, and pool each layer as it appears."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skbert.encoder._runners import Runner, get_runner
+from skbert.encoder._settings import Settings
+from skbert.encoder._tokenize import Tokenized, Window
+
+
+def batch_tokens(device: str) -> int:
+    """Tokens in a forward pass: on a CPU, the fewest at which the products run at full rate."""
+    return 2048 if device == "cpu" else 16384
+
+
+@dataclass
+class Job:
+    """Texts that take the same blocks. ``resumed`` holds their states at layer ``start``."""
+
+    texts: list[Tokenized]
+    start: int
+    stop: int
+    layers: list[int]
+    resumed: np.ndarray | None = None
+    keep_states: bool = False
+
+
+class Outcome(NamedTuple):
+    """By layer, each text's vector or token states; and each text's states at the job's end."""
+
+    results: dict[int, list[np.ndarray]]
+    states: list[np.ndarray] | None
+
+
+def run_job(job: Job, settings: Settings) -> Outcome:
+    runner = get_runner(settings, job.stop)
+    windows = [window for text in job.texts for window in text.windows]
+    keep_states = job.keep_states and runner.can_resume
+    found: dict[int, list[np.ndarray]] = defaultdict(list)
+    last_states = []
+    done = 0
+    with torch.no_grad(), torch.autocast(settings.device.partition(":")[0], enabled=False):
+        for batch in _batches(windows, batch_tokens(settings.device)):
+            n_tokens = sum(len(window.ids) for window in batch)
+            resumed = None
+            if job.resumed is not None and runner.can_resume:
+                resumed = torch.from_numpy(job.resumed[done : done + n_tokens].copy())
+            done += n_tokens
+            by_layer, last = _run_batch(runner, batch, job, resumed, settings)
+            for layer in job.layers:
+                found[layer].append(_to_numpy(by_layer[layer], settings))
+            if keep_states:
+                last_states.append(_to_numpy(last, settings))
+
+    counts = np.array([len(_pooled_tokens(window, settings)) for window in windows])
+    firsts = np.cumsum([0] + [len(text.windows) for text in job.texts[:-1]])
+    results = {
+        layer: _join_windows(np.concatenate(found[layer]), counts, firsts, settings.pooling)
+        for layer in job.layers
+    }
+    if not keep_states:
+        return Outcome(results, None)
+    ends = np.cumsum([text.n_tokens for text in job.texts])
+    return Outcome(results, np.split(np.concatenate(last_states), ends[:-1]))
+
+
+def _batches(windows: list[Window], budget: int) -> Iterator[list[Window]]:
+    batch: list[Window] = []
+    size = 0
+    for window in windows:
+        if batch and size + len(window.ids) > budget:
+            yield batch
+            batch, size = [], 0
+        batch.append(window)
+        size += len(window.ids)
+    yield batch
+
+
+def _run_batch(
+    runner: Runner, windows: list[Window], job: Job, resumed: Tensor | None, settings: Settings
+) -> tuple[dict[int, Tensor], Tensor]:
+    """Return, by layer, a vector a window (or the chosen tokens' states), and the last states."""
+    chosen = [_pooled_tokens(window, settings) for window in windows]
+    starts = np.cumsum([0] + [len(window.ids) for window in windows[:-1]])
+    rows = np.concatenate([tokens + start for tokens, start in zip(chosen, starts, strict=True)])
+    index = torch.from_numpy(rows).to(settings.device)
+    bags = torch.tensor(np.cumsum([0, *map(len, chosen[:-1])]), device=settings.device)
+    by_layer: dict[int, Tensor] = {}
+    last = torch.zeros(0, settings.checkpoint.width, dtype=torch.float32, device=settings.device)
+
+    def emit(layer: int, hidden: Tensor) -> None:
+        nonlocal last
+        last = hidden
+        if layer not in job.layers:
+            return
+        if settings.pooling is None:
+            by_layer[layer] = hidden[index]
+        elif len(index) == 0:
+            by_layer[layer] = hidden.new_zeros(len(windows), hidden.shape[1])
+        else:
+            mode = "max" if settings.pooling == "max" else "mean"
+            by_layer[layer] = F.embedding_bag(index, hidden.float(), bags, mode=mode)
+
+    # GPT-2 gives an empty text no tokens, and models take no empty sequence.
+    filled = [window for window in windows if len(window.ids)]
+    if filled:
+        runner.run(filled, 0 if resumed is None else job.start, job.stop, resumed, emit)
+    else:
+        for layer in job.layers:
+            emit(layer, last)
+    return by_layer, last
+
+
+def _pooled_tokens(window: Window, settings: Settings) -> np.ndarray:
+    tokens = np.arange(len(window.ids))
+    if settings.pooling == "cls":
+        return tokens[:1]
+    if settings.pooling == "last":
+        return tokens[-1:]
+    return tokens if settings.special_tokens else tokens[~window.special]
+
+
+def _join_windows(
+    values: np.ndarray, counts: np.ndarray, firsts: np.ndarray, pooling: str | None
+) -> list[np.ndarray]:
+    """Turn the windows' values into the texts'. ``firsts`` is each text's first window."""
+    totals = np.add.reduceat(counts, firsts)
+    if pooling is None:
+        return np.split(values, np.cumsum(totals)[:-1])
+    if len(firsts) == len(counts):
+        return list(values)
+    if pooling == "max":
+        return list(np.maximum.reduceat(values, firsts))
+    sums = np.add.reduceat(values * counts[:, None], firsts)
+    return list((sums / np.maximum(totals, 1)[:, None]).astype(np.float32))
+
+
+def _to_numpy(values: Tensor, settings: Settings) -> np.ndarray:
+    array = values.float().cpu().numpy()
+    if not np.isfinite(array).all():
+        overflows = settings.precision == "float16"
+        fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
+        raise ValueError(
+            f"{settings.checkpoint.source!r} gave NaN or infinite states in "
+            f"{settings.precision}. {fix}."
+        )
+    return array

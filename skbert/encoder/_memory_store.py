@@ -1,0 +1,70 @@
+"""The interface of a store of bytes, and the one that lives in memory."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+# What Python spends on an entry beside its value: the key, two headers and the dict's slot.
+_ENTRY_OVERHEAD = 200
+
+
+class Store(Protocol):
+    """Bytes by key. A store may forget any entry, but never returns a wrong one."""
+
+    max_bytes: int | None
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None: ...
+
+    def usage(self) -> tuple[int, int]:
+        """Return the number of entries and their size in bytes."""
+
+    def clear(self) -> None: ...
+
+
+class MemoryStore:
+    """Forgets the entries used least recently once it passes ``max_bytes``."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes: int | None = max_bytes
+        self._entries: OrderedDict[bytes, bytes] = OrderedDict()
+        self._size = 0
+        self._n_unexported = 0
+        self._lock = threading.Lock()
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        with self._lock:
+            values = [self._entries.get(key) for key in keys]
+            for key, value in zip(keys, values, strict=True):
+                if value is not None:
+                    self._entries.move_to_end(key)
+        return values
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None:
+        with self._lock:
+            for key, value in entries.items():
+                if key in self._entries:
+                    self._size -= len(self._entries.pop(key)) + _ENTRY_OVERHEAD
+                self._entries[key] = value
+                self._size += len(value) + _ENTRY_OVERHEAD
+            self._n_unexported += len(entries)
+            while self.max_bytes is not None and self._size > self.max_bytes:
+                self._size -= len(self._entries.popitem(last=False)[1]) + _ENTRY_OVERHEAD
+
+    def export(self) -> dict[bytes, bytes]:
+        """Return all entries if any is new since the last export, and otherwise none."""
+        with self._lock:
+            entries = dict(self._entries) if self._n_unexported else {}
+            self._n_unexported = 0
+        return entries
+
+    def usage(self) -> tuple[int, int]:
+        with self._lock:
+            return len(self._entries), self._size
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._size = 0

@@ -1,0 +1,158 @@
+"""The checked options of an encoding, and the cache keys that follow from them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skbert.encoder._checkpoint import Checkpoint
+from skbert.encoder._texts import Text
+
+POOLINGS = ("mean", "cls", "max", "last", None)
+LONG_TEXTS = ("truncate", "chunk", "error")
+PRECISIONS = ("float32", "bfloat16", "float16")
+
+# Raise this when a change to skbert changes the numbers, so that old entries are not used.
+_NUMBERS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything but the text and the layer that decides a vector."""
+
+    checkpoint: Checkpoint
+    pooling: str | None
+    special_tokens: bool
+    prefix: str
+    max_length: int
+    long_texts: str
+    precision: str
+    device: str
+
+    def state_keys(self, texts: Sequence[Text]) -> list[bytes]:
+        """Keys of the texts' token states, which pooling does not change."""
+        return self._keys(texts, "states")
+
+    def result_keys(self, texts: Sequence[Text]) -> list[bytes]:
+        return self._keys(texts, (self.pooling, self.special_tokens))
+
+    def _keys(self, texts: Sequence[Text], kind: object) -> list[bytes]:
+        scope = (
+            _NUMBERS_VERSION,
+            self.checkpoint.revision,
+            self.prefix,
+            self.max_length,
+            self.long_texts,
+            self.precision,
+            self.device.partition(":")[0],
+            kind,
+        )
+        secret = hashlib.blake2b(repr(scope).encode()).digest()
+        # UTF-8 never holds the byte 0xFF, so no text can pass for a pair.
+        return [
+            hashlib.blake2b(
+                b"\xff".join([part.encode() for part in text]), key=secret, digest_size=16
+            ).digest()
+            for text in texts
+        ]
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def resolve_settings(
+    checkpoint: Checkpoint,
+    *,
+    pooling: str | None = "mean",
+    special_tokens: bool = True,
+    prefix: str = "",
+    pairs: bool = False,
+    max_length: int | None = None,
+    long_texts: str = "truncate",
+    precision: str = "float32",
+    device: Any = "auto",
+) -> Settings:
+    check_choice("pooling", pooling, POOLINGS)
+    check_choice("long_texts", long_texts, LONG_TEXTS)
+    check_choice("precision", precision, PRECISIONS)
+    check_choice("special_tokens", special_tokens, (True, False))
+    if not isinstance(prefix, str):
+        raise ValueError(f"prefix must be a string; got {prefix!r}.")
+    # Plain types: NumPy's print differently, and so would make other keys.
+    return Settings(
+        checkpoint,
+        pooling=None if pooling is None else str(pooling),
+        special_tokens=bool(special_tokens) or pooling in ("cls", "last"),
+        prefix=str(prefix),
+        max_length=_resolve_max_length(checkpoint, max_length, prefix, 2 if pairs else 1),
+        long_texts=str(long_texts),
+        precision=str(precision),
+        device=resolve_device(device),
+    )
+
+
+def _resolve_max_length(checkpoint: Checkpoint, max_length: Any, prefix: str, n_parts: int) -> int:
+    tokenizer = checkpoint.tokenizer
+    if max_length is None:
+        max_length = checkpoint.default_max_length
+    if not _is_whole(max_length):
+        raise ValueError(f"max_length must be a whole number or None; got {max_length!r}.")
+    limit = checkpoint.position_limit
+    if limit is not None and max_length > limit:
+        raise ValueError(
+            f"max_length={max_length}, but {checkpoint.source!r} takes at most {limit} tokens. "
+            "Use max_length=None, with long_texts='chunk' to cover longer texts."
+        )
+    n_prefix = len(tokenizer.plain_ids([prefix])[0]) if prefix else 0
+    least = tokenizer.n_special[n_parts] + n_parts * (n_prefix + 1)
+    if max_length < least:
+        raise ValueError(
+            f"max_length={max_length} leaves no room for text beside the special tokens and the "
+            f"prefix. It must be at least {least}."
+        )
+    return int(max_length)
+
+
+def resolve_layers(layer: Any, n_blocks: int, *, name: str = "layer") -> list[int]:
+    """Return the layers that an int, a list or "all" names, counted from 0."""
+    if isinstance(layer, str) and layer == "all":
+        return list(range(n_blocks + 1))
+    is_list = isinstance(layer, list | tuple | range) or np.ndim(layer) == 1
+    layers = list(layer) if is_list else [layer]
+    if not layers or not all(_is_whole(item) for item in layers):
+        raise ValueError(f"{name} must be an int, a list of ints or 'all'; got {layer!r}.")
+    for item in layers:
+        if not -n_blocks - 1 <= item <= n_blocks:
+            raise ValueError(
+                f"Layer {item} is out of range: there are layers 0 to {n_blocks}, "
+                f"or {-n_blocks - 1} to -1 from the end."
+            )
+    return [int(item) % (n_blocks + 1) for item in layers]
+
+
+def resolve_device(device: Any) -> str:
+    import torch
+
+    if device == "auto":
+        if torch.cuda.is_available():
+            return "cuda"
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        chosen = torch.device(device)
+        torch.zeros(1, device=chosen).cpu()
+    except Exception as error:  # torch raises four unrelated types for a missing backend
+        raise ValueError(
+            f"device={device!r} cannot be used here: {str(error).splitlines()[0]}. "
+            "Use 'auto' or 'cpu'."
+        ) from error
+    return str(chosen)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)

@@ -1,0 +1,238 @@
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._progress import check_verbose
+from skbert.encoder import (
+    Checkpoint,
+    Encoder,
+    TokenStates,
+    check_cache,
+    check_choice,
+    open_checkpoint,
+    read_texts,
+    resolve_layers,
+    resolve_settings,
+    share_if_dispatching,
+    warn_if_unsuited,
+)
+from skbert.features._columns import check_columns, check_input_features, record_columns
+from skbert.features._output import refuse_table_of_tokens, wants_table
+
+
+class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
+    """Turn texts into the hidden states of a frozen encoder, at any layer.
+
+    States are cached and shared by every clone, so a grid search over ``layer`` costs about one
+    pass of the encoder. Nothing is learned from the data, so nothing leaks between folds.
+
+    Parameters
+    ----------
+    model : str or path, default="google-bert/bert-base-uncased"
+        A name on the Hugging Face hub, or a folder written by ``save_pretrained``.
+    layer : int, list of int or "all", default=-1
+        0 is the embedding output and ``k`` the output of block ``k``; a negative number counts
+        from the end. A list or "all" adds a layer axis to the output.
+    pooling : {"mean", "cls", "max", "last"} or None, default="mean"
+        How a text's tokens become one vector. "cls" is the first token's state, never the
+        pooler's. None keeps every token, in a :class:`TokenStates`.
+    special_tokens : bool, default=True
+        False leaves ``[CLS]``, ``[SEP]`` and the like out of "mean", "max" and token states.
+        The model always sees them.
+    normalize : bool, default=False
+        Scale each output vector to unit length.
+    prefix : str, default=""
+        Goes before every text and window, and is pooled with it. e5 models want "query: ".
+    pairs : bool, default=False
+        Read two columns, and encode each row as one sequence of two segments.
+    max_length : int or None, default=None
+        Tokens in a sequence, special ones included. None is the most that the model takes.
+    long_texts : {"truncate", "chunk", "error"}, default="truncate"
+        "truncate" keeps the start and warns. "chunk" covers the text with windows and pools over
+        all their tokens; "cls" and "last" are then averaged over the windows.
+    cache : "auto", "user", path or None, default="auto"
+        "auto" is bounded memory, shared with joblib workers. A folder persists, and "user" is the
+        user's cache folder. None turns caching off.
+    device : str, default="auto"
+        A torch device. "auto" takes CUDA or MPS where present.
+    precision : {"float32", "bfloat16", "float16"}, default="float32"
+        The type that the model computes in. The output is always float32.
+    revision : str or None, default=None
+        A branch, tag or commit. None is the copy already downloaded, or else the latest.
+    n_jobs : int or None, default=None
+        joblib workers to encode with. One process already uses all cores.
+    verbose : bool or "auto", default="auto"
+        Show a progress bar. "auto" does so on a terminal or in a notebook, after a few seconds.
+
+    Attributes
+    ----------
+    revision_ : str
+        The model's commit, or its folder's fingerprint. ``transform`` uses only this version.
+    layers_ : list of int
+        The layers returned, counted from 0.
+    n_layers_ : int
+        The layers that the model has, the embedding output included.
+    hidden_size_ : int
+        The width of a state.
+    max_length_ : int
+        The length at which texts are cut.
+    n_features_in_ : int
+        The number of text columns. Set only when ``X`` is a table.
+    feature_names_in_ : ndarray of str
+        Their names. Set only when ``X`` has string column names.
+
+    Examples
+    --------
+    >>> from skbert import BertLayerFeaturizer
+    >>> featurizer = BertLayerFeaturizer("google/bert_uncased_L-2_H-128_A-2", layer=1)
+    >>> featurizer.fit_transform(["A first text.", "And another."]).shape
+    (2, 128)
+    >>> featurizer.set_params(layer="all").fit_transform(["A first text."]).shape
+    (1, 3, 128)
+    """
+
+    __module__ = "skbert"
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
+        *,
+        layer: int | Sequence[int] | str = -1,
+        pooling: str | None = "mean",
+        special_tokens: bool = True,
+        normalize: bool = False,
+        prefix: str = "",
+        pairs: bool = False,
+        max_length: int | None = None,
+        long_texts: str = "truncate",
+        cache: str | os.PathLike[str] | None = "auto",
+        device: str = "auto",
+        precision: str = "float32",
+        revision: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.model = model
+        self.layer = layer
+        self.pooling = pooling
+        self.special_tokens = special_tokens
+        self.normalize = normalize
+        self.prefix = prefix
+        self.pairs = pairs
+        self.max_length = max_length
+        self.long_texts = long_texts
+        self.cache = cache
+        self.device = device
+        self.precision = precision
+        self.revision = revision
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the texts and the parameters, and pin the model's version. No text is encoded.
+
+        Parameters
+        ----------
+        X : list, array, Series or table
+            Strings in one column, or in two with ``pairs=True``.
+        y : ignored
+        """
+        self._check_parameters()
+        texts = read_texts(X, pairs=self.pairs)
+        checkpoint = open_checkpoint(self.model, self.revision)
+        layers = resolve_layers(self.layer, checkpoint.n_blocks)
+        encoder = self._encoder(checkpoint)
+        warn_if_unsuited(texts, checkpoint)
+        encoder.expect_search()
+        record_columns(self, X)
+        self.revision_ = checkpoint.revision
+        self.layers_ = layers
+        self.n_layers_ = checkpoint.n_blocks + 1
+        self.hidden_size_ = checkpoint.width
+        self.max_length_ = encoder.settings.max_length
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Encode texts. Safe to call from many threads.
+
+        Parameters
+        ----------
+        X : list, array, Series or table
+            Strings in one column, or in two with ``pairs=True``.
+
+        Returns
+        -------
+        ndarray of shape (n, d) or (n, n_layers, d), or TokenStates
+            As a DataFrame, several layers stand side by side.
+        """
+        check_is_fitted(self)
+        self._check_parameters()
+        texts = read_texts(X, pairs=self.pairs)
+        check_columns(self, X)
+        if self.pooling is None:
+            refuse_table_of_tokens(self)
+        checkpoint = open_checkpoint(self.model, self.revision_)
+        layers = resolve_layers(self.layer, checkpoint.n_blocks)
+        states = self._encoder(checkpoint).encode(texts, layers)
+        if self.pooling is None:
+            return TokenStates(
+                [self._finish(item) for item in states],
+                offsets=states.offsets,
+                special_mask=states.special_mask,
+            )
+        vectors = self._finish(states)
+        return vectors.reshape(len(vectors), -1) if wants_table(self) else vectors
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output's columns ``layer3_0``, ``layer3_1`` and so on, layer by layer."""
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        layers = resolve_layers(self.layer, self.n_layers_ - 1)
+        names = [f"layer{layer}_{unit}" for layer in layers for unit in range(self.hidden_size_)]
+        return np.array(names, dtype=object)
+
+    def _check_parameters(self) -> None:
+        check_choice("normalize", self.normalize, (True, False))
+        check_choice("pairs", self.pairs, (True, False))
+        check_cache(self.cache)
+        check_verbose(self.verbose)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be None or an int other than 0; got {self.n_jobs!r}.")
+
+    def _encoder(self, checkpoint: Checkpoint) -> Encoder:
+        settings = resolve_settings(
+            checkpoint,
+            pooling=self.pooling,
+            special_tokens=self.special_tokens,
+            prefix=self.prefix,
+            pairs=self.pairs,
+            max_length=self.max_length,
+            long_texts=self.long_texts,
+            precision=self.precision,
+            device=self.device,
+        )
+        return Encoder(settings, self.cache, self.n_jobs, self.verbose)
+
+    def _finish(self, states: np.ndarray) -> np.ndarray:
+        if self.normalize:
+            norms = np.sqrt(np.einsum("nld,nld->nl", states, states))[..., None]
+            states = states / np.where(norms > 0, norms, 1)
+        return states[:, 0] if isinstance(self.layer, Integral) else states
+
+    def __getstate__(self) -> dict[str, Any]:
+        share_if_dispatching()
+        return super().__getstate__()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = not self.pairs
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
