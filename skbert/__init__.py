@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from skbert.encoder import TokenStates, cache_info, clear_cache
     from skbert.features import BertLayerFeaturizer
+    from skbert.metrics import DiscriminabilityScorer
 
 __all__ = [
     "BertLayerFeaturizer",
+    "DiscriminabilityScorer",
     "TokenStates",
     "cache_info",
     "clear_cache",
@@ -17,11 +19,12 @@ __all__ = [
 # Names load on first use, so that a program pays only for the packages that it needs.
 _PACKAGE_OF = {
     "BertLayerFeaturizer": "features",
+    "DiscriminabilityScorer": "metrics",
     "TokenStates": "encoder",
     "cache_info": "encoder",
     "clear_cache": "encoder",
 }
-_SUBMODULES = ("datasets", "exceptions")
+_SUBMODULES = ("datasets", "exceptions", "metrics")
 
 
 def __getattr__(name: str) -> Any:

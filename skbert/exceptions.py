@@ -1,6 +1,6 @@
 """The warnings that skbert raises, for use with :func:`warnings.filterwarnings`."""
 
-__all__ = ["CacheWarning", "SkbertWarning", "TokenizerWarning", "TruncationWarning"]
+__all__ = ["CacheWarning", "DataWarning", "SkbertWarning", "TokenizerWarning", "TruncationWarning"]
 
 
 class SkbertWarning(UserWarning):
@@ -9,6 +9,10 @@ class SkbertWarning(UserWarning):
 
 class CacheWarning(SkbertWarning):
     """The cache is full or cannot be used. Results are right, but take longer."""
+
+
+class DataWarning(SkbertWarning):
+    """Something in the data, such as duplicates or tiny classes, distorts a score."""
 
 
 class TokenizerWarning(SkbertWarning):

@@ -1,0 +1,23 @@
+"""How well the classes of an array separate. Greater is better in every score."""
+
+from skbert.metrics._functions import (
+    discriminability_samples,
+    discriminability_score,
+    h_score,
+    knn_score,
+    logme_score,
+    silhouette_samples,
+    silhouette_score,
+)
+from skbert.metrics._scorer import DiscriminabilityScorer
+
+__all__ = [
+    "DiscriminabilityScorer",
+    "discriminability_samples",
+    "discriminability_score",
+    "h_score",
+    "knn_score",
+    "logme_score",
+    "silhouette_samples",
+    "silhouette_score",
+]
