@@ -1,18 +1,15 @@
-"""Score every layer of bert-base-uncased on the demo messages."""
+"""Find the layer of bert-base-uncased that suits the demo messages, and use it."""
 
-import pandas as pd
-from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.pipeline import Pipeline
-
-from skbert import BertLayerFeaturizer
+from skbert import LayerSearchCV
 from skbert.datasets import load_demo
 
-df = load_demo()
-pipe = Pipeline([("bert", BertLayerFeaturizer()), ("clf", RidgeClassifier())])
-folds = StratifiedKFold(10, shuffle=True, random_state=0)
-search = GridSearchCV(pipe, {"bert__layer": range(13)}, cv=folds).fit(df.text, df.label)
+texts, labels = load_demo(return_X_y=True)
+search = LayerSearchCV().fit(texts, labels)
 
-table = pd.DataFrame(search.cv_results_)[["param_bert__layer", "mean_test_score", "std_test_score"]]
-print(table.set_axis(["layer", "accuracy", "std"], axis=1).round(3).to_string(index=False))
-print("Best layer:", search.best_params_["bert__layer"])
+columns = ["layer", "C", "accuracy", "accuracy_se", "tied_with_best", "relative_cost"]
+print(search.summary()[columns].round(3).to_string(index=False))
+print(f"\nBest: layer {search.best_layer_}, accuracy {search.best_score_:.3f}")
+print("Baselines:", ", ".join(f"{name} {score:.3f}" for name, score in search.baselines_.items()))
+
+new = "Mind the top step, it gets icy after dark."
+print(f"{new!r} -> {search.predict([new])[0]}")

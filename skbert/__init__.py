@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from skbert.encoder import TokenStates, cache_info, clear_cache
-    from skbert.features import BertLayerFeaturizer
+    from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
     from skbert.metrics import DiscriminabilityScorer
+    from skbert.model_selection import LayerSearchCV
 
 __all__ = [
     "BertLayerFeaturizer",
     "DiscriminabilityScorer",
+    "LayerMixTransformer",
+    "LayerSearchCV",
+    "SiameseFeaturizer",
     "TokenStates",
     "cache_info",
     "clear_cache",
@@ -20,6 +24,9 @@ __all__ = [
 _PACKAGE_OF = {
     "BertLayerFeaturizer": "features",
     "DiscriminabilityScorer": "metrics",
+    "LayerMixTransformer": "features",
+    "LayerSearchCV": "model_selection",
+    "SiameseFeaturizer": "features",
     "TokenStates": "encoder",
     "cache_info": "encoder",
     "clear_cache": "encoder",

@@ -1,10 +1,21 @@
 """The warnings that skbert raises, for use with :func:`warnings.filterwarnings`."""
 
-__all__ = ["CacheWarning", "DataWarning", "SkbertWarning", "TokenizerWarning", "TruncationWarning"]
+__all__ = [
+    "BaselineWarning",
+    "CacheWarning",
+    "DataWarning",
+    "SkbertWarning",
+    "TokenizerWarning",
+    "TruncationWarning",
+]
 
 
 class SkbertWarning(UserWarning):
     """The base of all of skbert's warnings."""
+
+
+class BaselineWarning(SkbertWarning):
+    """A far simpler model does as well as the best layer, or could not be compared with it."""
 
 
 class CacheWarning(SkbertWarning):

@@ -5,8 +5,9 @@ Importing this package loads neither torch nor transformers.
 
 from skbert.encoder._cache import cache_info, check_cache, clear_cache, share_if_dispatching
 from skbert.encoder._checkpoint import Checkpoint, open_checkpoint
+from skbert.encoder._cost import count_parameters
 from skbert.encoder._encoder import Encoder
-from skbert.encoder._settings import Settings, check_choice, resolve_layers, resolve_settings
+from skbert.encoder._settings import Settings, resolve_layers, resolve_settings
 from skbert.encoder._suitability import warn_if_unsuited
 from skbert.encoder._texts import Text, read_texts
 from skbert.encoder._token_states import TokenStates
@@ -19,8 +20,8 @@ __all__ = [
     "TokenStates",
     "cache_info",
     "check_cache",
-    "check_choice",
     "clear_cache",
+    "count_parameters",
     "open_checkpoint",
     "read_texts",
     "resolve_layers",

@@ -68,7 +68,7 @@ class GatedRunner:
         self._n_outputs: int | None = None
         self.depth = depth
         self.can_resume = can_resume
-        blocks = _find_blocks(model)
+        blocks = find_blocks(model)
         for index, block in enumerate(blocks):
             block.forward = partial(self._gate, block, block.forward)
             if index >= depth and len(blocks) == self._n_blocks:
@@ -112,12 +112,12 @@ class GatedRunner:
         extras = [None] * (self._n_outputs - 1)
         if self._model.config.model_type in ("t5", "mt5"):
             # T5's first block makes the position bias that all the others use.
-            attention = _find_blocks(self._model)[0].layer[0].SelfAttention
+            attention = find_blocks(self._model)[0].layer[0].SelfAttention
             extras[0] = attention.compute_bias(hidden.shape[1], hidden.shape[1], hidden.device)
         return (hidden, *extras)
 
 
-def _find_blocks(model: Any) -> Any:
+def find_blocks(model: Any) -> Any:
     if model.config.model_type == "albert":
         return model.encoder.albert_layer_groups
     for module in model.modules():

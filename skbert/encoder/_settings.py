@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skbert._choices import check_choice
 from skbert.encoder._checkpoint import Checkpoint
 from skbert.encoder._texts import Text
 
@@ -58,12 +59,6 @@ class Settings:
             ).digest()
             for text in texts
         ]
-
-
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
-        listed = ", ".join(repr(choice) for choice in choices)
-        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
 
 
 def resolve_settings(

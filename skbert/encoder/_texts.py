@@ -13,7 +13,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ACCEPTED = "Pass a list, array or Series of strings, or a table of one column (two for pairs)."
 
 
-def read_texts(X: Any, *, pairs: bool, pairs_hint: str = "set pairs=True") -> list[Text]:
+def read_texts(X: Any, *, pairs: bool) -> list[Text]:
     """Return the rows of ``X`` by position, as tuples of one string, or two with ``pairs``."""
     table = _as_table(X)
     n_columns = table.shape[1]
@@ -24,7 +24,7 @@ def read_texts(X: Any, *, pairs: bool, pairs_hint: str = "set pairs=True") -> li
             f"Pairs need a table of two columns or a list of 2-tuples; X has {n_columns} column(s)."
         )
     if not pairs and n_columns != 1:
-        fix = f", or {pairs_hint} to encode the two together" if n_columns == 2 else ""
+        fix = ", or set pairs=True to encode the two together" if n_columns == 2 else ""
         raise ValueError(
             f"X has {n_columns} columns, but one column of texts is needed. "
             f"Select it, as in df['text'] or with a ColumnTransformer{fix}."

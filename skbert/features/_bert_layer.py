@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skbert._choices import check_choice
 from skbert._progress import check_verbose
 from skbert.encoder import (
     Checkpoint,
     Encoder,
     TokenStates,
     check_cache,
-    check_choice,
     open_checkpoint,
     read_texts,
     resolve_layers,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from skbert._choices import check_choice
 from skbert.exceptions import DataWarning
-from skbert.metrics._inputs import check_choice
 from skbert.metrics._neighbors import Neighbors, find_neighbors
 from skbert.metrics._points import Points
 from skbert.metrics._silhouette import silhouettes

@@ -77,11 +77,6 @@ def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     return y
 
 
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
 def _holds_text(values: Any) -> bool:
     if isinstance(values, np.ndarray) or hasattr(values, "iloc"):
         values = np.asarray(values[:1]).ravel().tolist()

@@ -23,7 +23,7 @@ class Points:
         largest = 1.0 if self.is_cosine else max(abs(float(X.min())), abs(float(X.max())))
         self._unit = float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
         # As in scikit-learn, a zero vector is at cosine distance 1 from everything.
-        self.is_void = ~X.any(axis=1) if self.is_cosine else np.zeros(len(X), dtype=bool)
+        self.is_void = np.asarray(~X.any(axis=1)) if self.is_cosine else np.zeros(len(X), bool)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -38,7 +38,7 @@ class Points:
 
     def centred(self, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         """Return rows about a common centre, where ``|x|² + |y|² - 2xy`` loses few digits."""
-        result = np.empty((len(rows), self.X.shape[1]), dtype)
+        result: np.ndarray = np.empty((len(rows), self.X.shape[1]), dtype)
         for chunk in self._chunks(len(rows)):
             np.subtract(self.vectors(rows[chunk]), self._centre, out=result[chunk])
         return result

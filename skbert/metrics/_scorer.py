@@ -101,7 +101,7 @@ class DiscriminabilityScorer(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         validate_data(self, X if features.ndim == 2 else features[:, 0], skip_check_array=True)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def score(self, X: Any, y: Any) -> float:

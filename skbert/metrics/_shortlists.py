@@ -4,13 +4,17 @@ Rows come sorted by class. A search names the rows that count as neighbours: "an
 "same" class, or those of an "other" class.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
 from skbert.metrics._points import Points, class_blocks
 
 _ROWS_A_CELL = 200
-_CELLS_PROBED = 8
+_CELLS_PROBED = {"any": 8, "same": 6, "other": 3}
+_CAP = 1.5
+_HUBS_A_CLASS = 256
 _LARGEST_CLASS_SCANNED_WHOLE = 2000
 _QUERIES_A_TILE = 2048
 
@@ -60,14 +64,14 @@ class Shortlists:
         A cell meets all its visitors in one matrix product. ``IndexIVFFlat`` would meet them one
         by one, and could not tell classes apart.
         """
-        centres = self._cluster(random)
-        cell_of = self._faiss.knn(self.vectors, centres, 1)[1][:, 0]
+        cells = _Cells(self.vectors, random)
+        cell_of = np.concatenate([d.argmin(axis=1) for _, d in cells.distances(self.vectors)])
         # A small class is spread too thinly over the cells, and is cheap to scan whole.
         class_sizes = np.bincount(self._codes)
         scanned_whole = ("same" in self._heaps) & (class_sizes <= _LARGEST_CLASS_SCANNED_WHOLE)
         for code in np.flatnonzero(scanned_whole & (class_sizes > 1)):
             self.scan_all(slice(*np.searchsorted(self._codes, [code, code + 1])))
-        visits, n_cells = self._choose_cells(centres, cell_of, scanned_whole), len(centres)
+        visits, n_cells = self._choose_cells(cells, cell_of, scanned_whole), len(cells)
         members_of = _group(np.arange(len(cell_of)), cell_of, n_cells)
         for members, visitors in zip(members_of, _group(*visits, n_cells), strict=True):
             vectors = self.vectors[members]
@@ -77,49 +81,47 @@ class Shortlists:
                 _, at_query, at_member = np.intersect1d(queries, members, True, True)
                 tile[at_query, at_member] = np.inf
                 self._offer(tile, queries, members)
+        if "other" in self._heaps:
+            for code in np.flatnonzero(~scanned_whole):
+                self._scan_hubs(np.flatnonzero(self._codes == code))
 
-    def _cluster(self, random: np.random.RandomState) -> np.ndarray:
-        n_rows, width = self.vectors.shape
-        n_cells = max(1, min(n_rows // _ROWS_A_CELL, int(1.6 * n_rows**0.5)))
-        seed = int(random.randint(2**31 - 1))
-        kmeans = self._faiss.Kmeans(
-            width,
-            n_cells,
-            niter=4,
-            seed=seed,
-            min_points_per_centroid=1,
-            max_points_per_centroid=32,
-        )
-        kmeans.train(self.vectors)
-        return kmeans.centroids
+    def _scan_hubs(self, rows: np.ndarray) -> None:
+        """Where classes lie apart, a few outsiders are the nearest to most of a class's rows."""
+        found = self._heaps["other"].I[rows]
+        candidates, votes = np.unique(found[found >= 0], return_counts=True)
+        hubs = np.sort(candidates[np.argsort(-votes, kind="stable")[:_HUBS_A_CLASS]])
+        vectors = self.vectors[hubs]
+        for queries in np.array_split(rows, -(-len(rows) // _QUERIES_A_TILE)):
+            tile = self._tile(self.vectors[queries[0] : queries[-1] + 1], vectors, queries, hubs)
+            self._heaps["other"].add_result_subset(queries, tile, hubs)
 
     def _choose_cells(
-        self, centres: np.ndarray, cell_of: np.ndarray, scanned_whole: np.ndarray
+        self, cells: "_Cells", cell_of: np.ndarray, scanned_whole: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Pair each row with the nearest cells that hold rows of the kind it searches for."""
-        sizes = np.bincount(cell_of, minlength=len(centres))
+        sizes = np.bincount(cell_of, minlength=len(cells))
         counts = sparse.csr_array(
             (np.ones(len(cell_of), np.int32), (self._codes, cell_of)),
-            shape=(len(scanned_whole), len(centres)),
+            shape=(len(scanned_whole), len(cells)),
         )
-        visitors, cells = [], []
-        for start in range(0, len(cell_of), _QUERIES_A_TILE):
-            block = slice(start, start + _QUERIES_A_TILE)
-            codes = self._codes[block]
-            distances = self._faiss.pairwise_distances(self.vectors[block], centres)
+        visitors, visited = [], []
+        for start, distances in cells.distances(self.vectors):
+            codes = self._codes[start : start + len(distances)]
             own = counts[codes].toarray()
             holds = {"any": sizes > 0, "other": own < sizes}
             holds["same"] = (own > 0) & ~scanned_whole[codes, None]
             chosen = np.zeros(distances.shape, dtype=bool)
             for search in self._heaps:
                 offered = np.where(holds[search], distances, np.inf)
-                nearest = self._faiss.kmin(offered, _CELLS_PROBED)[1]
+                nearest = self._faiss.kmin(offered, _CELLS_PROBED["any"])[1]
+                # A large class's rows gain from their two searches sharing cells, and from hubs.
+                nearest[~scanned_whole[codes], _CELLS_PROBED[search] :] = -1
                 rows, ranks = np.nonzero(nearest >= 0)
                 chosen[rows, nearest[rows, ranks]] = True
             rows, columns = np.nonzero(chosen)
             visitors.append(start + rows)
-            cells.append(columns)
-        return np.concatenate(visitors), np.concatenate(cells)
+            visited.append(columns)
+        return np.concatenate(visitors), np.concatenate(visited)
 
     def _tile(
         self, left: np.ndarray, right: np.ndarray, queries: np.ndarray, members: np.ndarray
@@ -137,10 +139,50 @@ class Shortlists:
         elif own[0] == own[-1] == theirs[0] == theirs[-1]:
             tiles = {"same": tile}
         else:
-            same = own[:, None] == theirs
-            tiles = {"same": np.where(same, tile, np.inf), "other": np.where(same, np.inf, tile)}
+            tiles = {"same": np.full_like(tile, np.inf), "other": tile.copy()}
+            shared = np.intersect1d(own, theirs)
+            edges = [
+                np.searchsorted(c, shared, s) for c in (own, theirs) for s in ("left", "right")
+            ]
+            for top, bottom, left, right in zip(*edges, strict=True):
+                tiles["same"][top:bottom, left:right] = tile[top:bottom, left:right]
+                tiles["other"][top:bottom, left:right] = np.inf
         for search, distances in tiles.items():
             self._heaps[search].add_result_subset(queries, distances, members)
+
+
+class _Cells:
+    """k-means centres, each with a handicap that evens out the sizes of the cells.
+
+    In many dimensions the centres nearest the middle draw most rows, and most of the work.
+    """
+
+    def __init__(self, vectors: np.ndarray, random: np.random.RandomState) -> None:
+        import faiss
+
+        self._pairwise = faiss.pairwise_distances
+        n_rows, width = vectors.shape
+        n_cells = max(1, min(n_rows // _ROWS_A_CELL, int(1.6 * n_rows**0.5)))
+        options = {"niter": 3, "min_points_per_centroid": 1, "max_points_per_centroid": 32}
+        kmeans = faiss.Kmeans(width, n_cells, seed=int(random.randint(2**31 - 1)), **options)
+        kmeans.train(vectors)
+        self._centres = np.asarray(kmeans.centroids)
+        self._handicaps = np.zeros(n_cells, np.float32)
+        sample = self._pairwise(vectors[random.randint(n_rows, size=16 * n_cells)], self._centres)
+        if n_cells > 1:
+            step = np.median(np.diff(faiss.kmin(sample, 2)[0]))
+            for _ in range(30):
+                sizes = np.bincount((sample + self._handicaps).argmin(axis=1), minlength=n_cells)
+                self._handicaps += step * np.log(np.maximum(sizes / (_CAP * 16), 1))
+
+    def __len__(self) -> int:
+        return len(self._centres)
+
+    def distances(self, vectors: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        for start in range(0, len(vectors), _QUERIES_A_TILE):
+            distances = self._pairwise(vectors[start : start + _QUERIES_A_TILE], self._centres)
+            distances += self._handicaps
+            yield start, distances
 
 
 def _group(values: np.ndarray, groups: np.ndarray, n_groups: int) -> list[np.ndarray]:

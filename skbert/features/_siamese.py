@@ -1,0 +1,115 @@
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert.encoder import TokenStates, read_texts
+from skbert.features._bert_layer import BertLayerFeaturizer
+from skbert.features._columns import check_columns, check_input_features, record_columns
+from skbert.features._output import wants_table
+
+_PARTS = ("u", "v", "difference", "product")
+
+
+class SiameseFeaturizer(TransformerMixin, BaseEstimator):
+    """Run one text transformer over both texts of each pair, and compare the two vectors.
+
+    Parameters
+    ----------
+    transformer : transformer or Pipeline, default=None
+        Takes a list of strings. It is fitted on the texts of both columns, without ``y``. None is
+        a default :class:`BertLayerFeaturizer`, which ``transformer__layer`` and the like also set.
+    combine : {"features", "cosine"}, default="features"
+        "features" gives ``[u, v, |u - v|, u * v]``. "cosine" gives one column, which is 0 where
+        a vector is zero. A layer axis is kept.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted clone.
+    n_features_in_ : int
+        2. Set only when ``X`` is a table.
+    feature_names_in_ : ndarray of str
+        Set only when ``X`` has string column names.
+
+    Examples
+    --------
+    >>> from skbert import BertLayerFeaturizer, SiameseFeaturizer
+    >>> bert = BertLayerFeaturizer("google/bert_uncased_L-2_H-128_A-2")
+    >>> pairs = [("The bus is late.", "The bus is delayed."), ("The bus is late.", "I like figs.")]
+    >>> near, far = SiameseFeaturizer(bert, combine="cosine").fit_transform(pairs)[:, 0]
+    >>> bool(near > far)
+    True
+    """
+
+    __module__ = "skbert"
+
+    def __init__(self, transformer: Any = None, *, combine: str = "features") -> None:
+        self.transformer = transformer
+        self.combine = combine
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, also those of the default transformer."""
+        is_default = params.get("transformer", self.transformer) is None
+        if is_default and any(name.startswith("transformer__") for name in params):
+            params["transformer"] = BertLayerFeaturizer()
+        return super().set_params(**params)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the transformer on the texts of ``X``: two columns, or a list of 2-tuples."""
+        check_choice("combine", self.combine, ("features", "cosine"))
+        first, second = zip(*read_texts(X, pairs=True), strict=True)
+        transformer = BertLayerFeaturizer() if self.transformer is None else clone(self.transformer)
+        self.transformer_ = transformer.fit([*first, *second])
+        record_columns(self, X)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return (n, 4 d) or (n, 1); with a layer axis, (n, n_layers, 4 d) or (n, n_layers, 1)."""
+        check_is_fitted(self)
+        pairs = read_texts(X, pairs=True)
+        check_columns(self, X)
+        row_of: dict[str, int] = {}
+        rows = np.array([[row_of.setdefault(text, len(row_of)) for text in pair] for pair in pairs])
+        vectors = self.transformer_.transform(list(row_of))
+        if isinstance(vectors, TokenStates):
+            raise ValueError("SiameseFeaturizer needs one vector a text. Set pooling='mean'.")
+        if sparse.issparse(vectors):
+            vectors = sparse.csr_array(vectors)
+        elif hasattr(vectors, "columns"):
+            vectors = np.asarray(vectors)
+            n_layers = len(getattr(self.transformer_, "layers_", [0]))
+            vectors = vectors.reshape(len(vectors), n_layers, -1) if n_layers > 1 else vectors
+        combined = self._combine(vectors[rows[:, 0]], vectors[rows[:, 1]])
+        is_flattened = combined.ndim == 3 and wants_table(self)
+        return combined.reshape(len(pairs), -1) if is_flattened else combined
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Put ``u__``, ``v__``, ``difference__`` or ``product__`` before the inner names."""
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        layers = getattr(self.transformer_, "layers_", [0])
+        if self.combine == "cosine":
+            names = [f"cosine__layer{layer}" for layer in layers] if len(layers) > 1 else ["cosine"]
+        else:
+            by_layer = np.split(self.transformer_.get_feature_names_out(), len(layers))
+            names = [f"{part}__{name}" for own in by_layer for part in _PARTS for name in own]
+        return np.array(names, dtype=object)
+
+    def _combine(self, u: Any, v: Any) -> Any:
+        if self.combine == "features":
+            parts = [u, v, abs(u - v), u * v]
+            return sparse.hstack(parts, "csr") if sparse.issparse(u) else np.concatenate(parts, -1)
+        norms = np.sqrt((u * u).sum(axis=-1)) * np.sqrt((v * v).sum(axis=-1))
+        return ((u * v).sum(axis=-1) / np.where(norms > 0, norms, 1))[..., None]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,0 +1,69 @@
+"""Split the rows, and report what would make the scores mislead."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from skbert.exceptions import DataWarning
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+def make_folds(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, *, has_classes: bool, random_state: Any
+) -> list[Fold]:
+    if cv is None or isinstance(cv, Integral):
+        name = "Stratified" * has_classes + "Group" * (groups is not None) + "KFold"
+        n_folds = 10 if cv is None else cv
+        cv = getattr(model_selection, name)(n_folds, shuffle=True, random_state=random_state)
+    rows = np.arange(len(y))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # ours names the classes
+        splits = model_selection.check_cv(cv).split(X, y, groups)
+        folds = [(rows[train], rows[test]) for train, test in splits]
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise ValueError("cv must give folds that have training rows and test rows. Use fewer.")
+    if has_classes:
+        _check_classes(y, folds)
+    return folds
+
+
+def _check_classes(y: np.ndarray, folds: list[Fold]) -> None:
+    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    for number, (train, _) in enumerate(folds):
+        if np.ptp(codes[train]) == 0:
+            raise ValueError(
+                f"The training rows of fold {number} hold one class only ({y[train[0]]}). "
+                "Add examples of the others, or shuffle and stratify the folds."
+            )
+    # Repeated and random splits have many folds, but what counts is the share that each tests.
+    n_parts = min(len(folds), round(len(y) / np.mean([len(test) for _, test in folds])))
+    rare = np.flatnonzero(sizes < n_parts)
+    if len(rare):
+        listed = ", ".join(f"{str(classes[code])!r} has {sizes[code]}" for code in rare[:5])
+        warnings.warn(
+            f"{len(rare)} class(es) have fewer members than the {n_parts} folds ({listed}), so "
+            "some folds cannot test them. Use fewer folds, or merge rare classes.",
+            DataWarning,
+            stacklevel=4,
+        )
+
+
+def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:
+    first_row: dict[Any, int] = {}
+    originals = np.array([first_row.setdefault(key, row) for row, key in enumerate(keys)])
+    leaked = np.zeros(len(keys), dtype=bool)
+    for train, test in folds:
+        leaked[test] |= np.isin(originals[test], originals[train])
+    if leaked.any():
+        warnings.warn(
+            f"{leaked.sum()} of {len(keys)} rows are tested on while a duplicate is trained on "
+            f"(the first is row {leaked.argmax()}), which can inflate the scores. Drop the "
+            "duplicates, or pass the texts as groups to keep them in one fold.",
+            DataWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,234 @@
+"""The models fitted on each layer: two with solvers of our own, and any other estimator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import has_fit_parameter
+
+from skbert.linear import logistic_folds, ridge_folds
+
+DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """``kind`` is "logistic", "ridge" or an estimator; the last has the one strength None."""
+
+    kind: Any
+    task: str
+    strengths: Sequence[Any]
+    class_weight: Any = None
+
+    @property
+    def strength_name(self) -> str | None:
+        return {"logistic": "C", "ridge": "alpha"}[self.kind] if self.has_solver else None
+
+    @property
+    def has_solver(self) -> bool:
+        return isinstance(self.kind, str)
+
+    def check_target(self, y: np.ndarray) -> None:
+        """Refuse, before any encoding, class weights that do not fit the labels."""
+        if isinstance(self.class_weight, dict):
+            if y.ndim == 2:
+                raise ValueError("With several labels a row, class_weight can only be 'balanced'.")
+            compute_sample_weight(self.class_weight, y)
+
+    def estimator(self, strength: Any, *, multilabel: bool, is_sparse: bool) -> Any:
+        """Return the scikit-learn model that the solver stands for."""
+        if not self.has_solver:
+            return clone(self.kind)
+        if self.task == "regression":
+            return Ridge(strength)
+        if self.kind == "ridge":
+            return RidgeClassifier(strength, class_weight=self.class_weight)
+        logistic = LogisticRegression(
+            C=strength, class_weight=self.class_weight, tol=1e-5, max_iter=5000
+        )
+        return Pipeline(
+            [
+                ("scaler", StandardScaler(with_mean=not is_sparse)),
+                ("logistic", OneVsRestClassifier(logistic) if multilabel else logistic),
+            ]
+        )
+
+    def fit(self, strength: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> Any:
+        model = self.estimator(strength, multilabel=y.ndim == 2, is_sparse=sparse.issparse(X))
+        return fit_weighted(model, X, y, sample_weight)
+
+    def solve(
+        self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray, trains: list[np.ndarray]
+    ) -> list[list[Any]]:
+        """Return the fitted models, by strength and then by fold."""
+        counts = np.array([np.bincount(train, minlength=len(X)) for train in trains], dtype=float)
+        weights = counts * sample_weight
+        if self.task == "regression":
+            solutions = ridge_folds(X, y.reshape(len(y), -1), weights, self.strengths)
+            return [[_Regressor(s if y.ndim == 2 else s[0]) for s in row] for row in solutions]
+        model = _LogisticClassifier if self.kind == "logistic" else _Classifier
+        if y.ndim == 2:
+            solutions = self._solve_labels(X, y, counts, weights)
+            classes = np.arange(y.shape[1])
+            return [[model(s, classes, multilabel=True) for s in row] for row in solutions]
+
+        # A fold that lacks a class is another problem, as it is for scikit-learn.
+        classes, codes = np.unique(y, return_inverse=True)
+        present = np.array([np.bincount(codes[train], minlength=len(classes)) for train in trains])
+        models: list[list[Any]] = [[None] * len(trains) for _ in self.strengths]
+        for known in np.unique(present > 0, axis=0):
+            folds = np.flatnonzero(((present > 0) == known).all(axis=1))
+            columns = np.flatnonzero(known)
+            Y = codes[:, None] == (columns if len(columns) > 2 else columns[1:])
+            fold_weights = self._with_class_weight(y, counts[folds], weights[folds])
+            for row, solutions in zip(
+                models, self._solve_indicators(X, Y, counts[folds], fold_weights), strict=True
+            ):
+                for fold, solution in zip(folds, solutions, strict=True):
+                    row[fold] = model(solution, classes[known])
+        return models
+
+    def _solve_labels(
+        self, X: np.ndarray, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        groups = [Y] if self.kind == "ridge" else np.hsplit(Y, Y.shape[1])
+        solutions = [
+            self._solve_indicators(X, some, counts, self._with_class_weight(some, counts, weights))
+            for some in groups
+        ]
+        return np.concatenate(solutions, axis=2)
+
+    def _solve_indicators(
+        self, X: np.ndarray, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        if self.kind == "ridge":
+            return ridge_folds(X, 2.0 * Y - 1, weights, self.strengths)
+        return logistic_folds(X, Y.astype(float), counts, weights, self.strengths)
+
+    def _with_class_weight(
+        self, y: np.ndarray, counts: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        if self.class_weight is None:
+            return weights
+        result = weights.copy()
+        for fold_counts, fold_weights in zip(counts, result, strict=True):
+            rows = np.repeat(np.arange(len(y)), fold_counts.astype(int))
+            if self.kind == "logistic" and self.class_weight == "balanced":
+                # LogisticRegression balances the classes' weights; RidgeClassifier their rows.
+                codes = np.unique(y.ravel()[rows], return_inverse=True)[1]
+                totals = np.bincount(codes, fold_weights[rows] / fold_counts[rows])
+                fold_weights[rows] *= totals.mean() / np.where(totals > 0, totals, 1)[codes]
+            else:
+                fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
+        return result
+
+
+def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -> Probe:
+    is_named = isinstance(probe, str)
+    if probe not in ("logistic", "ridge") if is_named else not hasattr(probe, "fit"):
+        raise ValueError(f"probe must be 'logistic', 'ridge' or an estimator; got {probe!r}.")
+    if task == "regression" and probe == "logistic":
+        raise ValueError("A logistic probe cannot do task='regression'. Set probe='ridge'.")
+    if class_weight is not None:
+        if task == "regression":
+            raise ValueError("class_weight is for classification; use sample_weight in fit.")
+        if not (isinstance(class_weight, dict) or class_weight == "balanced"):
+            raise ValueError(f"class_weight must be 'balanced' or a dict; got {class_weight!r}.")
+    strengths: Sequence[Any] = [None]
+    for kind, name, values in (("logistic", "C", Cs), ("ridge", "alpha", alphas)):
+        if probe == kind:
+            strengths = _read_strengths(name, values)
+        elif values is not None:
+            raise ValueError(f"{name}s is for probe={kind!r}, but probe is {probe!r}.")
+    if not is_named and class_weight is not None:
+        probe = clone(probe)
+        last = _last_step(probe)
+        if "class_weight" not in last.get_params():
+            raise ValueError(f"The probe {type(last).__name__} takes no class_weight.")
+        last.set_params(class_weight=class_weight)
+    return Probe(probe, task, strengths, class_weight)
+
+
+def _read_strengths(name: str, values: Any) -> list[float]:
+    listed = np.atleast_1d(DEFAULT_STRENGTHS[name] if values is None else values).tolist()
+    if not listed or not all(
+        isinstance(value, int | float) and 0 < value < np.inf for value in listed
+    ):
+        raise ValueError(f"{name}s must be None or positive numbers; got {values!r}.")
+    return list(dict.fromkeys(map(float, listed)))
+
+
+def check_takes_weights(model: Any) -> None:
+    last = _last_step(model)
+    if not (isinstance(last, OneVsRestClassifier) or has_fit_parameter(last, "sample_weight")):
+        raise ValueError(f"The probe {type(last).__name__} takes no sample_weight.")
+
+
+def fit_weighted(model: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> Any:
+    """Fit a model; in a Pipeline, the weights go to the last step."""
+    if sample_weight is None:
+        return model.fit(X, y)
+    if isinstance(model, Pipeline):
+        if len(model) > 1:
+            head = model[:-1]
+            X = head.fit_transform(X, y)
+            model.steps[:-1] = head.steps
+        fit_weighted(model[-1], X, y, sample_weight)
+        return model
+    if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
+        with config_context(enable_metadata_routing=True):
+            model.estimator.set_fit_request(sample_weight=True)
+            return model.fit(X, y, sample_weight=sample_weight)
+    return model.fit(X, y, sample_weight=sample_weight)
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+class _Solved(BaseEstimator):
+    """A solver's result in the shape of a fitted model, so that any scorer can use it."""
+
+    def __init__(self, solution: np.ndarray, classes: Any = None, multilabel: bool = False) -> None:
+        self.solution, self.classes, self.multilabel = solution, classes, multilabel
+        self.coef_, self.intercept_ = solution[..., :-1], solution[..., -1]
+        if classes is not None:
+            self.classes_ = classes
+
+    def _outputs(self, X: np.ndarray) -> np.ndarray:
+        # Not a BLAS product: waking its threads for one this small slows the solver's.
+        return np.einsum("nd,...d->...n", X, self.coef_).T + self.intercept_
+
+
+class _Regressor(RegressorMixin, _Solved):
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self._outputs(X)
+
+
+class _Classifier(ClassifierMixin, _Solved):
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        outputs = self.decision_function(X)
+        if self.multilabel:
+            return (outputs > 0).astype(int)
+        return self.classes_[(outputs > 0).astype(int) if outputs.ndim == 1 else outputs.argmax(1)]
+
+
+class _LogisticClassifier(_Classifier):
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        outputs = self.decision_function(X)
+        if outputs.ndim == 1:
+            return special.expit(np.column_stack([-outputs, outputs]))
+        return special.expit(outputs) if self.multilabel else special.softmax(outputs, axis=1)

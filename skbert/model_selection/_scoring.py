@@ -1,0 +1,125 @@
+"""The metrics that a search records, and the one that selects."""
+
+import inspect
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import f1_score, get_scorer, r2_score
+
+from skbert.metrics import DiscriminabilityScorer
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The task's usual metrics, of which ``usual`` is the first, and the user's ``scorers``."""
+
+    usual: str
+    scorers: dict[str, Any]
+    selecting: str
+
+    def of_features(self, X: Any, y: np.ndarray) -> dict[str, float]:
+        """Return the scores that no model changes."""
+        return {
+            name: scorer.score(X, y)
+            for name, scorer in self.scorers.items()
+            if isinstance(scorer, DiscriminabilityScorer)
+        }
+
+    def of_model(
+        self, model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """Return the other scores, and the predictions."""
+        predicted = np.asarray(model.predict(X))
+        scores = self._usual_scores(y, predicted, weights)
+        for name, scorer in self.scorers.items():
+            if not isinstance(scorer, DiscriminabilityScorer):
+                weighted = weights is not None and _takes_weights(scorer)
+                scores[name] = scorer(model, X, y, **{"sample_weight": weights} if weighted else {})
+        return scores, predicted
+
+    @property
+    def comparable(self) -> str:
+        """The metric in which models without a dense layer, the baselines, can be compared."""
+        is_of_features = isinstance(self.scorers.get(self.selecting), DiscriminabilityScorer)
+        return self.usual if is_of_features else self.selecting
+
+    def only(self, name: str) -> "Scoring":
+        return Scoring(self.usual, {k: v for k, v in self.scorers.items() if k == name}, name)
+
+    def warn_of_ignored_weights(self) -> None:
+        for name, scorer in self.scorers.items():
+            if not _takes_weights(scorer):
+                message = f"The scorer {name!r} takes no sample_weight, so it counts rows equally."
+                warnings.warn(message, UserWarning, stacklevel=3)
+
+    def _usual_scores(
+        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
+    ) -> dict[str, float]:
+        if self.usual == "r2":
+            return {"r2": r2_score(y, predicted, sample_weight=weights)}
+        # Counted here: scikit-learn's checks of the labels would take longer than a ridge fit.
+        weights = np.ones(len(y)) if weights is None else weights
+        right = (predicted == y).reshape(len(y), -1).all(axis=1)
+        scores = {"accuracy": float(weights @ right / weights.sum())}
+        if y.ndim == 2:
+            f1 = f1_score(y, predicted, average="macro", sample_weight=weights, zero_division=0)
+            return scores | {"f1_macro": f1}
+        codes = np.unique(y, return_inverse=True)[1]
+        totals = np.bincount(codes, weights)
+        recalls = np.bincount(codes, weights * right)[totals > 0] / totals[totals > 0]
+        chance = 1 / len(recalls)
+        adjusted = (recalls.mean() - chance) / (1 - chance) if chance < 1 else np.nan
+        return scores | {
+            "balanced_accuracy": recalls.mean(),
+            "adjusted_balanced_accuracy": adjusted,
+        }
+
+
+def make_scoring(scoring: Any, refit: Any, task: str, *, multilabel: bool) -> Scoring:
+    usual = ["accuracy", "balanced_accuracy", "adjusted_balanced_accuracy"]
+    if task == "regression" or multilabel:
+        usual = ["r2"] if task == "regression" else ["accuracy", "f1_macro"]
+    if scoring is None:
+        named = {}
+    elif isinstance(scoring, dict):
+        named = dict(scoring)
+    elif isinstance(scoring, list | tuple | set) and all(isinstance(s, str) for s in scoring):
+        named = {name: name for name in scoring}
+    else:
+        named = {scoring if isinstance(scoring, str) else "score": scoring}
+    choices = list(dict.fromkeys([*named, *usual]))
+    if isinstance(refit, str) and refit in choices:
+        selecting = refit
+    elif isinstance(refit, bool | np.bool_) and (len(named) < 2 or not refit):
+        selecting = choices[0]
+    else:
+        raise ValueError(
+            f"refit must name the metric that selects, one of {choices}, or with a single metric "
+            f"be True or False; got {refit!r}."
+        )
+    if "score" in named and selecting != "score":
+        raise ValueError("The name 'score' is kept for the metric that selects. Choose another.")
+    scorers = {
+        name: _read_scorer(scorer)
+        for name, scorer in named.items()
+        if not (name in usual and scorer == name)
+    }
+    return Scoring(usual[0], scorers, selecting)
+
+
+def _read_scorer(scorer: Any) -> Any:
+    is_metric = inspect.isfunction(scorer) and scorer.__module__.startswith("sklearn.metrics")
+    if is_metric or not (isinstance(scorer, str) or callable(scorer)):
+        raise ValueError(
+            "scoring must be a scorer's name, a function of (estimator, X, y), or a list or dict "
+            f"of those; got {scorer!r}. Wrap a metric in sklearn.metrics.make_scorer."
+        )
+    return get_scorer(scorer)
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):
+        return scorer._accept_sample_weight()
+    return "sample_weight" in inspect.signature(scorer).parameters

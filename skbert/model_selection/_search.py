@@ -1,0 +1,314 @@
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert._progress import check_verbose, progress_bar
+from skbert._targets import TASKS, read_sample_weight, read_target
+from skbert.features import BertLayerFeaturizer
+from skbert.model_selection import _results
+from skbert.model_selection._baselines import score_baselines, warn_if_beaten
+from skbert.model_selection._evaluation import Evaluation, Trial
+from skbert.model_selection._folds import Fold, make_folds, warn_of_duplicates
+from skbert.model_selection._probes import check_takes_weights, make_probe
+from skbert.model_selection._scoring import make_scoring
+from skbert.model_selection._sources import ArraySource, TextSource
+
+
+def _probe_has(method: str) -> Callable[[Any], bool]:
+    def check(search: Any) -> bool:
+        if not isinstance(search.probe, str):
+            return hasattr(search.probe, method)
+        is_offered = search.probe == "logistic" or method == "decision_function"
+        return search.task == "classification" and is_offered
+
+    return check
+
+
+class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
+    """Find the layer of a frozen encoder that suits a task, and fit a model on it.
+
+    It gives what ``GridSearchCV`` over ``layer`` gives, but solves all folds of a layer together.
+    It also reports standard errors, ties, each layer's cost, and baselines.
+
+    Parameters
+    ----------
+    featurizer : transformer, "precomputed" or None, default=None
+        A :class:`BertLayerFeaturizer` (None is the default one), or a transformer that holds
+        exactly one; whatever learns in it is refitted in each fold. With "precomputed", ``X`` is
+        an array of shape (n, n_layers, d).
+    probe : {"logistic", "ridge"} or estimator, default="logistic"
+        "logistic" is ``StandardScaler`` and ``LogisticRegression``. "ridge" is ``RidgeClassifier``
+        or, for regression, ``Ridge``.
+    task : {"classification", "regression"}, default="classification"
+        A 0/1 matrix as ``y`` is multilabel classification.
+    layers : "all" or list of int, default="all"
+    Cs : list of float or None, default=None
+        The logistic probe's strengths. None is 0.001, 0.003, 0.01, 0.03 and 0.1.
+    alphas : list of float or None, default=None
+        The ridge probe's strengths. None is 0.1, 1, 10, 100 and 1000.
+    class_weight : "balanced", dict or None, default=None
+        For the probe and the TF-IDF baseline.
+    cv : int, splitter or iterable of splits, default=10
+        An int means a shuffled ``StratifiedKFold``; ``KFold`` for regression and multilabel; and
+        their ``Group`` kin when ``fit`` is given ``groups``.
+    scoring : str, callable, list, dict or None, default=None
+        None selects by accuracy, or R² for regression. A callable gets the fitted probe and the
+        test rows' features. The usual metrics are recorded in any case.
+    tolerance : float or "one_se", default=0.0
+        Take the lowest layer within this much of the top score, or within its standard error.
+    baselines : bool, default=True
+        Also score constant guessing and TF-IDF, and warn if either wins.
+    refit : bool or str, default=True
+        Fit ``best_estimator_`` on all rows. With several scorers, the name of the one that
+        selects; with False, the first does.
+    n_jobs : int or None, default=None
+        joblib workers for the fits.
+    random_state : int, RandomState or None, default=0
+        Shuffles the folds of an int ``cv``.
+    verbose : bool or "auto", default="auto"
+        Show a progress bar for the fits. The featurizer has its own for the encoding.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        scikit-learn's keys, with a row for each layer and strength. ``…_test_score`` is the
+        selecting metric.
+    best_layer_ : int
+    best_index_ : int
+        The chosen row of ``cv_results_``.
+    best_params_ : dict
+        ``layer``, and ``C`` or ``alpha``.
+    best_score_ : float
+        The best of many scores is a little optimistic. For a fair one, score held-out rows or put
+        the search in ``cross_val_score``.
+    baselines_ : dict of float
+        The selecting metric for "majority" (in regression, "mean") and for "tfidf".
+    cv_predictions_ : ndarray
+        The choice's out-of-fold predictions; masked for rows that no fold tests.
+    best_estimator_ : Pipeline
+        "features" and "probe". It runs only the blocks up to ``best_layer_``.
+    classes_ : ndarray
+    n_splits_ : int
+    refit_time_ : float
+
+    Examples
+    --------
+    >>> from skbert import BertLayerFeaturizer, LayerSearchCV
+    >>> from skbert.datasets import load_demo
+    >>> texts, labels = load_demo(return_X_y=True)
+    >>> bert = BertLayerFeaturizer("google/bert_uncased_L-2_H-128_A-2")
+    >>> search = LayerSearchCV(bert, baselines=False).fit(texts, labels)
+    >>> search.summary()["layer"].tolist()
+    [0, 1, 2]
+    >>> search.predict(["What time does the pool open?"]).shape
+    (1,)
+    """
+
+    __module__ = "skbert"
+
+    def __init__(
+        self,
+        featurizer: Any = None,
+        *,
+        probe: Any = "logistic",
+        task: str = "classification",
+        layers: Any = "all",
+        Cs: Any = None,
+        alphas: Any = None,
+        class_weight: Any = None,
+        cv: Any = 10,
+        scoring: Any = None,
+        tolerance: float | str = 0.0,
+        baselines: bool = True,
+        refit: bool | str = True,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.featurizer = featurizer
+        self.probe = probe
+        self.task = task
+        self.layers = layers
+        self.Cs = Cs
+        self.alphas = alphas
+        self.class_weight = class_weight
+        self.cv = cv
+        self.scoring = scoring
+        self.tolerance = tolerance
+        self.baselines = baselines
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Score every layer and strength, choose one, and refit it.
+
+        Parameters
+        ----------
+        X : what the featurizer takes, or an array of shape (n, n_layers, d)
+        y : array-like of shape (n,) or (n, k)
+        groups : array-like of shape (n,), optional
+            Rows of one group stay on one side of each fold.
+        sample_weight : array-like of shape (n,), optional
+            Weighs the probe's loss and the scores.
+        """
+        self._check_parameters()
+        source = self._source(X)
+        keys = source.row_keys()
+        evaluation = self._evaluation(y, sample_weight, len(keys))
+        y, scoring, probe = evaluation.y, evaluation.scoring, evaluation.probe
+        has_classes = self.task == "classification" and y.ndim == 1
+        folds = make_folds(
+            self.cv, X, y, groups, has_classes=has_classes, random_state=self.random_state
+        )
+        warn_of_duplicates(keys, folds)
+
+        params, trials = self._run(source, evaluation, folds)
+        results = _results.tabulate(params, trials, scoring.selecting)
+        rows = _results.best_of_each_layer(results, scoring.usual)
+        best = _results.choose(results, rows, self.tolerance, len(folds))
+
+        for name in ("best_estimator_", "refit_time_", "classes_"):
+            self.__dict__.pop(name, None)
+        self.cv_results_, self.n_splits_, self._scoring = results, len(folds), scoring
+        self.best_index_, self.best_params_ = best, params[best]
+        self.best_layer_ = params[best]["layer"]
+        self.best_score_ = float(results["mean_test_score"][best])
+        self.cv_predictions_ = _results.out_of_fold(trials[best], folds, y)
+        self._summary = _results.summarize(results, rows, folds).assign(
+            chosen=rows == best,
+            n_parameters=source.n_parameters(),
+            relative_cost=np.array(source.layers) / max(source.n_blocks, 1),
+        )
+        if self.task == "classification":
+            self.classes_ = np.unique(y) if has_classes else np.arange(y.shape[1])
+        if self.refit:
+            start = time.perf_counter()
+            features = source.transformer_at(self.best_layer_)
+            strength = probe.strengths[best % len(probe.strengths)]
+            model = probe.fit(strength, features.fit_transform(X, y), y, evaluation.sample_weight)
+            self.best_estimator_ = Pipeline([("features", features), ("probe", model)])
+            self.refit_time_ = time.perf_counter() - start
+        self.baselines_ = score_baselines(source, X, evaluation, folds) if self.baselines else {}
+        top = np.nanmax(results[f"mean_test_{scoring.comparable}"])
+        warn_if_beaten(self.baselines_, top, scoring.comparable)
+        return self
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each layer, at its best strength.
+
+        Each metric stands beside its standard error over the folds. ``tied_with_best`` is True
+        where paired fold differences cannot tell the layer from the top one. ``n_parameters``
+        counts the weights that the layer needs, and ``relative_cost`` its share of the blocks.
+        """
+        check_is_fitted(self, "cv_results_")
+        return self._summary.copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict with ``best_estimator_``."""
+        return self._refitted().predict(X)
+
+    @available_if(_probe_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of ``classes_``."""
+        return self._refitted().predict_proba(X)
+
+    @available_if(_probe_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the probe's raw outputs."""
+        return self._refitted().decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score ``best_estimator_`` in the selecting metric."""
+        pipeline = self._refitted()
+        features = pipeline["features"].transform(X)
+        y = read_target(y, features.shape[0], self.task, may_be_constant=True)
+        weights = None if sample_weight is None else read_sample_weight(sample_weight, len(y))
+        scoring = self._scoring.only(self._scoring.selecting)
+        scores = scoring.of_model(pipeline["probe"], features, y, weights)[0]
+        return float((scores | scoring.of_features(features, y))[scoring.selecting])
+
+    def _check_parameters(self) -> None:
+        check_choice("task", self.task, TASKS)
+        check_choice("baselines", self.baselines, (True, False))
+        check_verbose(self.verbose)
+        tolerance = self.tolerance
+        if not (tolerance == "one_se" or (isinstance(tolerance, Real) and float(tolerance) >= 0)):
+            raise ValueError(f"tolerance must be 0 or more, or 'one_se'; got {tolerance!r}.")
+
+    def _source(self, X: Any) -> ArraySource | TextSource:
+        if self.featurizer == "precomputed":
+            return ArraySource(X, self.layers)
+        default = BertLayerFeaturizer(verbose=self.verbose)
+        return TextSource(default if self.featurizer is None else self.featurizer, X, self.layers)
+
+    def _evaluation(self, y: Any, sample_weight: Any, n_rows: int) -> Evaluation:
+        probe = make_probe(self.probe, self.task, self.Cs, self.alphas, self.class_weight)
+        y = read_target(y, n_rows, self.task)
+        probe.check_target(y)
+        scoring = make_scoring(self.scoring, self.refit, self.task, multilabel=y.ndim == 2)
+        if sample_weight is not None:
+            sample_weight = read_sample_weight(sample_weight, n_rows)
+            scoring.warn_of_ignored_weights()
+            if not probe.has_solver:
+                check_takes_weights(probe.kind)
+        return Evaluation(probe, scoring, y, sample_weight)
+
+    def _run(
+        self, source: ArraySource | TextSource, evaluation: Evaluation, folds: list[Fold]
+    ) -> tuple[list[dict[str, Any]], list[list[Trial]]]:
+        """Return the candidates in the order of their layers, and each one's trials by fold."""
+        sent = []
+
+        def tasks() -> Iterator[Any]:
+            for layer, features in source.features():
+                together = evaluation.solves_folds_together(features)
+                for some in [folds] if together else [[fold] for fold in folds]:
+                    sent.append(layer)
+                    yield delayed(evaluation.run)(features, some)
+
+        by_layer = defaultdict(list)
+        finished = Parallel(self.n_jobs, return_as="generator")(tasks())
+        total = len(source.layers) * len(folds)
+        with progress_bar(self.verbose, total=total, description="Probing", unit="fold") as bar:
+            for index, by_fold in enumerate(finished):
+                by_layer[sent[index]].extend(by_fold)
+                bar.update(len(by_fold))
+        name, params, trials = evaluation.probe.strength_name, [], []
+        for layer in source.layers:
+            for position, strength in enumerate(evaluation.probe.strengths):
+                params.append({"layer": layer} | ({name: strength} if name else {}))
+                trials.append([fold[position] for fold in by_layer[layer]])
+        return params, trials
+
+    def _refitted(self) -> Pipeline:
+        check_is_fitted(
+            self, "best_estimator_", msg="This %(name)s has no model. Call fit, with refit=True."
+        )
+        return self.best_estimator_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = self.featurizer == "precomputed"
+        tags.input_tags.string = not tags.input_tags.three_d_array
+        if self.task == "regression":
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        else:
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_label=True)
+        return tags

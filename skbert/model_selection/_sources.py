@@ -1,0 +1,172 @@
+"""Where a search gets each layer's features: an array, or a transformer of texts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing, check_array
+
+from skbert.encoder import count_parameters, open_checkpoint, read_texts, resolve_layers
+from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
+
+
+@dataclass
+class Refitted:
+    """A transformer that may learn, and so is fitted anew on each fold's training rows."""
+
+    transformer: Any
+    X: Any
+
+    def split(self, train: np.ndarray, test: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
+        transformer = clone(self.transformer)
+        features = transformer.fit_transform(_safe_indexing(self.X, train), y[train])
+        return features, transformer.transform(_safe_indexing(self.X, test))
+
+
+class ArraySource:
+    def __init__(self, X: Any, layers: Any) -> None:
+        if np.ndim(X) != 3:
+            raise ValueError(
+                f"featurizer='precomputed' needs X of shape (n, n_layers, d); got {np.shape(X)}. "
+                "BertLayerFeaturizer(layer='all') gives that."
+            )
+        self._X = check_array(X, dtype=[np.float64, np.float32], allow_nd=True, input_name="X")
+        self.n_blocks = self._X.shape[1] - 1
+        self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
+
+    def features(self) -> Iterator[tuple[int, Any]]:
+        return ((layer, np.ascontiguousarray(self._X[:, layer])) for layer in self.layers)
+
+    def transformer_at(self, layer: int) -> Any:
+        return LayerMixTransformer([float(k == layer) for k in range(self.n_blocks + 1)])
+
+    def row_keys(self) -> list[Any]:
+        return [hash(row.tobytes()) for row in self._X[:, -1]]
+
+    def with_text_step(self, step: Any) -> Any:
+        return None
+
+    def n_parameters(self) -> list[Any]:
+        return [np.nan] * len(self.layers)
+
+
+class TextSource:
+    """A transformer with exactly one ``BertLayerFeaturizer`` in it, or that featurizer itself."""
+
+    def __init__(self, featurizer: Any, X: Any, layers: Any) -> None:
+        if not hasattr(featurizer, "get_params"):
+            raise ValueError(
+                "featurizer must be a BertLayerFeaturizer, a transformer that holds one, or "
+                f"'precomputed'; got {featurizer!r}. Pass a model as BertLayerFeaturizer(name)."
+            )
+        self._root, self._X = clone(featurizer), X
+        for part in _parts(self._root, SiameseFeaturizer):
+            if part.transformer is None:
+                part.transformer = BertLayerFeaturizer()
+        found = _parts(self._root, BertLayerFeaturizer)
+        if len(found) != 1:
+            raise ValueError(
+                f"featurizer must hold exactly one BertLayerFeaturizer; it holds {len(found)}."
+            )
+        self._bert = found[0]
+        self._is_siamese = type(self._root) is SiameseFeaturizer and (
+            self._root.transformer is self._bert
+        )
+        self._learns_nothing = self._root is self._bert or self._is_siamese
+        if self._learns_nothing:
+            read_texts(X, pairs=self._is_siamese or self._bert.pairs)
+        self._checkpoint = open_checkpoint(self._bert.model, self._bert.revision)
+        self.n_blocks = self._checkpoint.n_blocks
+        self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
+
+    def features(self) -> Iterator[tuple[int, Any]]:
+        """Yield each layer's features, or a ``Refitted`` to make them, for one pass in all.
+
+        The deepest layer comes first: its pass leaves the others in the cache.
+        """
+        cache = self._bert.cache
+        if self._root is self._bert and self._bert.pooling and cache in (None, "auto"):
+            # All layers at once need no room in the cache. A folder holds them for us instead.
+            stack = _as_array(self.transformer_at(self.layers), self._X)
+            for position, layer in enumerate(self.layers):
+                yield layer, np.ascontiguousarray(stack[:, position])
+            return
+        for layer in reversed(self.layers):
+            transformer = self.transformer_at(layer)
+            # With no cache, every fold of every layer would be a pass of its own.
+            _parts(transformer, BertLayerFeaturizer)[0].cache = cache or "auto"
+            if self._learns_nothing:
+                yield layer, _as_array(transformer, self._X)
+            else:
+                yield layer, Refitted(transformer, self._X)
+
+    def transformer_at(self, layer: int | list[int]) -> Any:
+        transformer = clone(self._root)
+        _parts(transformer, BertLayerFeaturizer)[0].layer = layer
+        return transformer
+
+    def row_keys(self) -> list[Any]:
+        """Return what identifies each row's text: the columns on their way to the featurizer."""
+        X, step = self._X, self._root
+        while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
+            position, entry = self._branch(step)
+            if isinstance(step, Pipeline) and position > 0:
+                break
+            if isinstance(step, ColumnTransformer):
+                X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
+            step = entry[1]
+        return [repr(row) for row in np.asarray(X, dtype=object).tolist()]
+
+    def with_text_step(self, step: Any) -> Any:
+        """Return the steps that lead to the featurizer, with ``step`` in its place.
+
+        None where the featurizer sits in a container of an unknown kind.
+        """
+
+        def replace(part: Any) -> Any:
+            if isinstance(part, SiameseFeaturizer):
+                return SiameseFeaturizer(replace(part.transformer), combine=part.combine)
+            if part is self._bert:
+                return SiameseFeaturizer(step) if part.pairs else step
+            if not isinstance(part, Pipeline | FeatureUnion | ColumnTransformer):
+                raise LookupError
+            position, (name, inner, *columns) = self._branch(part)
+            if isinstance(part, Pipeline):
+                return Pipeline([*part.steps[:position], (name, replace(inner))])
+            if isinstance(part, FeatureUnion):
+                return replace(inner)
+            return ColumnTransformer([(name, replace(inner), *columns)], sparse_threshold=1)
+
+        try:
+            return clone(replace(self._root))
+        except LookupError:
+            return None
+
+    def n_parameters(self) -> list[Any]:
+        counts = count_parameters(self._checkpoint)
+        return [counts[layer] for layer in self.layers]
+
+    def _branch(self, container: Any) -> tuple[int, Any]:
+        """Return the position and the entry of the container's part that holds the featurizer."""
+        names = ("steps", "transformer_list", "transformers")
+        entries = next(getattr(container, name) for name in names if hasattr(container, name))
+        return next(
+            (position, entry)
+            for position, entry in enumerate(entries)
+            if _parts(entry[1], BertLayerFeaturizer)
+        )
+
+
+def _parts(estimator: Any, kind: type) -> list[Any]:
+    inner = estimator.get_params(deep=True).values() if hasattr(estimator, "get_params") else ()
+    return [part for part in (estimator, *inner) if isinstance(part, kind)]
+
+
+def _as_array(transformer: Any, X: Any) -> Any:
+    with config_context(transform_output="default"):
+        return transformer.set_output(transform="default").fit_transform(X)

@@ -1,0 +1,94 @@
+"""The solvers against scikit-learn, fold by fold."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
+
+from skbert.linear import _quasi_newton, logistic_folds, ridge_folds
+
+
+@st.composite
+def problems(draw):
+    """Correlated columns of many scales, weights, and folds that may repeat rows."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**30)))
+    n_rows, width = draw(st.sampled_from([(120, 1), (120, 12), (60, 40), (40, 70)]))
+    y = np.arange(n_rows) % draw(st.sampled_from([2, 3, 7]))
+    X = rng.normal(size=(n_rows, width)) + rng.normal(size=(7, width))[y] / 2
+    X = (X + rng.normal(size=(n_rows, 1))) * 10 ** rng.uniform(-1, 1, width)
+    X += draw(st.sampled_from([0, 1000]))
+    quirk = draw(st.sampled_from(["none", "constant", "one row differs", "all constant"]))
+    if quirk != "none":
+        X[int(quirk == "one row differs") :, : width if quirk == "all constant" else 1] = 0.5
+    counts = np.array([np.arange(n_rows) // 7 % 4 != fold for fold in range(4)], dtype=float)
+    if draw(st.booleans()):
+        counts *= rng.integers(1, 3, size=counts.shape)
+    weights = rng.uniform(0.2, 3, n_rows) if draw(st.booleans()) else np.ones(n_rows)
+    return X.astype(draw(st.sampled_from([np.float32, np.float64]))), y, counts, weights
+
+
+def outputs(X, solution):
+    return X @ solution[:, :-1].T + solution[:, -1]
+
+
+def indicators(y):
+    return np.eye(y.max() + 1)[y][:, int(y.max() == 1) :]
+
+
+@given(problems())
+def test_ridge(problem):
+    X, y, counts, weights = problem
+    alphas, Y, exact = [30, 0.1], np.eye(y.max() + 1)[y], X.astype(float)
+    for alpha, solutions in zip(alphas, ridge_folds(X, Y, counts * weights, alphas), strict=True):
+        for fold, solution in zip(counts, solutions, strict=True):
+            rows = np.repeat(np.arange(len(X)), fold.astype(int))
+            model = Ridge(alpha).fit(exact[rows], Y[rows], sample_weight=weights[rows])
+            assert_allclose(outputs(X, solution), model.predict(exact), atol=1e-6)
+
+
+@given(problems())
+def test_logistic(problem):
+    X, y, counts, weights = problem
+    Cs, exact = [1, 0.01], X.astype(float)
+    path = logistic_folds(X, indicators(y), counts, counts * weights, Cs)
+    for C, solutions in zip(Cs, path, strict=True):
+        for fold, solution in zip(counts, solutions, strict=True):
+            rows = np.repeat(np.arange(len(X)), fold.astype(int))
+            scaled = StandardScaler().fit(exact[rows]).transform(exact)
+            model = LogisticRegression(C=C, tol=1e-10, max_iter=9999)
+            expected = model.fit(scaled[rows], y[rows], weights[rows]).predict_proba(scaled)
+            logits = outputs(X, solution)
+            found = expit(logits * [-1, 1]) if y.max() == 1 else softmax(logits, axis=1)
+            assert_allclose(found, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("factor", [1.5, 1e9])
+@pytest.mark.parametrize("width", [10, 300])
+def test_nothing_from_a_test_fold_reaches_the_solution(factor, width):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=200)
+    X = rng.normal(size=(200, width)) + np.eye(3, width)[y]
+    counts = np.array([np.arange(200) % 5 != fold for fold in range(5)], dtype=float)
+    held_out = counts[0] == 0
+    other_X, other_y = X.copy(), y.copy()
+    other_X[held_out] = factor * rng.normal(size=(40, width))
+    other_y[held_out] = 0
+    for solve, tolerance in [
+        (lambda X, Y: ridge_folds(X, Y, counts, [1.0]), 1e-10),
+        (lambda X, Y: logistic_folds(X, Y, counts, counts, [0.1]), 1e-3),
+    ]:
+        with np.errstate(all="raise", under="ignore"):
+            changed = solve(other_X, indicators(other_y))[0, 0]
+        assert_allclose(changed, solve(X, indicators(y))[0, 0], atol=tolerance)
+
+
+def test_a_fit_that_runs_out_of_steps_warns(monkeypatch):
+    monkeypatch.setattr(_quasi_newton, "_MOST_STEPS", 1)
+    X, ones = np.arange(10.0)[:, None], np.ones((1, 10))
+    with pytest.warns(ConvergenceWarning, match="smaller Cs"):
+        logistic_folds(X, (X > 4) * 1.0, ones, ones, [100])
