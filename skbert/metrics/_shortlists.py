@@ -4,16 +4,13 @@ Rows come sorted by class. A search names the rows that count as neighbours: "an
 "same" class, or those of an "other" class.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import sparse
 
+from skbert.metrics._cells import Cells
 from skbert.metrics._points import Points, class_blocks
 
-_ROWS_A_CELL = 200
-_CELLS_PROBED = {"any": 8, "same": 6, "other": 3}
-_CAP = 1.5
+_CELLS_PROBED = {"any": 8, "same": 4, "other": 6}
 _HUBS_A_CLASS = 256
 _LARGEST_CLASS_SCANNED_WHOLE = 2000
 _QUERIES_A_TILE = 2048
@@ -64,8 +61,8 @@ class Shortlists:
         A cell meets all its visitors in one matrix product. ``IndexIVFFlat`` would meet them one
         by one, and could not tell classes apart.
         """
-        cells = _Cells(self.vectors, random)
-        cell_of = np.concatenate([d.argmin(axis=1) for _, d in cells.distances(self.vectors)])
+        cells = Cells(self.vectors, random)
+        cell_of = np.concatenate([d.argmin(axis=1) for _, d in cells.distances()])
         # A small class is spread too thinly over the cells, and is cheap to scan whole.
         class_sizes = np.bincount(self._codes)
         scanned_whole = ("same" in self._heaps) & (class_sizes <= _LARGEST_CLASS_SCANNED_WHOLE)
@@ -81,6 +78,8 @@ class Shortlists:
                 _, at_query, at_member = np.intersect1d(queries, members, True, True)
                 tile[at_query, at_member] = np.inf
                 self._offer(tile, queries, members)
+                if "any" not in self._heaps:  # a pair offered twice would vote twice
+                    self._offer(np.ascontiguousarray(tile.T), members, queries)
         if "other" in self._heaps:
             for code in np.flatnonzero(~scanned_whole):
                 self._scan_hubs(np.flatnonzero(self._codes == code))
@@ -96,7 +95,7 @@ class Shortlists:
             self._heaps["other"].add_result_subset(queries, tile, hubs)
 
     def _choose_cells(
-        self, cells: "_Cells", cell_of: np.ndarray, scanned_whole: np.ndarray
+        self, cells: Cells, cell_of: np.ndarray, scanned_whole: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Pair each row with the nearest cells that hold rows of the kind it searches for."""
         sizes = np.bincount(cell_of, minlength=len(cells))
@@ -105,7 +104,7 @@ class Shortlists:
             shape=(len(scanned_whole), len(cells)),
         )
         visitors, visited = [], []
-        for start, distances in cells.distances(self.vectors):
+        for start, distances in cells.distances():
             codes = self._codes[start : start + len(distances)]
             own = counts[codes].toarray()
             holds = {"any": sizes > 0, "other": own < sizes}
@@ -149,40 +148,6 @@ class Shortlists:
                 tiles["other"][top:bottom, left:right] = np.inf
         for search, distances in tiles.items():
             self._heaps[search].add_result_subset(queries, distances, members)
-
-
-class _Cells:
-    """k-means centres, each with a handicap that evens out the sizes of the cells.
-
-    In many dimensions the centres nearest the middle draw most rows, and most of the work.
-    """
-
-    def __init__(self, vectors: np.ndarray, random: np.random.RandomState) -> None:
-        import faiss
-
-        self._pairwise = faiss.pairwise_distances
-        n_rows, width = vectors.shape
-        n_cells = max(1, min(n_rows // _ROWS_A_CELL, int(1.6 * n_rows**0.5)))
-        options = {"niter": 3, "min_points_per_centroid": 1, "max_points_per_centroid": 32}
-        kmeans = faiss.Kmeans(width, n_cells, seed=int(random.randint(2**31 - 1)), **options)
-        kmeans.train(vectors)
-        self._centres = np.asarray(kmeans.centroids)
-        self._handicaps = np.zeros(n_cells, np.float32)
-        sample = self._pairwise(vectors[random.randint(n_rows, size=16 * n_cells)], self._centres)
-        if n_cells > 1:
-            step = np.median(np.diff(faiss.kmin(sample, 2)[0]))
-            for _ in range(30):
-                sizes = np.bincount((sample + self._handicaps).argmin(axis=1), minlength=n_cells)
-                self._handicaps += step * np.log(np.maximum(sizes / (_CAP * 16), 1))
-
-    def __len__(self) -> int:
-        return len(self._centres)
-
-    def distances(self, vectors: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        for start in range(0, len(vectors), _QUERIES_A_TILE):
-            distances = self._pairwise(vectors[start : start + _QUERIES_A_TILE], self._centres)
-            distances += self._handicaps
-            yield start, distances
 
 
 def _group(values: np.ndarray, groups: np.ndarray, n_groups: int) -> list[np.ndarray]:
