@@ -11,7 +11,8 @@ def split_layers(X: np.ndarray, layers: Any) -> tuple[np.ndarray, np.ndarray]:
         if X.ndim != 3:
             raise ValueError(
                 f"X must be (n, n_layers, d); got the shape {X.shape}. Set layer='all' on the "
-                "featurizer, or pass layers=[...] if the layers stand side by side."
+                "featurizer, or if the layers stand side by side, as in a DataFrame, "
+                "pass layers=[...]."
             )
         return X, np.arange(X.shape[1])
     numbers = np.asarray(layers)

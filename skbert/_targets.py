@@ -17,8 +17,12 @@ def read_target(y: Any, n_rows: int, task: str, *, may_be_constant: bool = False
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = y.toarray() if hasattr(y, "toarray") else y
     # NumPy would turn a NaN in a list of strings into the label "nan".
-    missing = pd.isna(np.asarray(y, dtype=object if isinstance(y, list | tuple) else None))
-    y = np.asarray(y)
+    items = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if items.dtype == object and any(isinstance(item, list | tuple | set) for item in items.flat):
+        raise ValueError(
+            "y holds lists of labels. Make them a 0/1 matrix with MultiLabelBinarizer."
+        )
+    missing, y = pd.isna(items), np.asarray(y)
     if y.ndim == 0 or len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has the shape {y.shape}; they must match.")
     if missing.any():
@@ -40,6 +44,8 @@ def read_target(y: Any, n_rows: int, task: str, *, may_be_constant: bool = False
             f"Unknown label type: {kind}. Pass a label a row or a 0/1 matrix of labels; for a "
             "continuous target, set task='regression'."
         )
+    if y.ndim == 2 and not np.isin(y, (0, 1)).all():
+        raise ValueError(f"A matrix of labels must hold 0 and 1; this one holds {np.unique(y)}.")
     if y.ndim == 1 and (y == y[0]).all() and not may_be_constant:
         raise ValueError(f"y holds one class only ({y[0]}); at least two are needed.")
     return y

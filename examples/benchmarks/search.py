@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 import torch
+from joblib import parallel_config
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 from timing import MODEL, parser, race, read, timed
 from transformers import AutoModel, AutoTokenizer
 
@@ -28,12 +30,23 @@ def with_scikit_learn(model, X, y):
     return [cross_val_predict(model, layer, y, cv=FOLDS) for layer in layers]
 
 
+def with_scikit_learn_tuned(model, X, y):
+    """Folds side by side, each on one thread: NumPy's and SciPy's thread pools then never fight."""
+    with threadpool_limits(1), parallel_config(backend="threading", n_jobs=-1):
+        return with_scikit_learn(model, X, y)
+
+
+def on_one_thread(function, *arguments):
+    with threadpool_limits(1):
+        return function(*arguments)
+
+
 def with_skbert(X, y, **options):
     return LayerSearchCV("precomputed", cv=FOLDS, baselines=False, refit=False, **options).fit(X, y)
 
 
 def on_arrays(name, X, y, repeats):
-    """Return the time of scikit-learn's logistic fits."""
+    """Return the times of scikit-learn's logistic fits."""
     for options, model in [
         ({"probe": "ridge", "alphas": [1.0]}, RidgeClassifier()),
         ({"probe": "logistic", "Cs": [0.01]}, logistic()),
@@ -42,12 +55,13 @@ def on_arrays(name, X, y, repeats):
         contenders = {
             "skbert": partial(with_skbert, X, y, **options),
             "scikit-learn": partial(with_scikit_learn, model, X, y),
+            "scikit-learn, tuned": partial(with_scikit_learn_tuned, model, X, y),
         }
         medians, results = race(contenders, repeats)
         search = results["skbert"]
         agreement = np.mean(search.cv_predictions_ == results["scikit-learn"][search.best_layer_])
         print(f"  equal predictions at the best layer: {agreement:.2%}")
-    return medians["scikit-learn"]
+    return medians["scikit-learn"], medians["scikit-learn, tuned"]
 
 
 @torch.inference_mode()
@@ -72,10 +86,14 @@ def from_raw_text(df, y):
     one = timed(lambda: LayerSearchCV(Cs=[0.01]).fit(df.text, df.label))[0]
     path, search = timed(lambda: LayerSearchCV().fit(df.text, df.label))
     print(search.summary().round(4).to_string(), search.baselines_, sep="\n")
-    fits = on_arrays("emotion", X, y, repeats=1)
-    print(f"the expert's script: {expert:.0f} s of encoding and {fits:.0f} s of fits")
+    fits, tuned = on_arrays("emotion", X, y, repeats=1)
+    print(
+        f"the expert's script: {expert:.0f} s of encoding and {fits:.0f} s of fits"
+        f" ({tuned:.0f} s tuned)"
+    )
     print(f"skbert: {encoding:.0f} s of encoding; then, with baselines and the refit,")
     print(f"  one strength: {one:.1f} s, {(expert + fits) / (encoding + one):.2f}x faster in all")
+    print(f"    against the tuned script: {(expert + tuned) / (encoding + one):.2f}x")
     print(f"  the default path: {path:.1f} s, {1 + path / encoding:.2f}x the encoding in all")
     return X
 
@@ -87,15 +105,16 @@ if __name__ == "__main__":
     y = df.label.factorize()[0]
     X = from_raw_text(df, y)
 
-    converged = with_scikit_learn(logistic(tol=1e-8), X[:, :1].astype(float), y)[0]
+    converged = with_scikit_learn_tuned(logistic(tol=1e-8), X[:, :1].astype(float), y)[0]
     agreement = np.mean(with_skbert(X[:, :1], y, Cs=[0.01]).cv_predictions_ == converged)
     print(f"equal to a converged float64 fit at layer 0: {agreement:.2%}")
-    on_arrays("fewer rows than features", X[:400, ::3], y[:400], arguments.repeats)
+    on_arrays("fewer rows than features", X[:400, ::6], y[:400], arguments.repeats)
     topics = KMeans(77, random_state=0).fit_predict(X[:4000, 12])
     on_arrays("77 classes", X[:4000, 6:7], topics, arguments.repeats)
     print("one fit on 8,000 rows")
     contenders = {
         "logistic regression, layer 6": partial(logistic().fit, X[:8000, 6], y[:8000]),
+        "the same on one thread": partial(on_one_thread, logistic().fit, X[:8000, 6], y[:8000]),
         "softmax mix of 13 layers": partial(LayerMixTransformer().fit, X[:8000], y[:8000]),
         "free mix of 13 layers": partial(LayerMixTransformer("free").fit, X[:8000], y[:8000]),
     }

@@ -110,7 +110,8 @@ class Checkpoint:
             except Exception as error:
                 raise OSError(
                     f"Cannot load the {part} of {self.source!r} at revision {self.revision}. "
-                    f"Check the network, or pass a local folder as model. The cause: {error}"
+                    "Check the network, or pass a local folder as model. If you changed model "
+                    f"after fit, fit again. The cause: {error}"
                 ) from error
 
 

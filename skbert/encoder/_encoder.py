@@ -50,12 +50,12 @@ class Encoder:
         request = _Request(self, list(row_of), layers)
         missing = request.look_up(range(len(row_of)))
         pending = request.tokenize(missing)
-        self._report_long_texts(request.too_long[rows])
+        self._report_long_texts(texts, request.too_long[rows])
         if pending:
             request.compute(pending)
         return request.result(rows)
 
-    def _report_long_texts(self, too_long: np.ndarray) -> None:
+    def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
         if not too_long.any() or self.settings.long_texts == "chunk":
             return
         facts = (
@@ -63,8 +63,9 @@ class Encoder:
             f"{self.settings.max_length} tokens"
         )
         if self.settings.long_texts == "error":
+            row = int(too_long.argmax())
             raise ValueError(
-                f"{facts}; the first is in row {too_long.argmax()}. "
+                f"{facts}; the first is in row {row} and begins {texts[row][0][:40]!r}. "
                 "Shorten them, or set long_texts to 'chunk' or 'truncate'."
             )
         warnings.warn(
@@ -153,7 +154,16 @@ class _Request:
             chosen = self._chosen(tokens)
             offsets.append(np.concatenate([w.offsets for w in tokens.windows])[chosen])
             special.append(np.concatenate([w.special for w in tokens.windows])[chosen])
-        return TokenStates(self._values, offsets=offsets, special_mask=special)[rows]
+        # A repeated text gets an array of its own, so that a change in place counts once.
+        firsts = set(np.unique(rows, return_index=True)[1].tolist())
+        return TokenStates(
+            [
+                self._values[r] if at in firsts else self._values[r].copy()
+                for at, r in enumerate(rows)
+            ],
+            offsets=[offsets[row] for row in rows],
+            special_mask=[special[row] for row in rows],
+        )
 
     def _shares(self, pending: list[Pending], bar: Any) -> Any:
         """Yield the texts to compute; among joblib workers, those that no other has computed."""

@@ -236,3 +236,10 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def with_default_featurizer(params: dict[str, Any], name: str, current: Any) -> dict[str, Any]:
+    """Let ``set_params`` reach into a parameter whose None stands for the default featurizer."""
+    if params.get(name, current) is None and any(key.startswith(f"{name}__") for key in params):
+        return params | {name: BertLayerFeaturizer()}
+    return params

@@ -21,7 +21,8 @@ class LayerMixTransformer(TransformerMixin, BaseEstimator):
     """Combine an encoder's layers into one vector: ``gamma_ * Σ weights_[j] * layer j``.
 
     Learned weights are fitted to convergence together with a ridge head, which is then dropped.
-    The fit is deterministic, and does not depend on the layers' scales.
+    The fit is deterministic, and does not depend on the layers' scales. A layer that is not shown
+    to help gets no weight, and unless the mix clearly beats an even one, all get an equal say.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class LayerMixTransformer(TransformerMixin, BaseEstimator):
     weights_ : ndarray of shape (n_layers,)
         As applied to the input, so a layer of small scale needs a larger weight for the same say.
     gamma_ : float
-        The learned mix's scale, which gives the layers in it unit variance. Otherwise 1.
+        The learned mix's scale, which gives it unit variance on average. Otherwise 1.
     center_of_gravity_ : float
         The mean layer number, weighted by the sizes of the weights.
     layers_ : ndarray of shape (n_layers,)

@@ -2,13 +2,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert.encoder import TokenStates, read_texts
-from skbert.features._bert_layer import BertLayerFeaturizer
+from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._output import wants_table
 
@@ -54,9 +55,7 @@ class SiameseFeaturizer(TransformerMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, also those of the default transformer."""
-        is_default = params.get("transformer", self.transformer) is None
-        if is_default and any(name.startswith("transformer__") for name in params):
-            params["transformer"] = BertLayerFeaturizer()
+        params = with_default_featurizer(params, "transformer", self.transformer)
         return super().set_params(**params)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -64,7 +63,8 @@ class SiameseFeaturizer(TransformerMixin, BaseEstimator):
         check_choice("combine", self.combine, ("features", "cosine"))
         first, second = zip(*read_texts(X, pairs=True), strict=True)
         transformer = BertLayerFeaturizer() if self.transformer is None else clone(self.transformer)
-        self.transformer_ = transformer.fit([*first, *second])
+        with config_context(transform_output="default"):
+            self.transformer_ = transformer.fit([*first, *second])
         record_columns(self, X)
         return self
 
@@ -75,15 +75,7 @@ class SiameseFeaturizer(TransformerMixin, BaseEstimator):
         check_columns(self, X)
         row_of: dict[str, int] = {}
         rows = np.array([[row_of.setdefault(text, len(row_of)) for text in pair] for pair in pairs])
-        vectors = self.transformer_.transform(list(row_of))
-        if isinstance(vectors, TokenStates):
-            raise ValueError("SiameseFeaturizer needs one vector a text. Set pooling='mean'.")
-        if sparse.issparse(vectors):
-            vectors = sparse.csr_array(vectors)
-        elif hasattr(vectors, "columns"):
-            vectors = np.asarray(vectors)
-            n_layers = len(getattr(self.transformer_, "layers_", [0]))
-            vectors = vectors.reshape(len(vectors), n_layers, -1) if n_layers > 1 else vectors
+        vectors = self._vectors(list(row_of))
         combined = self._combine(vectors[rows[:, 0]], vectors[rows[:, 1]])
         is_flattened = combined.ndim == 3 and wants_table(self)
         return combined.reshape(len(pairs), -1) if is_flattened else combined
@@ -92,13 +84,27 @@ class SiameseFeaturizer(TransformerMixin, BaseEstimator):
         """Put ``u__``, ``v__``, ``difference__`` or ``product__`` before the inner names."""
         check_is_fitted(self)
         check_input_features(self, input_features)
-        layers = getattr(self.transformer_, "layers_", [0])
+        shape = self._vectors([""]).shape
+        n_layers = shape[1] if len(shape) == 3 else 1
         if self.combine == "cosine":
-            names = [f"cosine__layer{layer}" for layer in layers] if len(layers) > 1 else ["cosine"]
+            names = (
+                [f"cosine_{position}" for position in range(n_layers)]
+                if n_layers > 1
+                else ["cosine"]
+            )
         else:
-            by_layer = np.split(self.transformer_.get_feature_names_out(), len(layers))
+            by_layer = np.split(self.transformer_.get_feature_names_out(), n_layers)
             names = [f"{part}__{name}" for own in by_layer for part in _PARTS for name in own]
         return np.array(names, dtype=object)
+
+    def _vectors(self, texts: list[str]) -> Any:
+        # A table would flatten the layer axis.
+        with config_context(transform_output="default"):
+            vectors = self.transformer_.transform(texts)
+        if isinstance(vectors, TokenStates):
+            raise ValueError("SiameseFeaturizer needs one vector a text. Set pooling='mean'.")
+        vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else np.asarray(vectors)
+        return vectors if vectors.dtype.kind == "f" else vectors.astype(np.float64)
 
     def _combine(self, u: Any, v: Any) -> Any:
         if self.combine == "features":

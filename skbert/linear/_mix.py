@@ -6,9 +6,10 @@ import numpy as np
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-# The head's penalty is this times √n. Chance alone gives a useless layer a gradient that grows
-# like √n too, so such a layer keeps a weight of exactly zero.
+# The head's penalty is this times √n, near what cross-validation picks for a probe.
 _PENALTY = 10.0
+# In standard errors of the leave-one-out errors. Pure noise stays under 2.
+_CLEAR_LEAD = 2.5
 
 
 def fit_mix(
@@ -16,31 +17,33 @@ def fit_mix(
 ) -> np.ndarray:
     """Return the coefficient of each layer of ``X``, of shape (n, n_layers, d), for targets ``Y``.
 
-    Layers are first scaled to unit variance, and the sizes of their weights sum to 1. For any
+    Layers and their mix are scaled to unit variance, so the head's penalty favours no mix. For any
     weights the best head has a closed form, so the search runs over the weights alone, and by the
     envelope theorem the gradient may treat the head as fixed. The weights are optimised on the
     simplex itself: through a softmax they would only creep towards zero.
 
+    An optimum exists for noise too, so the head's leave-one-out errors have the last word. Small
+    weights that do not clearly help become zero, and a mix that does not clearly beat both the
+    uniform one and guessing gives way to the uniform one.
+
     ``signed`` allows negative weights. ``beside_first`` shows the head the first layer too.
     """
+    # Weights count as repeats of rows, but ones that sum to 1 do not mean a single row.
+    weights = weights / min(1.0, weights[weights > 0].mean())
     layers, scales = _standardize(X, weights)
-    usable = np.flatnonzero(scales)
-    coefficients = np.zeros(len(scales))
+    usable = scales > 0
     targets = (Y - np.average(Y, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
-    if len(usable) == 0 or not targets.any():
-        return coefficients + 1 / len(scales)
-    targets /= np.linalg.norm(targets)
-    loss = _Loss(layers, targets, _PENALTY * np.sqrt(weights.sum()), beside_first)
-
-    # A signed weight is the difference of two shares.
-    parts = np.eye(len(scales))[usable]
-    shares = np.full(len(usable), 1 / len(usable))
-    if signed:
-        parts, shares = np.vstack([parts, -parts]), np.pad(shares, (0, len(shares)))
-    if len(usable) > 1:
-        shares = _minimize_on_simplex(loss, parts, shares)
-    mix = np.where(shares > 1e-6, shares, 0) @ parts
-    coefficients[usable] = mix[usable] / scales[usable]
+    if not usable.any() or not targets.any():
+        return np.full(len(scales), 1 / len(scales))
+    head = _Head(layers, targets / np.linalg.norm(targets), weights, beside_first)
+    mix = uniform = usable / usable.sum()
+    if usable.sum() > 1:
+        parts, shares = np.eye(len(scales))[usable], uniform[usable]
+        if signed:  # a signed weight is the difference of two shares
+            parts, shares = np.vstack([parts, -parts]), np.pad(shares, (0, len(shares)))
+        shares = _minimize_on_simplex(head, parts, shares)
+        mix = _keep_what_is_shown(head, np.where(shares > 1e-6, shares, 0) @ parts, uniform)
+    coefficients = head.with_unit_variance(mix) / np.where(usable, scales, 1)
     return coefficients if mix.sum() >= 0 else -coefficients
 
 
@@ -65,41 +68,99 @@ def _standardize(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     return layers, scales
 
 
-class _Loss:
-    """The penalised squared error of the best head on a mix, and its gradient in the mix."""
+class _Head:
+    """The best ridge head on a mix of standardised layers."""
 
     def __init__(
-        self, layers: np.ndarray, targets: np.ndarray, penalty: float, beside_first: bool
+        self, layers: np.ndarray, targets: np.ndarray, weights: np.ndarray, beside_first: bool
     ) -> None:
-        self._layers, self._penalty, self._beside_first = layers, penalty, beside_first
+        self._layers, self._weights, self._beside_first = layers, weights, beside_first
+        self._flat = layers.reshape(len(layers), -1)
         self._targets = targets.astype(layers.dtype)
+        self._penalty = _PENALTY * np.sqrt(weights.sum())
+        products = sum(
+            (part @ part.T).astype(float) for part in np.array_split(self._flat, 64, axis=1)
+        )
+        # The floor keeps a difference of two equal layers from being scaled up without end.
+        self._covariance = products / (weights.sum() * layers.shape[2]) + 1e-4 * np.eye(len(layers))
 
-    def __call__(self, mix: np.ndarray) -> tuple[float, np.ndarray]:
-        n_layers, n_rows, width = self._layers.shape
-        flat = self._layers.reshape(n_layers, -1)
-        features = (mix.astype(flat.dtype) @ flat).reshape(n_rows, width)
-        if self._beside_first:
-            features = np.hstack([self._layers[0], features])
-        if n_rows < features.shape[1]:
-            head = features.T @ self._solve(features @ features.T, self._targets)
+    def with_unit_variance(self, mix: np.ndarray) -> np.ndarray:
+        return mix / np.sqrt(mix @ self._covariance @ mix + 1e-30)
+
+    def loss(self, mix: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the penalised squared error, and its gradient in the mix."""
+        features = self._features(mix)
+        if len(features) < features.shape[1]:
+            coef = features.T @ np.linalg.solve(self._gram(features), self._targets)
         else:
-            head = self._solve(features.T @ features, features.T @ self._targets)
-        errors = features @ head - self._targets
+            coef = np.linalg.solve(self._gram(features.T), features.T @ self._targets)
+        errors = features @ coef - self._targets
         value = np.square(errors, dtype=float).sum()
-        value += self._penalty * np.square(head, dtype=float).sum()
-        return value, 2.0 * (flat @ (errors @ head[-width:].T).ravel()).astype(float)
+        value += self._penalty * np.square(coef, dtype=float).sum()
+        gradient = 2.0 * (self._flat @ (errors @ coef[-self._layers.shape[2] :].T).ravel())
+        unit = self.with_unit_variance(mix)
+        gradient = gradient - self._covariance @ unit * (unit @ gradient)
+        return value, gradient / np.sqrt(mix @ self._covariance @ mix + 1e-30)
 
-    def _solve(self, gram: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def held_out_errors(self, mix: np.ndarray) -> np.ndarray:
+        """Return each row's squared error, times its weight, under a head fitted without it."""
+        features = self._features(mix)
+        if len(features) < features.shape[1]:
+            unexplained = self._penalty * np.linalg.inv(self._gram(features))
+            errors, leverages = unexplained @ self._targets, 1 - unexplained.diagonal()
+        else:
+            solved = features @ np.linalg.inv(self._gram(features.T))
+            errors = self._targets - solved @ (features.T @ self._targets)
+            leverages = np.einsum("ij,ij->i", solved, features)
+        # Of a row that stands for several, one is left out.
+        leverages = leverages / np.maximum(self._weights, 1)
+        return np.square(errors, dtype=float).sum(axis=1) / (1 - leverages) ** 2
+
+    def errors_of_guessing(self) -> np.ndarray:
+        return np.square(self._targets, dtype=float).sum(axis=1)
+
+    def lead(self, errors: np.ndarray, others: np.ndarray, n_fitted: int) -> float:
+        """Return by how many standard errors ``errors`` are the lower.
+
+        Their ``n_fitted`` extra weights saw the rows left out; Akaike's allowance discounts that.
+        """
+        counted = self._weights > 0
+        gains, weights = (others - errors)[counted], self._weights[counted]
+        variance = (gains**2 / weights).sum() - gains.sum() ** 2 / weights.sum()
+        allowance = 2 * n_fitted * errors.sum() / weights.sum()
+        return (gains.sum() - allowance) / np.sqrt(max(variance, 1e-30))
+
+    def _features(self, mix: np.ndarray) -> np.ndarray:
+        unit = self.with_unit_variance(mix).astype(self._flat.dtype)
+        features = (unit @ self._flat).reshape(self._layers.shape[1:])
+        return np.hstack([self._layers[0], features]) if self._beside_first else features
+
+    def _gram(self, rows: np.ndarray) -> np.ndarray:
+        gram = rows @ rows.T
         gram[np.diag_indices(len(gram))] += self._penalty
-        return np.linalg.solve(gram, right)
+        return gram
 
 
-def _minimize_on_simplex(loss: _Loss, parts: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _keep_what_is_shown(head: _Head, optimum: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    lowest = head.held_out_errors(optimum)
+    n_weights = np.count_nonzero(optimum)
+    rivals = (head.held_out_errors(uniform), head.errors_of_guessing())
+    if any(head.lead(lowest, errors, n_weights) < _CLEAR_LEAD for errors in rivals):
+        return uniform
+    for size in np.unique(np.abs(optimum[optimum != 0]))[:0:-1]:
+        fewer = np.where(np.abs(optimum) >= size, optimum, 0)
+        n_dropped = n_weights - np.count_nonzero(fewer)
+        if head.lead(lowest, head.held_out_errors(fewer), n_dropped) < _CLEAR_LEAD:
+            return fewer
+    return optimum
+
+
+def _minimize_on_simplex(head: _Head, parts: np.ndarray, start: np.ndarray) -> np.ndarray:
     # SLSQP first assumes unit curvature; this unit makes its first step a moderate one.
-    unit = 2 * np.abs(loss(start @ parts)[1]).max() + 1e-12
+    unit = 2 * np.abs(head.loss(start @ parts)[1]).max() + 1e-12
 
     def scaled(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(shares @ parts)
+        value, gradient = head.loss(shares @ parts)
         return value / unit, parts @ gradient / unit
 
     result = optimize.minimize(

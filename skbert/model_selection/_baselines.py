@@ -66,16 +66,19 @@ def warn_if_beaten(baselines: dict[str, float], score: float, metric: str) -> No
         return
     name = max(beaten_by, key=baselines.__getitem__)
     figures = f"{baselines[name]:.3f} against {score:.3f} for the best frozen layer ({metric})"
-    if name != "tfidf":
+    if name == "mean":
+        advice = f"Always guessing the mean scores {figures}. Check that y belongs to the texts."
+    elif name == "majority":
         advice = (
-            f"Always guessing the {name} scores {figures}. Check that the labels belong to the "
+            f"Always guessing the majority scores {figures}. Check that the labels belong to the "
             "texts; if one class is rare, try class_weight='balanced' with "
             "scoring='balanced_accuracy'."
         )
     elif baselines[name] > score:
         advice = (
-            f"TF-IDF with a linear model scores {figures}, so single words decide this task. Try "
-            "TF-IDF alone, a FeatureUnion of it and the featurizer, pooling='max', or fine-tuning."
+            f"TF-IDF with a linear model scores {figures}. Try "
+            "TF-IDF alone, a FeatureUnion of it and the featurizer with probe='ridge', or "
+            "fine-tuning the encoder."
         )
     else:
         return

@@ -1,7 +1,9 @@
 """Fit and score a probe on the folds of one layer."""
 
 import time
+import warnings
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +48,35 @@ class Evaluation:
             self._score([row[fold] for row in models], features[test], test, seconds)
             for fold, (_, test) in enumerate(folds)
         ]
+
+    def rehearse(self, folds: list[Fold]) -> None:
+        """Fail now, not after the encoding, on a fold that cannot be fitted or scored."""
+        weights = np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+        if not all(weights[rows].any() for fold in folds for rows in fold):
+            raise ValueError(
+                "sample_weight is zero on one side of a fold. Drop the rows of weight 0."
+            )
+        # scikit-learn's own scorers ask a model only for its outputs, so a blank one will do.
+        names = [k for k, v in self.scoring.scorers.items() if hasattr(v, "_response_method")]
+        if not (names and self.probe.has_solver):
+            return
+        blank = np.zeros((len(self.y), 1))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            models = self.probe.solve(blank, self.y, weights, [train for train, _ in folds])[0]
+            for name, (model, (_, test)) in product(names, zip(models, folds, strict=True)):
+                try:
+                    self.scoring.scorers[name](model, blank[test], self.y[test])
+                except AttributeError as error:
+                    raise ValueError(
+                        f"The scorer {name!r} needs outputs, such as probabilities, that "
+                        f"probe={self.probe.kind!r} does not give. Change one of the two."
+                    ) from error
+                except ValueError as error:
+                    raise ValueError(
+                        f"The scorer {name!r} does not fit these labels, or a fold lacks a class. "
+                        f"Choose another scoring or fewer folds. The cause: {error}"
+                    ) from error
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.sample_weight is None else self.sample_weight[rows]

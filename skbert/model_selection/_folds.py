@@ -21,6 +21,8 @@ def make_folds(
         n_folds = 10 if cv is None else cv
         cv = getattr(model_selection, name)(n_folds, shuffle=True, random_state=random_state)
     rows = np.arange(len(y))
+    if groups is not None and np.asarray(groups, dtype=object).ndim == 2:  # pairs of texts, say
+        groups = [repr(row) for row in np.asarray(groups, dtype=object).tolist()]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # ours names the classes
         splits = model_selection.check_cv(cv).split(X, y, groups)

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+    is_regressor,
+)
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
@@ -138,11 +145,17 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
         raise ValueError(f"probe must be 'logistic', 'ridge' or an estimator; got {probe!r}.")
     if task == "regression" and probe == "logistic":
         raise ValueError("A logistic probe cannot do task='regression'. Set probe='ridge'.")
+    if hasattr(probe, "__sklearn_tags__") and (
+        is_classifier if task == "regression" else is_regressor
+    )(probe):
+        raise ValueError(f"The probe {probe!r} does not do task={task!r}. Change one of the two.")
     if class_weight is not None:
         if task == "regression":
             raise ValueError("class_weight is for classification; use sample_weight in fit.")
         if not (isinstance(class_weight, dict) or class_weight == "balanced"):
             raise ValueError(f"class_weight must be 'balanced' or a dict; got {class_weight!r}.")
+        if isinstance(class_weight, dict) and not all(w >= 0 for w in class_weight.values()):
+            raise ValueError(f"class_weight must not be negative; got {class_weight!r}.")
     strengths: Sequence[Any] = [None]
     for kind, name, values in (("logistic", "C", Cs), ("ridge", "alpha", alphas)):
         if probe == kind:
@@ -153,7 +166,9 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
         probe = clone(probe)
         last = _last_step(probe)
         if "class_weight" not in last.get_params():
-            raise ValueError(f"The probe {type(last).__name__} takes no class_weight.")
+            raise ValueError(
+                f"The probe {type(last).__name__} takes no class_weight. Set it inside."
+            )
         last.set_params(class_weight=class_weight)
     return Probe(probe, task, strengths, class_weight)
 
@@ -169,7 +184,11 @@ def _read_strengths(name: str, values: Any) -> list[float]:
 
 def check_takes_weights(model: Any) -> None:
     last = _last_step(model)
-    if not (isinstance(last, OneVsRestClassifier) or has_fit_parameter(last, "sample_weight")):
+    if isinstance(last, OneVsRestClassifier):
+        last = last.estimator
+    elif hasattr(last, "param_grid") or hasattr(last, "param_distributions"):
+        last = last.estimator  # a search hands the weights on
+    if not has_fit_parameter(last, "sample_weight"):
         raise ValueError(f"The probe {type(last).__name__} takes no sample_weight.")
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._progress import check_verbose, progress_bar
 from skbert._targets import TASKS, read_sample_weight, read_target
-from skbert.features import BertLayerFeaturizer
+from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
 from skbert.model_selection._evaluation import Evaluation, Trial
@@ -94,7 +94,8 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         The best of many scores is a little optimistic. For a fair one, score held-out rows or put
         the search in ``cross_val_score``.
     baselines_ : dict of float
-        The selecting metric for "majority" (in regression, "mean") and for "tfidf".
+        The selecting metric for "majority" (in regression, "mean") and for "tfidf". If a
+        ``DiscriminabilityScorer`` selects, it is their accuracy (R²) instead.
     cv_predictions_ : ndarray
         The choice's out-of-fold predictions; masked for rows that no fold tests.
     best_estimator_ : Pipeline
@@ -153,6 +154,10 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, also those of the default featurizer."""
+        return super().set_params(**with_default_featurizer(params, "featurizer", self.featurizer))
+
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Score every layer and strength, choose one, and refit it.
 
@@ -167,14 +172,16 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         self._check_parameters()
         source = self._source(X)
-        keys = source.row_keys()
-        evaluation = self._evaluation(y, sample_weight, len(keys))
+        evaluation = self._evaluation(
+            y, sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)
+        )
         y, scoring, probe = evaluation.y, evaluation.scoring, evaluation.probe
         has_classes = self.task == "classification" and y.ndim == 1
         folds = make_folds(
             self.cv, X, y, groups, has_classes=has_classes, random_state=self.random_state
         )
-        warn_of_duplicates(keys, folds)
+        evaluation.rehearse(folds)
+        warn_of_duplicates(source.row_keys(folds[0][0], y), folds)
 
         params, trials = self._run(source, evaluation, folds)
         results = _results.tabulate(params, trials, scoring.selecting)

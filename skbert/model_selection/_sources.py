@@ -1,5 +1,7 @@
 """Where a search gets each layer's features: an array, or a transformer of texts."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, check_array
 
 from skbert.encoder import count_parameters, open_checkpoint, read_texts, resolve_layers
+from skbert.exceptions import CacheWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
 
 
@@ -45,8 +48,13 @@ class ArraySource:
     def transformer_at(self, layer: int) -> Any:
         return LayerMixTransformer([float(k == layer) for k in range(self.n_blocks + 1)])
 
-    def row_keys(self) -> list[Any]:
-        return [hash(row.tobytes()) for row in self._X[:, -1]]
+    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
+        keys = [hash(row[-1].tobytes()) for row in self._X]
+        counts = Counter(keys)  # only rows that agree in one layer are read whole
+        return [
+            key if counts[key] == 1 else hash(row.tobytes())
+            for key, row in zip(keys, self._X, strict=True)
+        ]
 
     def with_text_step(self, step: Any) -> Any:
         return None
@@ -59,7 +67,7 @@ class TextSource:
     """A transformer with exactly one ``BertLayerFeaturizer`` in it, or that featurizer itself."""
 
     def __init__(self, featurizer: Any, X: Any, layers: Any) -> None:
-        if not hasattr(featurizer, "get_params"):
+        if not (hasattr(featurizer, "get_params") and hasattr(featurizer, "fit_transform")):
             raise ValueError(
                 "featurizer must be a BertLayerFeaturizer, a transformer that holds one, or "
                 f"'precomputed'; got {featurizer!r}. Pass a model as BertLayerFeaturizer(name)."
@@ -96,10 +104,11 @@ class TextSource:
             for position, layer in enumerate(self.layers):
                 yield layer, np.ascontiguousarray(stack[:, position])
             return
+        if cache is None:
+            message = "With cache=None, this search encodes the texts many times. Use cache='auto'."
+            warnings.warn(message, CacheWarning, stacklevel=2)
         for layer in reversed(self.layers):
             transformer = self.transformer_at(layer)
-            # With no cache, every fold of every layer would be a pass of its own.
-            _parts(transformer, BertLayerFeaturizer)[0].cache = cache or "auto"
             if self._learns_nothing:
                 yield layer, _as_array(transformer, self._X)
             else:
@@ -110,17 +119,26 @@ class TextSource:
         _parts(transformer, BertLayerFeaturizer)[0].layer = layer
         return transformer
 
-    def row_keys(self) -> list[Any]:
-        """Return what identifies each row's text: the columns on their way to the featurizer."""
+    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
+        """Return each row's text as the featurizer gets it, and check it while rows have numbers.
+
+        Steps that come before the featurizer are fitted for this on the rows ``train``.
+        """
         X, step = self._X, self._root
         while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
             position, entry = self._branch(step)
             if isinstance(step, Pipeline) and position > 0:
-                break
+                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
             if isinstance(step, ColumnTransformer):
                 X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
             step = entry[1]
-        return [repr(row) for row in np.asarray(X, dtype=object).tolist()]
+        if step is not self._bert:
+            if isinstance(step, SiameseFeaturizer):
+                return read_texts(X, pairs=True)
+            return [repr(row) for row in np.asarray(X, dtype=object).tolist()]
+        if step.long_texts == "error" and not self._learns_nothing:
+            clone(step).set_params(layer=0, pooling="mean", cache=None).fit_transform(X)
+        return read_texts(X, pairs=step.pairs)
 
     def with_text_step(self, step: Any) -> Any:
         """Return the steps that lead to the featurizer, with ``step`` in its place.

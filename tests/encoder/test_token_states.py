@@ -57,3 +57,9 @@ def test_offsets_point_into_the_users_text(special_tokens):
     assert spans == [*edge, "", "", "Trains", "un", "bel", "ie", "va", "bly", "late", *edge]
     assert states.special_mask[0].sum() == 2 * special_tokens
     assert states[0].shape == (len(spans), 128)
+
+
+def test_a_repeated_text_has_an_array_of_its_own():
+    first, second = BertLayerFeaturizer(TINY, pooling=None).fit_transform(["a b", "a b"])
+    assert np.array_equal(first, second)
+    assert not np.shares_memory(first, second)

@@ -49,10 +49,11 @@ def test_a_planted_layer_is_found_at_any_scale(seed, layer, weights, task, shape
 def test_the_weights_minimise_the_heads_loss():
     rng = np.random.default_rng(0)
     X = zscore(rng.normal(size=(900, 2, 5)))
-    y = X[:, 0, 0] + 0.6 * X[:, 1, 0] + X[:, 1, 1] + rng.normal(size=900)
+    y = 2 * X[:, 0, 0] + 0.6 * X[:, 1, 0] + X[:, 1, 1] + rng.normal(size=900)
 
     def loss(share):
         features = share * X[:, 0] + (1 - share) * X[:, 1]
+        features /= features.std()
         head = Ridge(alpha=10 * 900**0.5).fit(features, y)
         return ((head.predict(features) - y) ** 2).sum() + head.alpha * (head.coef_**2).sum()
 
@@ -62,13 +63,13 @@ def test_the_weights_minimise_the_heads_loss():
     assert mix.weights_[0] == pytest.approx(best, abs=0.01)
 
 
-def test_free_weights_subtract_and_the_embedding_is_not_mixed_twice():
+def test_free_weights_subtract_and_the_head_sees_the_embedding():
     X = np.random.default_rng(0).normal(size=(50_000, 3, 4))
     free = LayerMixTransformer("free", task="regression").fit(X, 2 * X[:, 0, 0] - X[:, 2, 0])
     assert_allclose(free.weights_, [2 / 3, 0, -1 / 3], atol=0.03)
     beside = LayerMixTransformer(concat_embedding=True, task="regression")
-    y = X[:, 0, 0] + X[:, 2, 0]
-    assert_allclose(LayerMixTransformer(task="regression").fit(X, y).weights_[2], 0.5, atol=0.03)
+    y = 2 * X[:, 0, 0] + X[:, 2, 1]
+    assert LayerMixTransformer(task="regression").fit(X, y).weights_[2] < 0.1
     assert beside.fit(X, y).weights_[2] > 0.9
 
 
@@ -80,7 +81,20 @@ def test_weights_count_as_repeats_and_the_fit_repeats_exactly():
     repeated = LayerMixTransformer().fit(X.repeat(counts, axis=0), y.repeat(counts)).weights_
     assert min(weighted[[2, 4]]) > 0.3
     assert_allclose(weighted, repeated, atol=1e-7)
+    shares = LayerMixTransformer().fit(X, y, sample_weight=np.full(400, 1 / 400)).weights_
+    assert_allclose(shares, LayerMixTransformer().fit(X, y).weights_, atol=1e-7)
     assert_array_equal(weighted, LayerMixTransformer().fit(X, y, sample_weight=counts).weights_)
+
+
+@pytest.mark.parametrize("weights", ["softmax", "free"])
+@pytest.mark.parametrize("signal", [0, 0.4])
+@pytest.mark.parametrize("shape", [(500, 13, 128), (200, 4, 64), (60, 5, 100), (2000, 13, 8)])
+def test_noise_and_equally_good_layers_stay_uniform(weights, signal, shape):
+    y = np.arange(shape[0]) % 2
+    for seed in range(3):
+        X = np.random.default_rng(seed).normal(size=shape)
+        X[..., :5] += signal * y[:, None, None]
+        assert_allclose(LayerMixTransformer(weights).fit(X, y).weights_, 1 / shape[1], rtol=0.05)
 
 
 def test_a_constant_layer_gets_no_weight():

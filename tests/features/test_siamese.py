@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
 
@@ -39,6 +40,9 @@ def test_features_and_cosine_keep_the_layer_axis(bert, texts, pairs, layer, work
         table = siamese.fit_transform(pd.DataFrame(pairs, columns=["a", "b"]))
         assert table.columns.is_unique
         assert_allclose(table, expected.reshape(len(pairs), -1), atol=1e-4)
+        with config_context(transform_output="pandas"):
+            nested = SiameseFeaturizer(make_pipeline(siamese.transformer), combine=combine)
+            pd.testing.assert_frame_equal(nested.fit_transform(pairs), table)
 
 
 @pytest.mark.parametrize("whitening", [True, False])
@@ -51,6 +55,11 @@ def test_one_transformer_learns_from_both_columns(bert, texts, whitening):
     assert_allclose(
         found[:, 0], cosine_similarity(vectors[:20], vectors[20:]).diagonal(), atol=1e-4
     )
+
+
+def test_unsigned_counts_do_not_wrap():
+    siamese = SiameseFeaturizer(CountVectorizer(dtype=np.uint8))
+    assert siamese.fit_transform([("no", "no no")]).toarray().tolist() == [[1, 2, 1, 2]]
 
 
 def test_the_default_transformer_can_be_searched_over():

@@ -222,6 +222,13 @@ def test_noise_is_reported_as_no_better_than_guessing():
         search(baselines=True).fit(X, np.arange(300) % 10 == 0)
 
 
+def test_a_constant_last_layer_makes_no_duplicates(recwarn):
+    X, y = make_data()
+    X[:, -1] = 1
+    assert search().fit(X, y).best_layer_ in (1, 2)
+    assert not recwarn
+
+
 def test_workers_nesting_and_refit():
     X, y = make_data()
     expected = search().fit(X, y)
@@ -247,6 +254,13 @@ def test_workers_nesting_and_refit():
         ({"layers": [4]}, {}, "layers 0 to 3"),
         ({"tolerance": -1}, {}, "tolerance"),
         ({"scoring": ["f1_macro", "accuracy"]}, {}, "refit must name"),
+        ({"probe": Ridge()}, {}, "does not do task='classification'"),
+        ({"probe": "ridge", "scoring": "neg_log_loss"}, {}, "such as probabilities"),
+        ({"scoring": "f1"}, {}, "'f1' does not fit these labels"),
+        ({"class_weight": {"a": -1}}, {}, "negative"),
+        ({}, {"sample_weight": np.arange(300) < 2}, "zero on one side"),
+        ({}, {"y": np.eye(300, 3) * 2 - 1}, "must hold 0 and 1"),
+        ({}, {"y": [["a"], ["a", "b"]] * 150}, "MultiLabelBinarizer"),
         ({"scoring": "acuracy"}, {}, "not a valid scoring"),
         ({"scoring": metrics.f1_score}, {}, "make_scorer"),
         ({"scoring": lambda model, X, y: np.nan}, {}, "NaN for every layer"),

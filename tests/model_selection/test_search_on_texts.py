@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skbert import BertLayerFeaturizer, LayerSearchCV, SiameseFeaturizer
-from skbert.exceptions import BaselineWarning, DataWarning
+from skbert.exceptions import BaselineWarning, CacheWarning, DataWarning
 from tests.models import N_BLOCKS, TINY, load_reference
 from tests.text_contract import TEXT_CHECKS
 
@@ -100,7 +100,7 @@ def test_a_step_that_learns_never_sees_a_test_row(bert, demo):
     featurizer = make_pipeline(Spy(), BertLayerFeaturizer(bert))
     LayerSearchCV(featurizer, layers=[0, 1], cv=FOLDS, refit=False).fit(demo.text, demo.label)
     trains = [set(demo.text[train]) for train, _ in FOLDS.split(demo, demo.label)]
-    assert Spy.fits == trains * 3  # two layers and the baseline
+    assert Spy.fits == trains[:1] + trains * 3  # the check of the texts, two layers, the baseline
 
 
 @quiet_baselines
@@ -151,15 +151,35 @@ def test_texts_with_no_words_cost_only_the_baseline(bert):
     assert np.isnan(search.baselines_["tfidf"])
 
 
-@pytest.mark.parametrize("shape", ["bare", "columns"])
+@pytest.mark.parametrize("shape", ["bare", "columns", "selected", "siamese"])
 def test_duplicates_across_folds_are_reported_unless_grouped(bert, demo, shape):
     demo = demo.iloc[[*range(90), *range(90)]]
-    featurizer, _, X = shape_of(shape, bert, demo)
-    X = X.assign(size=range(180)) if shape == "columns" else X
+    featurizer, _, X = shape_of(shape.replace("selected", "columns"), bert, demo)
+    X = X.assign(size=range(180)) if hasattr(X, "assign") else X
+    if shape == "selected":
+        featurizer = make_pipeline(FunctionTransformer(lambda X: X.text), BertLayerFeaturizer(bert))
     search = LayerSearchCV(featurizer, layers=[0], cv=3, baselines=False)
     with pytest.warns(DataWarning, match="of 180 rows are tested on while a duplicate"):
         search.fit(X, demo.label)
-    search.fit(X, demo.label, groups=demo.text)
+    search.fit(X, demo.label, groups=X if shape == "siamese" else demo.text)
+
+
+@pytest.mark.parametrize("bad", [None, "word " * 99])
+def test_a_bad_text_inside_a_pipeline_is_named_by_its_own_row(bert, demo, bad, work):
+    featurizer = make_pipeline(BertLayerFeaturizer(bert, long_texts="error"), PCA(4))
+    with pytest.raises(ValueError, match="row 500 "):
+        LayerSearchCV(featurizer).fit([*demo.text[:500], bad, *demo.text[501:]], demo.label)
+    assert not work
+
+
+def test_the_default_featurizer_takes_parameters():
+    assert LayerSearchCV().set_params(featurizer__pooling="max").featurizer.pooling == "max"
+
+
+def test_a_pipeline_with_no_cache_warns(bert, demo):
+    featurizer = make_pipeline(BertLayerFeaturizer(bert, cache=None))
+    with pytest.warns(CacheWarning, match="many times"):
+        LayerSearchCV(featurizer, layers=[0], cv=2, baselines=False).fit(demo.text, demo.label)
 
 
 def test_bad_featurizers_and_labels_fail_before_encoding(bert, texts, labels, work):
@@ -167,6 +187,7 @@ def test_bad_featurizers_and_labels_fail_before_encoding(bert, texts, labels, wo
     for featurizer, y, message in [
         (two, labels, "it holds 2"),
         (TfidfVectorizer(), labels, "it holds 0"),
+        (make_pipeline(BertLayerFeaturizer(bert), LinearSVC()), labels, "a transformer that"),
         (TINY, labels, r"BertLayerFeaturizer\(name\)"),
         (BertLayerFeaturizer(bert), labels[1:], "40 rows"),
     ]:
