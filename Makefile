@@ -2,13 +2,23 @@ PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-light lint
 
 demo: .venv/installed
 	$(BIN)/python examples/layer_search.py
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q
+
+# The scorer in an environment that has neither torch nor transformers.
+test-light:
+	$(PYTHON) -m venv .venv-light
+	.venv-light/bin/pip install --quiet --constraint constraints.txt \
+		scikit-learn faiss-cpu pandas pytest hypothesis
+	.venv-light/bin/pip install --quiet --no-deps --force-reinstall .
+	! .venv-light/bin/python -m pip show --quiet torch transformers 2>/dev/null
+	.venv-light/bin/python examples/score_embeddings.py
+	.venv-light/bin/python -m pytest -q tests/metrics/test_functions.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -77,7 +77,7 @@ def check_pickle(estimator, X, y):
     stored = pickle.dumps(fitted)
     _same(_output(pickle.loads(stored), X), _output(fitted, X))
     assert len(stored) < 1_000_000
-    assert pickle.dumps(type(estimator), 0).startswith(b"cskbert\n")
+    assert b"skbert." not in stored, "a pickle must name classes by their public path"
 
 
 def check_workers_agree(estimator, X, y):

@@ -48,8 +48,8 @@ def expect_model_in_worker() -> None:
 def shared_folder(*, create: bool) -> Path | None:
     """Return the family's folder; None if there is none, or it is not this user's alone."""
     family = hashlib.sha256(b"skbert" + multiprocessing.current_process().authkey).hexdigest()
-    folder = Path(tempfile.gettempdir()) / f"{_PREFIX}{family[:24]}"
     try:
+        folder = Path(tempfile.gettempdir()) / f"{_PREFIX}{family[:24]}"
         if create and not folder.exists():
             folder.mkdir(mode=0o700, exist_ok=True)
             parent = multiprocessing.parent_process() if in_worker_process() else None

@@ -22,7 +22,7 @@ from skbert.model_selection._baselines import score_baselines, warn_if_beaten
 from skbert.model_selection._evaluation import Evaluation, Trial
 from skbert.model_selection._folds import Fold, make_folds, warn_of_duplicates
 from skbert.model_selection._probes import check_takes_weights, make_probe
-from skbert.model_selection._scoring import make_scoring
+from skbert.model_selection._scoring import Scoring, make_scoring
 from skbert.model_selection._sources import ArraySource, TextSource
 
 
@@ -190,7 +190,9 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         for name in ("best_estimator_", "refit_time_", "classes_"):
             self.__dict__.pop(name, None)
-        self.cv_results_, self.n_splits_, self._scoring = results, len(folds), scoring
+        self.cv_results_, self.n_splits_ = results, len(folds)
+        # Plain values, so that a pickle names no private class.
+        self._scoring = vars(scoring.only(scoring.selecting))
         self.best_index_, self.best_params_ = best, params[best]
         self.best_layer_ = params[best]["layer"]
         self.best_score_ = float(results["mean_test_score"][best])
@@ -244,7 +246,7 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         features = pipeline["features"].transform(X)
         y = read_target(y, features.shape[0], self.task, may_be_constant=True)
         weights = None if sample_weight is None else read_sample_weight(sample_weight, len(y))
-        scoring = self._scoring.only(self._scoring.selecting)
+        scoring = Scoring(**self._scoring)
         scores = scoring.of_model(pipeline["probe"], features, y, weights)[0]
         return float((scores | scoring.of_features(features, y))[scoring.selecting])
 

@@ -3,6 +3,7 @@ import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sklearn.pipeline import Pipeline
 
 import skbert
 from skbert import BertLayerFeaturizer
-from skbert.encoder import _cache, _disk_store, _encoder, _forward
+from skbert.encoder import Checkpoint, Encoder, Settings, _cache, _disk_store, _encoder, _forward
 from skbert.encoder._disk_store import DiskStore
 from skbert.encoder._memory_store import MemoryStore
 from skbert.exceptions import CacheWarning
@@ -259,3 +260,24 @@ def test_a_bounded_store_forgets_its_oldest_entries(tmp_path, on_disk):
         store.put({key: key * 1000 for key in keys[start : start + 100]})
     assert 2**19 < store.usage()[1] <= 2**20
     assert store.get([keys[0], keys[-1]]) == [None, keys[-1] * 1000]
+
+
+def test_a_folder_of_format_1_still_opens(tmp_path):
+    """Users keep these folders. The layout and the key here are spelled out, never to change."""
+    settings = Settings(
+        Checkpoint("a/model", "0" * 40, is_folder=False),
+        *("mean", True, "query: ", 512, "truncate", "float32", "cpu"),
+    )
+    (key,) = settings.result_keys([("naïve", "pair")])
+    assert key.hex() == "21d0b47cb6537e73b9eb318bee15af6e"
+    key, value = b"\0\3" + key, b"\0\0\0\0" + np.array([1.5, -2], "<f4").tobytes()
+    with closing(sqlite3.connect(tmp_path / "skbert-cache.sqlite3")) as database, database:
+        database.execute("PRAGMA user_version = 1")
+        database.execute(
+            "CREATE TABLE entries (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB)"
+        )
+        database.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, crc32(key + value), value))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoint, "width", 2)
+        found = Encoder(settings, tmp_path).encode([("naïve", "pair")], [3])
+    assert found.tolist() == [[[1.5, -2]]]

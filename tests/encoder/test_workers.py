@@ -132,6 +132,16 @@ def test_a_shared_folder_that_others_can_open_is_not_used(tmp_path, monkeypatch)
     assert _workers.shared_folder(create=True) is None
 
 
+def test_a_machine_with_no_temporary_directory_still_caches(bert, texts, work, monkeypatch):
+    def refuse():
+        raise FileNotFoundError("No usable temporary directory")
+
+    featurizer = BertLayerFeaturizer(bert).fit(texts)
+    monkeypatch.setattr(_workers.tempfile, "gettempdir", refuse)
+    assert_array_equal(featurizer.transform(texts), featurizer.transform(texts))
+    assert len(work) == len(texts)
+
+
 WRITE = """
     import os, sys, warnings
     from pathlib import Path
