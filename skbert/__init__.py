@@ -8,12 +8,22 @@ if TYPE_CHECKING:
     from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
     from skbert.metrics import DiscriminabilityScorer
     from skbert.model_selection import LayerSearchCV
+    from skbert.neural import (
+        BertFineTuneClassifier,
+        BertFineTuneRegressor,
+        BiLSTMClassifier,
+        ShallowClassifier,
+    )
 
 __all__ = [
+    "BertFineTuneClassifier",
+    "BertFineTuneRegressor",
     "BertLayerFeaturizer",
+    "BiLSTMClassifier",
     "DiscriminabilityScorer",
     "LayerMixTransformer",
     "LayerSearchCV",
+    "ShallowClassifier",
     "SiameseFeaturizer",
     "TokenStates",
     "cache_info",
@@ -22,10 +32,14 @@ __all__ = [
 
 # Names load on first use, so that a program pays only for the packages that it needs.
 _PACKAGE_OF = {
+    "BertFineTuneClassifier": "neural",
+    "BertFineTuneRegressor": "neural",
     "BertLayerFeaturizer": "features",
+    "BiLSTMClassifier": "neural",
     "DiscriminabilityScorer": "metrics",
     "LayerMixTransformer": "features",
     "LayerSearchCV": "model_selection",
+    "ShallowClassifier": "neural",
     "SiameseFeaturizer": "features",
     "TokenStates": "encoder",
     "cache_info": "encoder",

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import type_of_target
 
 TASKS = ("classification", "regression")
@@ -38,6 +38,7 @@ def read_target(y: Any, n_rows: int, task: str, *, may_be_constant: bool = False
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     if y.dtype == object and not all(isinstance(item, str) for item in y.flat):
         raise ValueError("y mixes strings with other labels. Make them alike, as with astype(str).")
+    assert_all_finite(y, input_name="y")
     kind = type_of_target(y, input_name="y")
     if kind not in ("binary", "multiclass", "multilabel-indicator"):
         raise ValueError(

@@ -3,6 +3,7 @@
 __all__ = [
     "BaselineWarning",
     "CacheWarning",
+    "CheckpointWarning",
     "DataWarning",
     "SkbertWarning",
     "TokenizerWarning",
@@ -20,6 +21,10 @@ class BaselineWarning(SkbertWarning):
 
 class CacheWarning(SkbertWarning):
     """The cache is full or cannot be used. Results are right, but take longer."""
+
+
+class CheckpointWarning(SkbertWarning):
+    """A checkpoint cannot be read or written. The fit is right, but may repeat work."""
 
 
 class DataWarning(SkbertWarning):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from skbert import BertLayerFeaturizer
+from skbert import BertFineTuneClassifier, BertLayerFeaturizer
 from tests.models import write_model
 from tests.processes import ROOT
 
@@ -22,7 +22,8 @@ def twelve_blocks(tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in CODE if CODE[name]])
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 def test_the_code_runs(name, twelve_blocks, monkeypatch, tmp_path):
-    monkeypatch.setattr(BertLayerFeaturizer.__init__, "__defaults__", (twelve_blocks,))
+    for estimator in (BertLayerFeaturizer, BertFineTuneClassifier):
+        monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(CODE[name]), name, "exec"), {"__name__": "__main__"})
 

@@ -12,7 +12,8 @@ from sklearn.utils import estimator_checks
 
 
 def _method(estimator):
-    return getattr(estimator, "decision_function" if hasattr(estimator, "predict") else "transform")
+    names = ("decision_function", "predict", "transform")
+    return next(getattr(estimator, name) for name in names if hasattr(estimator, name))
 
 
 def _output(estimator, X):

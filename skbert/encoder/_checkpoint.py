@@ -65,19 +65,20 @@ class Checkpoint:
         """Return the model's modules with no weights in them."""
         import torch
 
-        with _quiet_loading(), torch.device("meta"):
-            return _encoder_of(_auto_class(self.config).from_config(copy.deepcopy(self.config)))
+        with quiet_loading(), torch.device("meta"):
+            return _encoder_of(auto_class(self.config).from_config(copy.deepcopy(self.config)))
 
     def load_model(self, *, n_blocks: int | None = None) -> Any:
         """Load the encoder in float32 on the CPU, whole or with its first ``n_blocks`` blocks."""
+        config = cut_config(self.config, self.n_blocks if n_blocks is None else n_blocks)
+        return _encoder_of(self.load_as(config)).requires_grad_(False)
+
+    def load_as(self, config: Any) -> Any:
+        """Load those of the weights that a model of this configuration has."""
         import torch
 
-        config = copy.deepcopy(self.config)
-        if n_blocks is not None:
-            config.num_hidden_layers = n_blocks
-
         def load(**where: Any) -> Any:
-            return _auto_class(config).from_pretrained(
+            return auto_class(config).from_pretrained(
                 self.source, config=config, dtype=torch.float32, output_loading_info=True, **where
             )
 
@@ -89,11 +90,11 @@ class Checkpoint:
                 f"The weights of {self.source!r} lack {len(missing)} of the encoder's tensors, "
                 f"such as {missing[0]!r}. Check that its config.json belongs to these weights."
             )
-        return _encoder_of(model).eval().requires_grad_(False)
+        return model.eval()
 
     def _load(self, part: str, load: Callable[..., Any]) -> Any:
         expect_model_in_worker()
-        with _quiet_loading():
+        with quiet_loading():
             where: dict[str, Any] = {"trust_remote_code": False}
             if not self.is_folder:
                 where["revision"] = self.revision
@@ -135,6 +136,10 @@ class SharedTokenizer:
 
     def plain_ids(self, texts: list[str]) -> list[list[int]]:
         return self(texts, add_special_tokens=False)["input_ids"]
+
+    def save(self, folder: Path) -> None:
+        with self._lock:
+            self._tokenizer.save_pretrained(folder)
 
 
 def open_checkpoint(model: Any, revision: str | None = None) -> Checkpoint:
@@ -250,7 +255,23 @@ def _position_limit(checkpoint: Checkpoint) -> int | None:
     return int(positions if padding is None else positions - padding - 1)
 
 
-def _auto_class(config: Any) -> Any:
+def cut_config(config: Any, n_blocks: int) -> Any:
+    """Return a copy of a configuration, for its first ``n_blocks`` blocks."""
+    whole, config = config.num_hidden_layers, copy.deepcopy(config)
+    if n_blocks == whole:
+        return config
+    if getattr(config, "num_hidden_groups", 1) > 1:
+        raise ValueError("An ALBERT with several groups of blocks cannot be cut. Use layer=-1.")
+    if n_blocks == 0 and config.model_type == "modernbert":
+        raise ValueError("transformers cannot build a ModernBERT without blocks. Start at layer=1.")
+    for name in ("layer_types", "attention_window"):
+        if isinstance(getattr(config, name, None), list):
+            setattr(config, name, getattr(config, name)[:n_blocks])
+    config.num_hidden_layers = n_blocks
+    return config
+
+
+def auto_class(config: Any) -> Any:
     from transformers import AutoModel, AutoModelForTextEncoding
 
     is_t5 = config.model_type in ("t5", "mt5", "umt5")
@@ -262,7 +283,7 @@ def _encoder_of(model: Any) -> Any:
 
 
 @contextmanager
-def _quiet_loading() -> Iterator[None]:
+def quiet_loading() -> Iterator[None]:
     """Hide the report on unused weights, and leave the user's random numbers alone."""
     with LOADING_LOCK:
         import torch

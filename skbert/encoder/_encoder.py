@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -17,9 +16,8 @@ from skbert.encoder._cache import open_stores
 from skbert.encoder._settings import Settings
 from skbert.encoder._texts import Text
 from skbert.encoder._token_states import TokenStates
-from skbert.encoder._tokenize import Tokenized, tokenize
+from skbert.encoder._tokenize import Tokenized, report_long_texts, tokenize
 from skbert.encoder._workers import claim_each, in_joblib_task
-from skbert.exceptions import TruncationWarning
 
 if TYPE_CHECKING:
     from skbert.encoder._forward import Job, Outcome
@@ -50,29 +48,11 @@ class Encoder:
         request = _Request(self, list(row_of), layers)
         missing = request.look_up(range(len(row_of)))
         pending = request.tokenize(missing)
-        self._report_long_texts(texts, request.too_long[rows])
+        limits = self.settings.max_length, self.settings.long_texts
+        report_long_texts(texts, request.too_long[rows], *limits)
         if pending:
             request.compute(pending)
         return request.result(rows)
-
-    def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
-        if not too_long.any() or self.settings.long_texts == "chunk":
-            return
-        facts = (
-            f"{too_long.sum()} of {len(too_long)} texts are longer than "
-            f"{self.settings.max_length} tokens"
-        )
-        if self.settings.long_texts == "error":
-            row = int(too_long.argmax())
-            raise ValueError(
-                f"{facts}; the first is in row {row} and begins {texts[row][0][:40]!r}. "
-                "Shorten them, or set long_texts to 'chunk' or 'truncate'."
-            )
-        warnings.warn(
-            f"{facts} and were truncated. Set long_texts='chunk' to use all of each text.",
-            TruncationWarning,
-            stacklevel=4,
-        )
 
 
 class _Request:

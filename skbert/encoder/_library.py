@@ -29,10 +29,13 @@ class PlainRunner:
     def run(
         self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
-        passes = [
-            self._model(**_inputs(self._model, list(run)), output_hidden_states=True).hidden_states
-            for _, run in groupby(windows, key=lambda window: len(window.ids))
-        ]
+        passes = []
+        for _, run in groupby(windows, key=lambda window: len(window.ids)):
+            outputs = self._model(
+                **padded_inputs(self._model, list(run)), output_hidden_states=True
+            )
+            # transformers reports no hidden states for a model without blocks.
+            passes.append(outputs.hidden_states or [outputs.last_hidden_state])
         for layer in range(stop + 1):
             emit(layer, torch.cat([states[layer].flatten(0, 1) for states in passes]))
 
@@ -78,7 +81,7 @@ class GatedRunner:
     def run(
         self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
-        inputs = _inputs(self._model, windows)
+        inputs = padded_inputs(self._model, windows)
         real = inputs["attention_mask"].bool()
         token = _current_pass.set(_Pass(start, stop, resumed, real, emit))
         try:
@@ -127,7 +130,7 @@ def find_blocks(model: Any) -> Any:
     raise LookupError("The model has no list of blocks.")
 
 
-def _inputs(model: Any, windows: Sequence[Window]) -> dict[str, Any]:
+def padded_inputs(model: Any, windows: Sequence[Window]) -> dict[str, Any]:
     """Pad on the right and mask by length, whatever the tokenizer's habit."""
     device = model.get_input_embeddings().weight.device
 

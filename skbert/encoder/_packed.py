@@ -40,6 +40,13 @@ class _Block(NamedTuple):
     output_norm: _Affine
 
 
+def block_parts(model: Any) -> list[tuple[Any, ...]]:
+    """Return each block's query, key, value, output, norm, expansion, contraction and norm."""
+    if model.config.model_type == "distilbert":
+        return [_DISTILBERT_PARTS(block) for block in model.transformer.layer]
+    return [_BERT_PARTS(block) for block in model.encoder.layer]
+
+
 class PackedRunner:
     """Holds its own copy of the embeddings and of ``model``'s blocks, in the form that it runs."""
 
@@ -57,12 +64,11 @@ class PackedRunner:
 
         config, embeddings = model.config, model.embeddings
         if config.model_type == "distilbert":
-            parts = [_DISTILBERT_PARTS(block) for block in model.transformer.layer]
             activation, self._segment_table = config.activation, None
         else:
-            parts = [_BERT_PARTS(block) for block in model.encoder.layer]
             activation = config.hidden_act
             self._segment_table = own(embeddings.token_type_embeddings.weight)
+        parts = block_parts(model)
         self._blocks = [_Block(affine(*part[:3]), *map(affine, part[3:])) for part in parts]
         self._word_table = own(embeddings.word_embeddings.weight)
         self._position_table = own(embeddings.position_embeddings.weight)

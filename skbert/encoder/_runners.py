@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skbert.encoder._checkpoint import LOADING_LOCK, Checkpoint
+from skbert.encoder._checkpoint import LOADING_LOCK, Checkpoint, SharedTokenizer
 from skbert.encoder._library import GatedRunner, PlainRunner
 from skbert.encoder._packed import PACKED_FAMILIES, Emit, PackedRunner
 from skbert.encoder._settings import Settings
@@ -52,10 +52,9 @@ def release_runners() -> None:
 
 def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -> Runner:
     """Check each shortcut in float32 on the CPU, where a difference can only be a fault."""
-    windows = _probe_windows(checkpoint)
+    windows = probe_windows(checkpoint.tokenizer, checkpoint.position_limit)
     if checkpoint.config.model_type in PACKED_FAMILIES:
-        # One block at least: transformers reports no hidden states for a model without any.
-        model = checkpoint.load_model(n_blocks=max(depth, 1))
+        model = checkpoint.load_model(n_blocks=depth)
         packed = PackedRunner(model, "cpu", torch.float32)
         if _agrees(packed, windows, _states(PlainRunner(model), windows)):
             is_ready = (device, dtype) == ("cpu", torch.float32)
@@ -84,9 +83,9 @@ def _take_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
     return model.to(device)
 
 
-def _probe_windows(checkpoint: Checkpoint) -> list[Window]:
-    rows = checkpoint.tokenizer(["It rained.", "The old boat left at nine."])["input_ids"]
-    ids = [np.array(row[: checkpoint.position_limit]) for row in rows]
+def probe_windows(tokenizer: SharedTokenizer, limit: int | None) -> list[Window]:
+    rows = tokenizer(["It rained.", "The old boat left at nine."])["input_ids"]
+    ids = [np.array(row[:limit]) for row in rows]
     return [Window(row, 0 * row, row < 0, np.zeros((len(row), 2))) for row in ids]
 
 

@@ -1,5 +1,6 @@
 """Cut texts into the windows of tokens that the model will see."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from skbert.encoder._checkpoint import SharedTokenizer
 from skbert.encoder._settings import Settings
 from skbert.encoder._texts import Text
+from skbert.exceptions import TruncationWarning
 
 _CHARACTERS_A_CALL = 200_000
 # Truncation reads no further than this, however few tokens it has found.
@@ -39,18 +41,47 @@ class Tokenized:
         return sum(len(window.ids) for window in self.windows)
 
 
+class Cutting(NamedTuple):
+    tokenizer: SharedTokenizer
+    prefix: str
+    max_length: int
+    long_texts: str
+    with_offsets: bool = False
+
+
 def tokenize(texts: Sequence[Text], settings: Settings) -> list[Tokenized]:
-    tokenizer = settings.checkpoint.tokenizer
+    options = settings.prefix, settings.max_length, settings.long_texts, settings.pooling is None
+    return cut(texts, Cutting(settings.checkpoint.tokenizer, *options))
+
+
+def report_long_texts(
+    texts: Sequence[Text], too_long: np.ndarray, max_length: int, long_texts: str
+) -> None:
+    if not too_long.any() or long_texts == "chunk":
+        return
+    facts = f"{too_long.sum()} of {len(too_long)} texts are longer than {max_length} tokens"
+    if long_texts == "error":
+        row = int(too_long.argmax())
+        raise ValueError(
+            f"{facts}; the first is in row {row} and begins {texts[row][0][:40]!r}. "
+            "Shorten them, or set long_texts to 'chunk' or 'truncate'."
+        )
+    warnings.warn(
+        f"{facts} and were truncated. Set long_texts='chunk' to use all of each text.",
+        TruncationWarning,
+        stacklevel=4,
+    )
+
+
+def cut(texts: Sequence[Text], rules: Cutting) -> list[Tokenized]:
     tokenized = []
     for group in _groups(texts):
-        heads = [tuple(_head(part, tokenizer, settings) for part in text) for text in group]
-        for text, head, whole in zip(
-            group, heads, _whole_windows(heads, tokenizer, settings), strict=True
-        ):
-            if len(whole.ids) <= settings.max_length:
+        heads = [tuple(_head(part, rules) for part in text) for text in group]
+        for text, head, whole in zip(group, heads, _whole_windows(heads, rules), strict=True):
+            if len(whole.ids) <= rules.max_length:
                 tokenized.append(Tokenized([whole], too_long=head != text))
             else:
-                tokenized.append(Tokenized(_split(whole, head, tokenizer, settings), too_long=True))
+                tokenized.append(Tokenized(_split(whole, head, rules), too_long=True))
     return tokenized
 
 
@@ -64,32 +95,30 @@ def _groups(texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
             start, size = end, 0
 
 
-def _head(text: str, tokenizer: SharedTokenizer, settings: Settings) -> str:
+def _head(text: str, rules: Cutting) -> str:
     """Return enough of the start of a text to truncate it as if all of it had been read."""
-    if settings.long_texts == "chunk":
+    if rules.long_texts == "chunk":
         return text
-    enough = settings.max_length + _TOKENS_NEAR_A_CUT
+    enough = rules.max_length + _TOKENS_NEAR_A_CUT
     size = 16 * enough
     while size < min(len(text), _MOST_CHARACTERS_READ):
-        if len(tokenizer.plain_ids([text[:size]])[0]) >= enough:
+        if len(rules.tokenizer.plain_ids([text[:size]])[0]) >= enough:
             return text[:size]
         size *= 4
     return text[:_MOST_CHARACTERS_READ]
 
 
-def _whole_windows(
-    texts: Sequence[Text], tokenizer: SharedTokenizer, settings: Settings
-) -> Iterator[Window]:
-    columns = [[settings.prefix + part for part in column] for column in zip(*texts, strict=True)]
-    with_offsets = settings.pooling is None and tokenizer.has_offsets
-    encoded = tokenizer(
+def _whole_windows(texts: Sequence[Text], rules: Cutting) -> Iterator[Window]:
+    columns = [[rules.prefix + part for part in column] for column in zip(*texts, strict=True)]
+    with_offsets = rules.with_offsets and rules.tokenizer.has_offsets
+    encoded = rules.tokenizer(
         *columns, return_special_tokens_mask=True, return_offsets_mapping=with_offsets
     )
     for row, ids in enumerate(encoded["input_ids"]):
         segments = encoded["token_type_ids"][row] if "token_type_ids" in encoded else [0] * len(ids)
         if with_offsets:
             spans = np.array(encoded["offset_mapping"][row], dtype=np.int32).reshape(-1, 2)
-            offsets = np.maximum(spans - len(settings.prefix), 0)
+            offsets = np.maximum(spans - len(rules.prefix), 0)
         else:
             offsets = np.zeros((len(ids), 2), dtype=np.int32)
         yield Window(
@@ -100,20 +129,18 @@ def _whole_windows(
         )
 
 
-def _split(
-    whole: Window, text: Text, tokenizer: SharedTokenizer, settings: Settings
-) -> list[Window]:
+def _split(whole: Window, text: Text, rules: Cutting) -> list[Window]:
     """Cut a sequence that is too long; each window keeps the special tokens and the prefix."""
     content = np.flatnonzero(~whole.special)
     parts = [content]
     if len(text) == 2:
-        parts = np.split(content, [len(tokenizer.plain_ids([settings.prefix + text[0]])[0])])
+        parts = np.split(content, [len(rules.tokenizer.plain_ids([rules.prefix + text[0]])[0])])
     # A space that ends the prefix belongs to the next word's token.
-    n_prefix = len(tokenizer.plain_ids([settings.prefix.rstrip(" ")])[0]) if settings.prefix else 0
+    n_prefix = len(rules.tokenizer.plain_ids([rules.prefix.rstrip(" ")])[0]) if rules.prefix else 0
     frame = np.concatenate([np.flatnonzero(whole.special), *(part[:n_prefix] for part in parts)])
     parts = [part[n_prefix:] for part in parts]
-    room = settings.max_length - len(frame)
-    pieces = _chunks(parts, room) if settings.long_texts == "chunk" else [_starts(parts, room)]
+    room = rules.max_length - len(frame)
+    pieces = _chunks(parts, room) if rules.long_texts == "chunk" else [_starts(parts, room)]
     return [whole.take(np.sort(np.concatenate([frame, *piece]))) for piece in pieces]
 
 

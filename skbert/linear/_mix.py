@@ -143,13 +143,13 @@ class _Head:
 
 def _keep_what_is_shown(head: _Head, optimum: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     lowest = head.held_out_errors(optimum)
-    n_weights = np.count_nonzero(optimum)
+    n_weights = int(np.count_nonzero(optimum))
     rivals = (head.held_out_errors(uniform), head.errors_of_guessing())
     if any(head.lead(lowest, errors, n_weights) < _CLEAR_LEAD for errors in rivals):
         return uniform
     for size in np.unique(np.abs(optimum[optimum != 0]))[:0:-1]:
         fewer = np.where(np.abs(optimum) >= size, optimum, 0)
-        n_dropped = n_weights - np.count_nonzero(fewer)
+        n_dropped = n_weights - int(np.count_nonzero(fewer))
         if head.lead(lowest, head.held_out_errors(fewer), n_dropped) < _CLEAR_LEAD:
             return fewer
     return optimum

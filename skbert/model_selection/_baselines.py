@@ -59,13 +59,16 @@ def score_baselines(
     return results
 
 
-def warn_if_beaten(baselines: dict[str, float], score: float, metric: str) -> None:
+def warn_if_beaten(
+    baselines: dict[str, float], score: float, metric: str, *, is_tuned: bool
+) -> None:
     """Raise one warning for the strongest baseline, if it does as well as the best layer."""
     beaten_by = [name for name, value in baselines.items() if value >= score]
     if not beaten_by:
         return
     name = max(beaten_by, key=baselines.__getitem__)
-    figures = f"{baselines[name]:.3f} against {score:.3f} for the best frozen layer ({metric})"
+    layer = "tuned layer" if is_tuned else "frozen layer"
+    figures = f"{baselines[name]:.3f} against {score:.3f} for the best {layer} ({metric})"
     if name == "mean":
         advice = f"Always guessing the mean scores {figures}. Check that y belongs to the texts."
     elif name == "majority":
@@ -75,11 +78,13 @@ def warn_if_beaten(baselines: dict[str, float], score: float, metric: str) -> No
             "scoring='balanced_accuracy'."
         )
     elif baselines[name] > score:
-        advice = (
-            f"TF-IDF with a linear model scores {figures}. Try "
-            "TF-IDF alone, a FeatureUnion of it and the featurizer with probe='ridge', or "
-            "fine-tuning the encoder."
+        others = (
+            "or a higher learning_rate or max_epochs on the probe"
+            if is_tuned
+            else "a FeatureUnion of it and the featurizer with probe='ridge', or fine-tuning the "
+            "encoder with BertFineTuneClassifier or BertFineTuneRegressor"
         )
+        advice = f"TF-IDF with a linear model scores {figures}. Try TF-IDF alone, {others}."
     else:
         return
     warnings.warn(advice, BaselineWarning, stacklevel=3)

@@ -1,7 +1,7 @@
 """The models fitted on each layer: two with solvers of our own, and any other estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,10 @@ class Probe:
     @property
     def has_solver(self) -> bool:
         return isinstance(self.kind, str)
+
+    def at_layer(self, layer: int) -> "Probe":
+        is_tuned = tunes_encoder(self.kind)
+        return replace(self, kind=clone(self.kind).set_params(layer=layer)) if is_tuned else self
 
     def check_target(self, y: np.ndarray) -> None:
         """Refuse, before any encoding, class weights that do not fit the labels."""
@@ -137,6 +141,11 @@ class Probe:
             else:
                 fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
         return result
+
+
+def tunes_encoder(probe: Any) -> bool:
+    """Tell a fine-tuning estimator, which takes the texts themselves, from a probe of features."""
+    return hasattr(probe, "save_pretrained") and hasattr(probe, "layer")
 
 
 def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -> Probe:

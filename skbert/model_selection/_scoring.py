@@ -40,6 +40,10 @@ class Scoring:
         return scores, predicted
 
     @property
+    def reads_features(self) -> bool:
+        return any(isinstance(scorer, DiscriminabilityScorer) for scorer in self.scorers.values())
+
+    @property
     def comparable(self) -> str:
         """The metric in which models without a dense layer, the baselines, can be compared."""
         is_of_features = isinstance(self.scorers.get(self.selecting), DiscriminabilityScorer)

@@ -1,6 +1,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -21,9 +22,9 @@ from skbert.model_selection import _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
 from skbert.model_selection._evaluation import Evaluation, Trial
 from skbert.model_selection._folds import Fold, make_folds, warn_of_duplicates
-from skbert.model_selection._probes import check_takes_weights, make_probe
+from skbert.model_selection._probes import check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring
-from skbert.model_selection._sources import ArraySource, TextSource
+from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
 
 
 def _probe_has(method: str) -> Callable[[Any], bool]:
@@ -34,6 +35,10 @@ def _probe_has(method: str) -> Callable[[Any], bool]:
         return search.task == "classification" and is_offered
 
     return check
+
+
+def _n_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -50,7 +55,8 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         an array of shape (n, n_layers, d).
     probe : {"logistic", "ridge"} or estimator, default="logistic"
         "logistic" is ``StandardScaler`` and ``LogisticRegression``. "ridge" is ``RidgeClassifier``
-        or, for regression, ``Ridge``.
+        or, for regression, ``Ridge``. A fine-tuning estimator takes no ``featurizer``: it is cut
+        at each layer, and trained on each fold.
     task : {"classification", "regression"}, default="classification"
         A 0/1 matrix as ``y`` is multilabel classification.
     layers : "all" or list of int, default="all"
@@ -172,9 +178,7 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         self._check_parameters()
         source = self._source(X)
-        evaluation = self._evaluation(
-            y, sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)
-        )
+        evaluation = self._evaluation(y, sample_weight, _n_rows(X))
         y, scoring, probe = evaluation.y, evaluation.scoring, evaluation.probe
         has_classes = self.task == "classification" and y.ndim == 1
         folds = make_folds(
@@ -208,12 +212,15 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
             start = time.perf_counter()
             features = source.transformer_at(self.best_layer_)
             strength = probe.strengths[best % len(probe.strengths)]
-            model = probe.fit(strength, features.fit_transform(X, y), y, evaluation.sample_weight)
+            inputs = X if features == "passthrough" else features.fit_transform(X, y)
+            model = probe.at_layer(self.best_layer_).fit(
+                strength, inputs, y, evaluation.sample_weight
+            )
             self.best_estimator_ = Pipeline([("features", features), ("probe", model)])
             self.refit_time_ = time.perf_counter() - start
         self.baselines_ = score_baselines(source, X, evaluation, folds) if self.baselines else {}
         top = np.nanmax(results[f"mean_test_{scoring.comparable}"])
-        warn_if_beaten(self.baselines_, top, scoring.comparable)
+        warn_if_beaten(self.baselines_, top, scoring.comparable, is_tuned=tunes_encoder(self.probe))
         return self
 
     def summary(self) -> pd.DataFrame:
@@ -243,8 +250,9 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score ``best_estimator_`` in the selecting metric."""
         pipeline = self._refitted()
-        features = pipeline["features"].transform(X)
-        y = read_target(y, features.shape[0], self.task, may_be_constant=True)
+        step = pipeline["features"]
+        features = X if step == "passthrough" else step.transform(X)
+        y = read_target(y, _n_rows(features), self.task, may_be_constant=True)
         weights = None if sample_weight is None else read_sample_weight(sample_weight, len(y))
         scoring = Scoring(**self._scoring)
         scores = scoring.of_model(pipeline["probe"], features, y, weights)[0]
@@ -259,6 +267,8 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"tolerance must be 0 or more, or 'one_se'; got {tolerance!r}.")
 
     def _source(self, X: Any) -> ArraySource | TextSource:
+        if tunes_encoder(self.probe):
+            return TunedSource(self.probe, self.featurizer, X, self.layers)
         if self.featurizer == "precomputed":
             return ArraySource(X, self.layers)
         default = BertLayerFeaturizer(verbose=self.verbose)
@@ -269,6 +279,11 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         y = read_target(y, n_rows, self.task)
         probe.check_target(y)
         scoring = make_scoring(self.scoring, self.refit, self.task, multilabel=y.ndim == 2)
+        if tunes_encoder(self.probe) and scoring.reads_features:
+            raise ValueError(
+                "DiscriminabilityScorer measures frozen features here, and a fine-tuning probe has "
+                "none. Choose another scoring, or use GridSearchCV over the probe's layer."
+            )
         if sample_weight is not None:
             sample_weight = read_sample_weight(sample_weight, n_rows)
             scoring.warn_of_ignored_weights()
@@ -285,9 +300,10 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         def tasks() -> Iterator[Any]:
             for layer, features in source.features():
                 together = evaluation.solves_folds_together(features)
+                run = replace(evaluation, probe=evaluation.probe.at_layer(layer)).run
                 for some in [folds] if together else [[fold] for fold in folds]:
                     sent.append(layer)
-                    yield delayed(evaluation.run)(features, some)
+                    yield delayed(run)(features, some)
 
         by_layer = defaultdict(list)
         finished = Parallel(self.n_jobs, return_as="generator")(tasks())

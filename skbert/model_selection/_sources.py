@@ -180,6 +180,29 @@ class TextSource:
         )
 
 
+class TunedSource(TextSource):
+    """The texts as they are, for a probe that holds an encoder of its own."""
+
+    def __init__(self, probe: Any, featurizer: Any, X: Any, layers: Any) -> None:
+        if featurizer is not None:
+            raise ValueError(
+                f"The probe {type(probe).__name__} reads the texts with an encoder of its own. "
+                "Leave featurizer=None, and give the model to the probe."
+            )
+        frozen = BertLayerFeaturizer(probe.model, revision=probe.revision, pairs=probe.pairs)
+        super().__init__(frozen, X, layers)
+        if probe.freeze > self.layers[0]:
+            raise ValueError(
+                f"The probe has freeze={probe.freeze}, so layers must start at {probe.freeze}."
+            )
+
+    def features(self) -> Iterator[tuple[int, Any]]:
+        return ((layer, self._X) for layer in self.layers)
+
+    def transformer_at(self, layer: int | list[int]) -> Any:
+        return "passthrough"
+
+
 def _parts(estimator: Any, kind: type) -> list[Any]:
     inner = estimator.get_params(deep=True).values() if hasattr(estimator, "get_params") else ()
     return [part for part in (estimator, *inner) if isinstance(part, kind)]

@@ -1,0 +1,128 @@
+"""Compute cells of the geometry paper's Table II: classifier x layer x fold, on the emotion data.
+
+Each cell is added to a JSON Lines file when it finishes, and a second run computes only the rest.
+Workers send their cells back, so any joblib backend will do: call compute() inside
+joblib.parallel_config(backend=...). With no --classifiers, the stored table is printed.
+"""
+
+import argparse
+import hashlib
+import json
+import warnings
+from itertools import islice, product
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+
+from skbert import BertFineTuneClassifier, BertLayerFeaturizer, BiLSTMClassifier, ShallowClassifier
+from skbert.exceptions import TruncationWarning
+
+MODEL = "google-bert/bert-base-uncased"
+CLASSIFIERS = ["shallow", "bilstm", "fine-tune"]
+KEY = ["model", "data", "classifier", "layer", "fold"]
+METRICS = ["accuracy", "balanced", "adjusted"]
+FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
+
+
+def make_model(classifier, layer, model, cache, checkpoint):
+    """The estimators' defaults are the paper's settings, but for its cut to 32 tokens."""
+    if classifier == "fine-tune":
+        return BertFineTuneClassifier(model, layer=layer, max_length=32, checkpoint=checkpoint)
+    bert = BertLayerFeaturizer(model, layer=layer, cache=cache)
+    if classifier == "shallow":
+        return make_pipeline(bert.set_params(pooling="cls"), ShallowClassifier())
+    bert.set_params(pooling=None, max_length=32)
+    return make_pipeline(bert, BiLSTMClassifier(checkpoint=checkpoint))
+
+
+def run_cell(df, classifier, layer, fold, *options):
+    train, test = (df.iloc[rows] for rows in list(FOLDS.split(df, df.label))[fold])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TruncationWarning)
+        fitted = make_model(classifier, layer, *options).fit(train.text, train.label)
+        predicted = fitted.predict(test.text)
+    return {
+        "classifier": classifier,
+        "layer": layer,
+        "fold": fold,
+        "accuracy": accuracy_score(test.label, predicted),
+        "balanced": balanced_accuracy_score(test.label, predicted),
+        "adjusted": balanced_accuracy_score(test.label, predicted, adjusted=True),
+    }
+
+
+def as_they_finish(tasks):
+    try:
+        parallel = Parallel(return_as="generator_unordered")
+    except ValueError:  # the multiprocessing backend returns only whole lists
+        for some in iter(lambda: list(islice(tasks, effective_n_jobs(None))), []):
+            yield from Parallel()(some)
+    else:
+        yield from parallel(tasks)
+
+
+def digest_of(df):
+    rows = df[["text", "label"]].to_csv(index=False, lineterminator="\n")
+    return hashlib.sha256(rows.encode()).hexdigest()[:12]
+
+
+def read_cells(path):
+    """Return the stored cells. A line that a killed run left unfinished is passed over."""
+    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
+    cells = [json.loads(line) for line in lines if line.endswith("}")]
+    return pd.DataFrame(cells, columns=[*KEY, *METRICS]).drop_duplicates(KEY)
+
+
+def compute(df, path, classifiers, layers, folds, *, model=MODEL, cache="auto", checkpoint=None):
+    origin = {"model": str(model), "data": digest_of(df)}
+    done = set(read_cells(path)[KEY].itertuples(index=False))
+    cells = [c for c in product(classifiers, layers, folds) if (*origin.values(), *c) not in done]
+    tasks = (delayed(run_cell)(df, *cell, model, cache, checkpoint) for cell in cells)
+    with Path(path).open("a+b", buffering=0) as file:
+        file.seek(0)
+        if file.read()[-1:] not in (b"", b"\n"):
+            file.write(b"\n")
+        for cell in as_they_finish(tasks):
+            file.write(json.dumps(origin | cell).encode() + b"\n")
+            print(cell, flush=True)
+
+
+def tabulate(cells):
+    groups = cells.groupby(KEY[:-1])
+    return groups[METRICS].mean().assign(accuracy_se=groups.accuracy.sem(), folds=groups.size())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a CSV file with the columns text and label")
+    parser.add_argument("cells", type=Path, help="the file that holds the finished cells")
+    parser.add_argument("--classifiers", nargs="+", choices=CLASSIFIERS, default=[])
+    parser.add_argument("--layers", nargs="+", type=int, default=range(13))
+    parser.add_argument("--folds", nargs="+", type=int, choices=range(10), default=range(10))
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--cache", default="auto", help="a folder that keeps the encoder's states")
+    parser.add_argument("--checkpoint", help="a folder from which a cell resumes at its last epoch")
+    parser.add_argument("--backend", default="loky")
+    parser.add_argument("--n-jobs", type=int, default=1)
+    given = parser.parse_args()
+    with parallel_config(backend=given.backend, n_jobs=given.n_jobs):
+        compute(
+            pd.read_csv(given.data, keep_default_na=False),
+            given.cells,
+            given.classifiers,
+            given.layers,
+            given.folds,
+            model=given.model,
+            cache=given.cache,
+            checkpoint=given.checkpoint,
+        )
+    stored = read_cells(given.cells)
+    print(
+        "No cells yet: pass --classifiers."
+        if stored.empty
+        else tabulate(stored).round(4).to_string()
+    )

@@ -1,0 +1,12 @@
+"""The estimators that skorch trains. torch loads when one is fitted or unpickled, not before."""
+
+from skbert.neural._bilstm import BiLSTMClassifier
+from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor
+from skbert.neural._shallow import ShallowClassifier
+
+__all__ = [
+    "BertFineTuneClassifier",
+    "BertFineTuneRegressor",
+    "BiLSTMClassifier",
+    "ShallowClassifier",
+]

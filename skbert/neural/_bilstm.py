@@ -1,0 +1,165 @@
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skbert._choices import check_choice
+from skbert.encoder import TokenStates
+from skbert.neural._base import MIXES
+from skbert.neural._docstrings import with_shared_docs
+from skbert.neural._predictors import NeuralClassifier
+
+_ACCEPTED = "Pass what BertLayerFeaturizer(pooling=None) gives, or a list of (tokens, d) arrays."
+
+
+@with_shared_docs
+class BiLSTMClassifier(NeuralClassifier):
+    """A bidirectional LSTM over the states of a text's tokens.
+
+    ``X`` is a :class:`TokenStates` or a list of arrays of shape (tokens, d); with ``mix``, of
+    shape (tokens, n_layers, d). Each sequence is read to its own end, with no padding. The last
+    forward and backward outputs go to a linear head.
+
+    Parameters
+    ----------
+    hidden_size : int, default=384
+        The width of each direction.
+    num_layers : int, default=2
+    dropout : float, default=0.2
+        Between the LSTM's layers, and before the head.
+    mix : {None, "softmax", "free"}, default=None
+        Mix the input's layers, with weights that are trained with the net.
+    concat_embedding : bool, default=False
+        Put the input's first layer beside the mix.
+    learning_rate : float, default=2**-11
+        Adam's rate, which is constant.
+    batch_size : int, default=64
+    max_epochs : int, default=12
+    {mix_rate}
+    {class_weight}
+    {training}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    {fitted}
+    {fitted_mix}
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skbert import BertLayerFeaturizer, BiLSTMClassifier
+    >>> bert = BertLayerFeaturizer("google/bert_uncased_L-2_H-128_A-2", layer=0, pooling=None)
+    >>> model = make_pipeline(bert, BiLSTMClassifier(32))
+    >>> model.fit(["What a day!", "Never again."], ["glad", "cross"]).predict(["Never again."])
+    array(['cross'], dtype='<U5')
+    """
+
+    __module__ = "skbert"
+
+    def __init__(
+        self,
+        hidden_size: int = 384,
+        *,
+        num_layers: int = 2,
+        dropout: float = 0.2,
+        mix: str | None = None,
+        concat_embedding: bool = False,
+        learning_rate: float = 2**-11,
+        batch_size: int = 64,
+        max_epochs: int = 12,
+        mix_learning_rate: float | str = "auto",
+        class_weight: Any = None,
+        weight_decay: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        patience: int = 2,
+        checkpoint: str | os.PathLike[str] | None = None,
+        callbacks: list[Any] | None = None,
+        device: str = "auto",
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.hidden_size = hidden_size
+        self.num_layers = num_layers
+        self.dropout = dropout
+        self.mix = mix
+        self.concat_embedding = concat_embedding
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.mix_learning_rate = mix_learning_rate
+        self.class_weight = class_weight
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("mix", self.mix, MIXES)
+        check_choice("concat_embedding", self.concat_embedding, (True, False))
+        if self.concat_embedding and self.mix is None:
+            raise ValueError("concat_embedding puts a layer beside the mix. Set mix='softmax' too.")
+
+    def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
+        sequences = _read_sequences(X)
+        shape = list(sequences[0].shape[1:])
+        if not reset:
+            if shape != self._architecture["token_shape"]:
+                raise ValueError(
+                    f"Each token of X has the shape {tuple(shape)}, but in fit it had "
+                    f"{tuple(self._architecture['token_shape'])}. Use the same featurizer."
+                )
+            return sequences
+        if self.mix is None and len(shape) == 2:
+            raise ValueError(
+                f"X holds {shape[0]} layers. Set mix='softmax', or one layer on the featurizer."
+            )
+        if self.mix is not None and len(shape) == 1:
+            raise ValueError(
+                "mix needs several layers, but X holds one. Set layer='all' before it."
+            )
+        self._architecture = {
+            "token_shape": shape,
+            "hidden_size": int(self.hidden_size),
+            "num_layers": int(self.num_layers),
+            "dropout": float(self.dropout),
+            "mix": self.mix,
+            "concat_embedding": bool(self.concat_embedding),
+        }
+        return sequences
+
+    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+        from skbert.neural._feature_nets import BiLSTMModule
+
+        return BiLSTMModule, {}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def _read_sequences(X: Any) -> np.ndarray:
+    """Return an array of objects that shares the caller's float32 arrays."""
+    if len(getattr(X, "shape", ())) == 2:
+        raise ValueError(f"X is a table, not a vector for each token. {_ACCEPTED}")
+    if isinstance(X, str | dict) or not hasattr(X, "__len__") or len(X) == 0:
+        raise ValueError(f"X holds no sequences. {_ACCEPTED}")
+    if not isinstance(X, TokenStates):
+        try:
+            X = TokenStates(list(X))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"X cannot be read as token states. {_ACCEPTED} {error}") from error
+    for row, item in enumerate(X):
+        if not np.isfinite(item).all():
+            raise ValueError(f"The sequence in row {row} holds NaN or infinity. Drop such rows.")
+    return np.asarray(X, dtype=object)

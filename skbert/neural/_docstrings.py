@@ -1,0 +1,99 @@
+"""The parts of the neural estimators' docstrings that they share."""
+
+import inspect
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+_PARTS = {
+    "class_weight": """
+        class_weight : "balanced", dict or None, default=None
+            Multiplies ``sample_weight``. With several labels a row, "balanced" acts on each.
+        """,
+    "training": """
+        weight_decay : float, default=0.0
+            Decoupled, as in AdamW. Biases, norms, embedding tables and the mix are exempt.
+        early_stopping : bool, default=False
+            Hold out some rows, stop when their loss stops falling, and keep the best weights.
+        validation_fraction : float, default=0.1
+            The share held out for that, stratified by class.
+        patience : int, default=2
+            The number of epochs without a better loss that ends the fit.
+        checkpoint : path or None, default=None
+            A folder to write each epoch to. The same parameters, data and seed resume from it.
+        callbacks : list or None, default=None
+            skorch callbacks.
+        device : str, default="auto"
+            A torch device. "auto" takes CUDA or MPS where present.
+        random_state : int, RandomState or None, default=0
+            Seeds the first weights, the order of the rows, dropout and the hold-out.
+        verbose : bool or "auto", default="auto"
+            Show a progress bar. "auto" does so on a terminal or in a notebook, after a few seconds.
+        """,
+    "mix_rate": """
+        mix_learning_rate : float or "auto", default="auto"
+            The mix's own rate. "auto" is 0.5 / √steps, and at most 0.1.
+        """,
+    "encoder": """
+        layer : int, default=-1
+            The encoder is cut to this many blocks. A negative number counts from the end.
+        mix : {None, "softmax", "free"}, default=None
+            Read a learned mix of layers 0 to ``layer``, not the last of them alone.
+        concat_embedding : bool, default=False
+            Put the embedding output beside it. Under "cls" pooling that is a constant.
+        dropout : float, default=0.1
+            Before the head. The encoder keeps the rates of its configuration.
+        layer_decay : float, default=1.0
+            Each block's rate is this times that of the block above. The embeddings come last.
+        freeze : int, default=0
+            Leave this many of the lowest blocks as they are, and the embeddings under them.
+        lr_schedule : {"constant", "linear", "cosine"}, default="constant"
+            How the rates fall after the warm-up. The last two reach 0 at ``max_epochs``.
+        warmup : float, default=0.0
+            The share of all steps over which the rates rise from 0.
+        max_grad_norm : float or None, default=None
+            Clip the gradient to this length.
+        accumulate : int, default=1
+            Batches in each step of the optimiser.
+        prefix, max_length, long_texts, revision
+            As in :class:`BertLayerFeaturizer`.
+        precision : {"float32", "bfloat16", "float16"}, default="float32"
+            Mixed precision, meant for a GPU. The weights stay float32.
+        learning_rate : float, default=2**-17
+            AdamW's rate for the top block.
+        head_learning_rate : float or None, default=None
+            None is ``learning_rate``.
+        batch_size : int, default=16
+        max_epochs : int, default=6
+        """,
+    "fitted": """
+        net_ : skorch.NeuralNet
+            Its ``module_`` is the trained torch module.
+        history_ : skorch.history.History
+            A dict for each epoch: ``train_loss``, ``dur``, and with early stopping ``valid_loss``.
+        best_epoch_ : int or None
+            With early stopping, the epoch whose weights were kept, counted from 1.
+        """,
+    "fitted_mix": """
+        mix_weights_ : ndarray of shape (n_layers,)
+            Set with ``mix``. Their sizes sum to 1.
+        mix_gamma_ : float
+            The scale that multiplies them.
+        """,
+    "fitted_encoder": """
+        layer_ : int
+            The number of blocks held.
+        revision_ : str
+            The version of the model that training started from.
+        max_length_ : int
+        """,
+}
+
+
+def with_shared_docs(estimator: _Class) -> _Class:
+    """Fill in the ``{placeholders}`` of a class's docstring."""
+    text = inspect.cleandoc(estimator.__doc__ or "")
+    for name, part in _PARTS.items():
+        text = text.replace(f"{{{name}}}", inspect.cleandoc(part))
+    estimator.__doc__ = text
+    return estimator

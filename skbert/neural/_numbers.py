@@ -1,0 +1,50 @@
+"""Check the numeric parameters of the neural estimators, which share their names."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+
+class _Range(NamedTuple):
+    wording: str
+    kind: type
+    holds: Callable[[Any], bool]
+    also: tuple[Any, ...] = ()
+
+
+_COUNT = _Range("a whole number, 1 or more", Integral, lambda x: x >= 1)
+_AMOUNT = _Range("a number, 0 or more", Real, lambda x: 0 <= x < math.inf)
+_SHARE = _Range("a share, at least 0 and below 1", Real, lambda x: 0 <= x < 1)
+_RANGES = {
+    "accumulate": _COUNT,
+    "batch_size": _COUNT,
+    "dropout": _SHARE,
+    "freeze": _Range("a number of blocks, 0 or more", Integral, lambda x: x >= 0),
+    "head_learning_rate": _AMOUNT._replace(also=(None,)),
+    "hidden_size": _COUNT,
+    "layer_decay": _Range("above 0 and at most 1", Real, lambda x: 0 < x <= 1),
+    "learning_rate": _AMOUNT,
+    "max_epochs": _COUNT,
+    "max_grad_norm": _Range("a number above 0", Real, lambda x: x > 0, also=(None,)),
+    "mix_learning_rate": _AMOUNT._replace(also=("auto",)),
+    "num_layers": _COUNT,
+    "patience": _COUNT,
+    "validation_fraction": _Range("above 0 and below 1", Real, lambda x: 0 < x < 1),
+    "warmup": _SHARE._replace(wording="a share of the steps, at least 0 and below 1"),
+    "weight_decay": _AMOUNT,
+}
+
+
+def check_numbers(parameters: dict[str, Any]) -> None:
+    for name, allowed in _RANGES.items():
+        if name not in parameters:
+            continue
+        value = parameters[name]
+        if isinstance(value, str | None) and value in allowed.also:
+            continue
+        if isinstance(value, bool) or not (
+            isinstance(value, allowed.kind) and allowed.holds(value)
+        ):
+            others = "".join(f", or {other!r}" for other in allowed.also)
+            raise ValueError(f"{name} must be {allowed.wording}{others}; got {value!r}.")

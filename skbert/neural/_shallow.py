@@ -1,0 +1,97 @@
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from skbert.encoder._settings import resolve_device
+from skbert.neural._docstrings import with_shared_docs
+from skbert.neural._predictors import NeuralClassifier
+
+
+@with_shared_docs
+class ShallowClassifier(NeuralClassifier):
+    """A net of one hidden CELU layer, on one vector a text.
+
+    ``X`` has the shape (n, d). The net trains in float64 if ``X`` is that, or else in float32.
+
+    Parameters
+    ----------
+    hidden_size : int, default=384
+    learning_rate : float, default=2**-8
+        Adam's rate, which is constant.
+    batch_size : int, default=64
+    max_epochs : int, default=5
+    {class_weight}
+    {training}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    n_features_in_ : int
+    {fitted}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from skbert import ShallowClassifier
+    >>> X, y = make_blobs(300, n_features=8, random_state=0)
+    >>> ShallowClassifier().fit(X, y).score(X, y)
+    1.0
+    """
+
+    __module__ = "skbert"
+
+    def __init__(
+        self,
+        hidden_size: int = 384,
+        *,
+        learning_rate: float = 2**-8,
+        batch_size: int = 64,
+        max_epochs: int = 5,
+        class_weight: Any = None,
+        weight_decay: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        patience: int = 2,
+        checkpoint: str | os.PathLike[str] | None = None,
+        callbacks: list[Any] | None = None,
+        device: str = "auto",
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.hidden_size = hidden_size
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.class_weight = class_weight
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
+        if len(getattr(X, "shape", ())) == 3:
+            raise ValueError(
+                f"X has the shape {X.shape}, with several layers. Set one layer on the featurizer, "
+                "or put a LayerMixTransformer before this step."
+            )
+        X = validate_data(self, X, dtype=[np.float32, np.float64], reset=reset)
+        if reset:
+            has_float64 = not resolve_device(self.device).startswith("mps")
+            self._architecture = {
+                "n_features": X.shape[1],
+                "hidden_size": int(self.hidden_size),
+                "dtype": X.dtype.name if has_float64 else "float32",
+            }
+        return X
+
+    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+        from skbert.neural._feature_nets import ShallowModule
+
+        return ShallowModule, {}

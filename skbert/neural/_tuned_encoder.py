@@ -1,0 +1,91 @@
+"""An encoder's lowest blocks, as a module that can be trained."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skbert.encoder import Checkpoint
+from skbert.encoder._library import find_blocks, padded_inputs
+from skbert.encoder._packed import PACKED_FAMILIES
+from skbert.encoder._portable import build_model, load_cut_model, read_tokenizer
+from skbert.encoder._runners import probe_windows
+from skbert.encoder._tokenize import Window
+from skbert.neural._packed_blocks import run_packed
+
+
+class TunedEncoder(nn.Module):
+    """Holds a transformers model of its own: ``pretrained``'s weights, or blank ones to fill."""
+
+    def __init__(self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int) -> None:
+        super().__init__()
+        self.model = build_model(files) if pretrained is None else load_cut_model(pretrained, files)
+        config = self.model.config
+        self.n_blocks, self.width = int(config.num_hidden_layers), int(config.hidden_size)
+        if config.model_type == "albert" and 0 < freeze < self.n_blocks:
+            raise ValueError(
+                f"ALBERT's blocks share their weights, so freeze must be 0 or {self.n_blocks}."
+            )
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_("pooler" not in name)
+        for parameter, n_above in self.blocks_above().items():
+            if freeze and n_above >= self.n_blocks - freeze:
+                parameter.requires_grad_(False)
+        self.is_packed = config.model_type in PACKED_FAMILIES and self._packing_agrees(files)
+
+    def forward(
+        self, windows: Sequence[Window], *, only: int | None, every_layer: bool
+    ) -> list[Tensor]:
+        """Return every layer's states or the last one's, with the windows' tokens end to end.
+
+        ``only`` is 0 to keep just the first token of each window, or -1 the last.
+        """
+        device = self.model.get_input_embeddings().weight.device
+        if not windows:
+            return [torch.zeros(0, self.width, device=device)] * (self.n_blocks + 1)
+        kept = None
+        if only is not None:
+            lengths = np.array([len(window.ids) for window in windows])
+            kept = torch.from_numpy(np.cumsum(lengths) - lengths + only % lengths).to(device)
+        inputs = padded_inputs(self._stack(), windows)
+        if self.is_packed:
+            return run_packed(self.model, inputs, kept, every_layer=every_layer)
+        return self._run_padded(inputs, kept, every_layer=every_layer)
+
+    def blocks_above(self) -> dict[Tensor, int]:
+        """Count the blocks above each parameter. A final norm belongs to the top block."""
+        stack = self._stack()
+        blocks = list(find_blocks(stack)) if self.n_blocks else []
+        counts = {p: len(blocks) - 1 - k for k, one in enumerate(blocks) for p in one.parameters()}
+        is_past_blocks = False
+        for part in stack.modules():
+            for parameter in part.parameters(recurse=False):
+                is_past_blocks = is_past_blocks or (bool(blocks) and part in blocks[0].modules())
+                is_on_top = is_past_blocks and not isinstance(part, nn.Embedding)
+                counts.setdefault(parameter, 0 if is_on_top else self.n_blocks)
+        return counts
+
+    def _stack(self) -> Any:
+        return self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
+
+    def _run_padded(
+        self, inputs: dict[str, Any], kept: Tensor | None, *, every_layer: bool
+    ) -> list[Tensor]:
+        wants_all = every_layer and self.n_blocks > 0
+        outputs = self._stack()(**inputs, output_hidden_states=wants_all)
+        real = inputs["attention_mask"].bool()
+        layers = outputs.hidden_states if wants_all else [outputs.last_hidden_state]
+        return [layer[real] if kept is None else layer[real][kept] for layer in layers]
+
+    def _packing_agrees(self, files: dict[str, bytes]) -> bool:
+        limit = self.model.config.max_position_embeddings - 2
+        inputs = padded_inputs(self.model, probe_windows(read_tokenizer(files), limit))
+        # A variant that only calls itself BERT can fail in any way; the padded path then serves.
+        with suppress(Exception), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            (found,) = run_packed(self.model, inputs, None, every_layer=False)
+            (expected,) = self._run_padded(inputs, None, every_layer=False)
+            return bool((found - expected).abs().max() <= 2e-5 * expected.abs().max())
+        return False
