@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skbert.neural import (
         BertFineTuneClassifier,
         BertFineTuneRegressor,
+        BertMultitaskEstimator,
         BiLSTMClassifier,
         ShallowClassifier,
     )
@@ -19,6 +20,7 @@ __all__ = [
     "BertFineTuneClassifier",
     "BertFineTuneRegressor",
     "BertLayerFeaturizer",
+    "BertMultitaskEstimator",
     "BiLSTMClassifier",
     "DiscriminabilityScorer",
     "LayerMixTransformer",
@@ -35,6 +37,7 @@ _PACKAGE_OF = {
     "BertFineTuneClassifier": "neural",
     "BertFineTuneRegressor": "neural",
     "BertLayerFeaturizer": "features",
+    "BertMultitaskEstimator": "neural",
     "BiLSTMClassifier": "neural",
     "DiscriminabilityScorer": "metrics",
     "LayerMixTransformer": "features",

@@ -1,5 +1,6 @@
-"""Data to try skbert on."""
+"""Data to try skbert on, and the table that several tasks share."""
 
 from skbert.datasets._demo import load_demo
+from skbert.datasets._stack import stack_tasks
 
-__all__ = ["load_demo"]
+__all__ = ["load_demo", "stack_tasks"]

@@ -51,7 +51,7 @@ def build_model(files: dict[str, bytes]) -> Any:
 
 
 def write_model(folder: str | os.PathLike[str], model: Any, files: dict[str, bytes]) -> None:
-    """Write all files aside first, so that a full disk leaves an older model in ``folder`` whole."""
+    """Write the files aside first, so that a full disk leaves an older model there whole."""
     target = Path(folder).expanduser()
     if target.exists() and not target.is_dir():
         raise NotADirectoryError(f"{str(target)!r} is a file. Pass a folder to write the model to.")

@@ -2,11 +2,13 @@
 
 from skbert.neural._bilstm import BiLSTMClassifier
 from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor
+from skbert.neural._multitask import BertMultitaskEstimator
 from skbert.neural._shallow import ShallowClassifier
 
 __all__ = [
     "BertFineTuneClassifier",
     "BertFineTuneRegressor",
+    "BertMultitaskEstimator",
     "BiLSTMClassifier",
     "ShallowClassifier",
 ]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Mix(nn.Module):
-    """A scaled, weighted sum of layers, starting from their mean. ``kind`` is "softmax" or "free"."""
+    """A learned sum of layers that starts as their mean. ``kind`` is "softmax" or "free"."""
 
     def __init__(self, n_layers: int, kind: str) -> None:
         super().__init__()

@@ -1,0 +1,370 @@
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert._targets import read_sample_weight
+from skbert.encoder import read_texts
+from skbert.encoder._tokenize import Tokenized
+from skbert.exceptions import DataWarning
+from skbert.neural import _tasks
+from skbert.neural._docstrings import with_shared_docs
+from skbert.neural._predictors import mean_and_scale, weigh_classes
+from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
+from skbert.neural._tuning import EncoderTuning
+
+if TYPE_CHECKING:
+    from skbert.neural._rows import Rows
+
+
+@with_shared_docs
+class BertMultitaskEstimator(EncoderTuning):
+    """Fine-tune one encoder on several tasks, each with a head and a layer mix of its own.
+
+    ``X`` is a table with the columns ``task``, ``text_a`` and ``text_b``, and ``y`` holds each
+    row's label: :func:`skbert.datasets.stack_tasks` makes both. With one task, ``X`` may also be
+    its plain texts or pairs.
+
+    Parameters
+    ----------
+    tasks : dict
+        Each task's name and kind. "classification" and "regression" take texts or pairs.
+        "paraphrase" takes pairs with one of two labels. "similarity" takes pairs with a number,
+        which it gives as the cosine of the two texts, scaled to the labels' range.
+    schedule : {"sum", "sequential", "proportional"}, default="sum"
+        "sum" adds one batch's loss from each task in every step, and cycles the smaller tasks
+        until the largest is used up. The others use each row once an epoch, one task a step:
+        task after task, or shuffled.
+    task_weights : dict or None, default=None
+        A factor for a task's loss. One that is left out is 1.
+    model : str or path, default="google-bert/bert-base-uncased"
+    pooling : {"mean", "cls", "max", "last"}, default="mean"
+    pairs : bool, default=False
+        Encode a pair as one sequence, not each text alone. "similarity" never does.
+    {encoder}
+    {mix_rate}
+    class_weight : "balanced", dict or None, default=None
+        "balanced" for all tasks with labels, or a dict of such tasks' own ``class_weight``.
+    {training}
+
+    Attributes
+    ----------
+    classes_ : dict of ndarray
+        The labels of each task that has any.
+    mix_weights_ : dict of ndarray of shape (n_layers,)
+        Set with ``mix``: each task's weights. Their sizes sum to 1.
+    mix_gamma_ : dict of float
+        The scales that multiply them.
+    {fitted_encoder}
+    {fitted}
+
+    Examples
+    --------
+    >>> from skbert import BertMultitaskEstimator
+    >>> from skbert.datasets import stack_tasks
+    >>> X, y = stack_tasks({
+    ...     "mood": (["What a day!", "Never again."], ["glad", "cross"]),
+    ...     "alike": ([("It rains.", "It is wet."), ("It rains.", "Two teas.")], [4.0, 0.0]),
+    ... })
+    >>> tasks = {"mood": "classification", "alike": "similarity"}
+    >>> model = BertMultitaskEstimator(tasks, model="google/bert_uncased_L-2_H-128_A-2").fit(X, y)
+    >>> list(model.score_tasks(X, y))
+    ['mood', 'alike']
+    >>> model.predict_proba(["Lovely."], task="mood").shape
+    (1, 2)
+    """
+
+    __module__ = "skbert"
+
+    def __init__(
+        self,
+        tasks: dict[Any, str],
+        *,
+        schedule: str = "sum",
+        task_weights: dict[Any, float] | None = None,
+        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
+        layer: int = -1,
+        pooling: str = "mean",
+        mix: str | None = None,
+        concat_embedding: bool = False,
+        dropout: float = 0.1,
+        layer_decay: float = 1.0,
+        freeze: int = 0,
+        lr_schedule: str = "constant",
+        warmup: float = 0.0,
+        max_grad_norm: float | None = None,
+        accumulate: int = 1,
+        prefix: str = "",
+        pairs: bool = False,
+        max_length: int | None = None,
+        long_texts: str = "truncate",
+        precision: str = "float32",
+        revision: str | None = None,
+        learning_rate: float = 2**-17,
+        head_learning_rate: float | None = None,
+        batch_size: int = 16,
+        max_epochs: int = 6,
+        mix_learning_rate: float | str = "auto",
+        class_weight: Any = None,
+        weight_decay: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        patience: int = 2,
+        checkpoint: str | os.PathLike[str] | None = None,
+        callbacks: list[Any] | None = None,
+        device: str = "auto",
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.tasks = tasks
+        self.schedule = schedule
+        self.task_weights = task_weights
+        self.model = model
+        self.layer = layer
+        self.pooling = pooling
+        self.mix = mix
+        self.concat_embedding = concat_embedding
+        self.dropout = dropout
+        self.layer_decay = layer_decay
+        self.freeze = freeze
+        self.lr_schedule = lr_schedule
+        self.warmup = warmup
+        self.max_grad_norm = max_grad_norm
+        self.accumulate = accumulate
+        self.prefix = prefix
+        self.pairs = pairs
+        self.max_length = max_length
+        self.long_texts = long_texts
+        self.precision = precision
+        self.revision = revision
+        self.learning_rate = learning_rate
+        self.head_learning_rate = head_learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.mix_learning_rate = mix_learning_rate
+        self.class_weight = class_weight
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict(self, X: Any, task: Any = None) -> np.ndarray:
+        """Return each row's label or number. Rows of several tasks give an array of objects.
+
+        With ``task``, ``X`` may be plain texts or pairs; of a table, only that task's rows count.
+        """
+        table = self._table(X, task)
+        found = {code: self._decide(code, out) for code, out in self._by_task(table, task).items()}
+        if len(found) == 1:
+            return next(iter(found.values()))
+        predicted = np.empty(len(table.codes), dtype=object)
+        for code, values in found.items():
+            predicted[table.rows_of(code)] = values
+        return predicted
+
+    def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
+        """Return the probability of each of ``classes_[task]``, for that task's rows of ``X``.
+
+        ``X`` may also be plain texts or pairs. ``task`` can be left out if ``X`` holds only one.
+        """
+        table = self._table(X, task)
+        present = [self._names[code] for code in np.unique(table.codes)]
+        if task is None and len(present) > 1:
+            raise ValueError(f"X holds the tasks {present}. Choose one with task=.")
+        task = present[0] if task is None else task
+        if task not in self.classes_:
+            raise ValueError(f"The task {task!r} gives numbers, not probabilities. Use predict.")
+        (logits,) = self._by_task(table, task).values()
+        return special.softmax(logits, axis=1)
+
+    def embed(self, X: Any, task: Any = None) -> np.ndarray:
+        """Return the tuned vector of each of some plain texts, through the mix of ``task``."""
+        check_is_fitted(self)
+        if task is None and len(self._names) > 1 and hasattr(self, "mix_weights_"):
+            raise ValueError(f"Each task has its own mix. Choose one of {self._names} with task=.")
+        code = 0 if task is None else self._table([""], task).codes[0]
+        rows = [(code, text) for text in self._tokenize(read_texts(X, pairs=False))]
+        return self._run(np.fromiter(rows, dtype=object, count=len(rows)), embed=True)
+
+    def score_tasks(self, X: Any, y: Any, sample_weight: Any = None) -> dict[Any, float]:
+        """Score each task in ``X``: accuracy for labels, and Pearson's r for numbers.
+
+        r is NaN, with a warning, if a task's true numbers are all equal.
+        """
+        table = self._table(X, None)
+        y, weights = (
+            _tasks.read_column(y, len(table.codes)),
+            read_sample_weight(sample_weight, len(table.codes)),
+        )
+        truths = {c: table.labels(y, c, self._heads[c]["kind"]) for c in np.unique(table.codes)}
+        scores = {}
+        for code, outputs in self._by_task(table, None).items():
+            name, own = self._names[code], weights[table.rows_of(code)]
+            truth, predicted = truths[code][own > 0], self._decide(code, outputs)[own > 0]
+            if name not in self.classes_ and len(truth):
+                scores[name] = _pearson(truth, predicted, own[own > 0], name)
+            elif len(truth):
+                scores[name] = float(np.average(truth == predicted, weights=own[own > 0]))
+        return scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean of those of ``score_tasks`` that are defined."""
+        scores = [s for s in self.score_tasks(X, y, sample_weight).values() if not np.isnan(s)]
+        return float(np.mean(scores)) if scores else np.nan
+
+    @property
+    def _heads(self) -> list[dict[str, Any]]:
+        return self._architecture["heads"]
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("schedule", self.schedule, ("sum", "sequential", "proportional"))
+        _tasks.check_tasks(self.tasks, self.task_weights)
+        if self.class_weight != "balanced":
+            with_labels = [name for name, kind in self.tasks.items() if kind in KINDS_OF_LABELS]
+            _tasks.check_by_task("class_weight", self.class_weight, with_labels)
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        from skbert.neural._task_rows import TaskRows
+
+        self._names, kinds = list(self.tasks), list(self.tasks.values())
+        table = _tasks.read_table(X, self._names)
+        y = _tasks.read_column(y, len(table.codes))
+        weights = read_sample_weight(sample_weight, len(y)).copy()
+        self._are_pairs = [
+            k in KINDS_OF_PAIRS or table.has_second_texts(c) for c, k in enumerate(kinds)
+        ]
+        self.classes_: dict[Any, np.ndarray] = {}
+        self._scales: dict[int, list[float]] = {}
+        targets, strata, heads = np.zeros(len(y)), table.codes * len(y), []
+        for code, (name, kind) in enumerate(self.tasks.items()):
+            rows = table.rows_of(code)
+            if not weights[rows].any():
+                raise ValueError(f"The task {name!r} has no rows. Add some, or drop it from tasks.")
+            labels = table.labels(y, code, kind)
+            table.check_learnable(labels, code, kind)
+            targets[rows], weights[rows] = self._learn_targets(code, kind, labels, weights[rows])
+            strata[rows] += targets[rows].astype(int) * (name in self.classes_)
+            is_siamese = self._are_pairs[code] and (kind == "similarity" or not self.pairs)
+            n_outputs = len(self.classes_[name]) if kind == "classification" else 1
+            heads.append({"kind": kind, "n_texts": 1 + is_siamese, "n_outputs": n_outputs})
+        texts = self._texts(table, np.arange(len(y)))
+        self._open_encoder([(part,) for text in texts for part in text], n_parts=1 + self.pairs)
+        self._architecture["heads"] = heads
+        inputs = self._inputs(table.codes, texts)
+        found = TaskRows(inputs, np.column_stack([table.codes, targets]), weights, strata)
+        found.schedule = self.schedule
+        found.task_weights = np.array([(self.task_weights or {}).get(n, 1.0) for n in self._names])
+        return found
+
+    def _learn_targets(
+        self, code: int, kind: str, labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what the net is to give for a task's rows, and their weights."""
+        name = self._names[code]
+        if kind in KINDS_OF_LABELS:
+            self.classes_[name], targets = np.unique(labels, return_inverse=True)
+            given = self.class_weight
+            own = given.get(name) if isinstance(given, dict) else given
+            return targets, weigh_classes(own, labels, weights)
+        mean, deviation = map(float, mean_and_scale(labels, weights))
+        offset, span = (labels.min(), np.ptp(labels)) if kind == "similarity" else (mean, deviation)
+        self._scales[code] = [float(offset), float(span), deviation]
+        return (labels - offset) / span, weights
+
+    def _table(self, X: Any, task: Any) -> Table:
+        check_is_fitted(self)
+        return _tasks.read_table(X, self._names, task)
+
+    def _texts(self, table: Table, rows: np.ndarray) -> list[Any]:
+        return [table.text(row, is_pair=self._are_pairs[table.codes[row]]) for row in rows]
+
+    def _inputs(self, codes: np.ndarray, texts: list[Any]) -> np.ndarray:
+        sequences = [
+            [(part,) for part in text] if self._heads[code]["n_texts"] == 2 else [text]
+            for code, text in zip(codes, texts, strict=True)
+        ]
+        distinct = dict.fromkeys(sequence for row in sequences for sequence in row)
+        tokens: dict[Any, Tokenized] = {}
+        for n_parts in (1, 2):
+            some = [sequence for sequence in distinct if len(sequence) == n_parts]
+            tokens.update(zip(some, self._cut(some), strict=True))
+        too_long = [any(tokens[sequence].too_long for sequence in row) for row in sequences]
+        self._report_long_texts(texts, np.array(too_long))
+        rows = [(int(c), *map(tokens.get, row)) for c, row in zip(codes, sequences, strict=True)]
+        return np.fromiter(rows, dtype=object, count=len(rows))
+
+    def _by_task(self, table: Table, task: Any) -> dict[int, np.ndarray]:
+        """Return each task's outputs: a logit for each class, or one number."""
+        rows = (
+            np.arange(len(table.codes)) if task is None else table.rows_of(self._names.index(task))
+        )
+        if len(rows) == 0:
+            raise ValueError(f"X has no rows of the task {task!r}.")
+        codes = table.codes[rows]
+        outputs = self._run(self._inputs(codes, self._texts(table, rows))).astype(np.float64)
+        found = {}
+        for code in np.unique(codes).tolist():
+            own = outputs[codes == code, : self._heads[code]["n_outputs"]]
+            is_one_logit = self._heads[code]["kind"] == "paraphrase"
+            found[code] = np.column_stack([np.zeros(len(own)), own]) if is_one_logit else own
+        return found
+
+    def _decide(self, code: int, outputs: np.ndarray) -> np.ndarray:
+        kind = self._heads[code]["kind"]
+        if kind in KINDS_OF_LABELS:
+            return self.classes_[self._names[code]][outputs.argmax(axis=1)]
+        offset, span, _ = self._scales[code]
+        return offset + span * (outputs.clip(0, 1) if kind == "similarity" else outputs)[:, 0]
+
+    def _texts_in(self, rows: Rows) -> Iterator[Tokenized]:
+        return (text for row in rows.X for text in row[1:])
+
+    def _module_class(self) -> type:
+        from skbert.neural._multitask_net import MultitaskModule
+
+        return MultitaskModule
+
+    def _criterion(self) -> tuple[type, dict[str, Any]]:
+        from skbert.neural._multitask_net import MultitaskLoss
+
+        scales = [self._scales.get(code, [0, 1, 1]) for code in range(len(self._heads))]
+        units = [deviation / span for _, span, deviation in scales]
+        return MultitaskLoss, {"heads": self._heads, "units": units}
+
+    def _describe_mix(self, module: Any) -> None:
+        if self.mix is not None:
+            mixes = dict(
+                zip(self._names, (head.mix.describe() for head in module.heads), strict=True)
+            )
+            self.mix_weights_ = {name: np.array(weights) for name, (weights, _) in mixes.items()}
+            self.mix_gamma_ = {name: gamma for name, (_, gamma) in mixes.items()}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _pearson(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray, name: Any) -> float:
+    if np.ptp(truth) == 0:
+        message = f"The {len(truth)} true number(s) of the task {name!r} are equal, so r is NaN."
+        warnings.warn(message, DataWarning, stacklevel=3)
+        return np.nan
+    if np.ptp(predicted) == 0:
+        return 0.0
+    (variance, covariance), (_, other) = np.cov(truth, predicted, aweights=weights)
+    return float(covariance / np.sqrt(variance * other))

@@ -1,0 +1,107 @@
+"""One encoder under a mix and a head for each task, and the tasks' losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from skbert.encoder import Checkpoint
+from skbert.neural._losses import Loss
+from skbert.neural._mix import Mix
+from skbert.neural._tuned_encoder import TunedEncoder
+from skbert.neural._tuned_nets import encode, pool
+
+
+class TaskHead(nn.Module):
+    def __init__(
+        self, width: int, mix: Mix | None, dropout: float, kind: str, n_texts: int, n_outputs: int
+    ) -> None:
+        super().__init__()
+        self.mix, self.kind, self.n_texts = mix, kind, n_texts
+        self.dropout = nn.Dropout(dropout)
+        n_blocks = 1 if n_texts == 1 else 2 if kind == "paraphrase" else 4
+        if kind != "similarity":
+            self.linear = nn.Linear(n_blocks * width, n_outputs, dtype=torch.float32)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """``vectors`` has a row a text; the two of a siamese pair follow each other."""
+        if self.n_texts == 2:
+            u, v = vectors[::2], vectors[1::2]
+            if self.kind == "similarity":
+                return F.cosine_similarity(u, v)[:, None]
+            # A paraphrase has no direction, so its head is not told which text came first.
+            ordered = [] if self.kind == "paraphrase" else [u, v]
+            vectors = torch.cat([*ordered, (u - v).abs(), u * v], dim=1)
+        return self.linear(self.dropout(vectors)).float()
+
+
+class MultitaskModule(nn.Module):
+    def __init__(
+        self,
+        files: dict[str, bytes],
+        pretrained: Checkpoint | None,
+        pooling: str,
+        mix: str | None,
+        concat_embedding: bool,
+        dropout: float,
+        freeze: int,
+        heads: list[dict[str, Any]],
+    ) -> None:
+        super().__init__()
+        self.encoder = TunedEncoder(files, pretrained, freeze)
+        self.pooling, self.concat_embedding = pooling, concat_embedding
+        self.every_layer = mix is not None or concat_embedding
+        self.n_outputs = max(head["n_outputs"] for head in heads)
+        width = self.encoder.width * (2 if concat_embedding else 1)
+        n_layers = self.encoder.n_blocks + 1
+        self.heads: Any = nn.ModuleList(
+            TaskHead(width, Mix(n_layers, mix) if mix else None, dropout, **head) for head in heads
+        )
+
+    def forward(self, rows: Sequence[tuple[Any, ...]], embed: bool = False) -> Tensor:
+        """Encode the texts of all tasks in one pass. Unused columns of the result are zero."""
+        order = np.argsort([row[0] for row in rows], kind="stable")
+        texts = [text for position in order for text in rows[position][1:]]
+        owners = np.array([rows[position][0] for position in order for _ in rows[position][1:]])
+        layers, counts = encode(self.encoder, texts, self.pooling, every_layer=self.every_layer)
+        tasks = np.unique(owners)
+        pieces = [layer.split([counts[owners == task].sum() for task in tasks]) for layer in layers]
+        outputs = []
+        for task, own in zip(tasks, zip(*pieces, strict=True), strict=True):
+            head = self.heads[task]
+            found = pool(
+                list(own), counts[owners == task], self.pooling, head.mix, self.concat_embedding
+            )
+            if not embed:
+                found = head(found)
+                found = F.pad(found, (0, self.n_outputs - found.shape[1]))
+            outputs.append(found)
+        return torch.cat(outputs)[np.argsort(order)]
+
+
+class MultitaskLoss(Loss):
+    """``units`` is the standard deviation of each task's targets, as the net sees them."""
+
+    def __init__(self, heads: list[dict[str, Any]], units: list[float]) -> None:
+        super().__init__()
+        self.heads, self.units = heads, units
+
+    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        losses = outputs.new_zeros(len(outputs))
+        for task, (head, unit) in enumerate(zip(self.heads, self.units, strict=True)):
+            rows = targets[:, 0] == task
+            if not rows.any():  # a task that is absent gets no gradient, and so no step
+                continue
+            found, wanted = outputs[rows, : head["n_outputs"]], targets[rows, 1]
+            if head["kind"] == "classification":
+                losses[rows] = F.cross_entropy(found, wanted.long(), reduction="none")
+            elif head["kind"] == "paraphrase":
+                losses[rows] = F.binary_cross_entropy_with_logits(
+                    found[:, 0], wanted, reduction="none"
+                )
+            else:
+                losses[rows] = ((found[:, 0] - wanted) / unit).square()
+        return losses
