@@ -43,7 +43,7 @@ def read_target(y: Any, n_rows: int, task: str, *, may_be_constant: bool = False
     if kind not in ("binary", "multiclass", "multilabel-indicator"):
         raise ValueError(
             f"Unknown label type: {kind}. Pass a label a row or a 0/1 matrix of labels; for a "
-            "continuous target, set task='regression'."
+            "continuous target, use a regressor, or task='regression' where there is that choice."
         )
     if y.ndim == 2 and not np.isin(y, (0, 1)).all():
         raise ValueError(f"A matrix of labels must hold 0 and 1; this one holds {np.unique(y)}.")

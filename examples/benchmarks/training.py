@@ -66,6 +66,7 @@ def with_padded_loop(states, y):
 if __name__ == "__main__":
     options = parser(__doc__, repeats=3)
     options.add_argument("--rows", type=int, default=640)
+    options.add_argument("--no-bilstm", action="store_true")
     options.add_argument("--layers", type=int, nargs="*", default=[2, 12])
     arguments = options.parse_args()
     warnings.simplefilter("ignore", TruncationWarning)
@@ -74,13 +75,17 @@ if __name__ == "__main__":
     df = read(arguments.data, "emotion-8964")[: arguments.rows]
     texts, y = df.text.tolist(), np.unique(df.label, return_inverse=True)[1].tolist()
 
-    states = BertLayerFeaturizer(layer=0, pooling=None, max_length=32).fit_transform(texts)
-    print(f"BiLSTM, {len(texts)} texts of {states.lengths.mean():.1f} tokens")
-    contenders = {
-        "skbert": partial(BiLSTMClassifier(max_epochs=1, device="cpu").fit, states, y),
-        "a padded torch loop": partial(with_padded_loop, states, y),
-    }
-    race(contenders, arguments.repeats)
+    if not arguments.no_bilstm:
+        states = BertLayerFeaturizer(layer=0, pooling=None, max_length=32).fit_transform(texts)
+        print(f"BiLSTM, {len(texts)} texts of {states.lengths.mean():.1f} tokens")
+        contenders = {
+            "skbert": partial(BiLSTMClassifier(max_epochs=1, device="cpu").fit, states, y),
+            "a padded torch loop": partial(with_padded_loop, states, y),
+        }
+        race(contenders, arguments.repeats)
+    # Untimed, so that no contender pays for the imports.
+    BertFineTuneClassifier(layer=1, max_epochs=1).fit(texts[:2], [0, 1])
+    with_trainer(texts[:2], [0, 1], 1, padding=False)
     for layer in arguments.layers:
         print(f"fine-tuning at layer {layer}")
         ours = BertFineTuneClassifier(layer=layer, max_length=32, max_epochs=1, device="cpu")

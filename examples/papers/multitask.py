@@ -1,19 +1,18 @@
-"""The second paper's experiments: one multitask model, its ablation, and the single-task runs.
+"""The layer-mix paper's experiments: one multitask model, its ablation, and the single tasks.
 
-Each run is stored as a JSON file when it finishes, and a second call does only what is missing.
-Every run trains on the training files and is scored on the development files. With no part named,
+Each run is added to a JSON Lines file when it finishes, and a second call does only the rest.
+Every run trains on the training files and is scored on the development files. With no --parts,
 the stored results are printed.
 """
 
 import argparse
-import json
-import time
 import warnings
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed, parallel_config
+from results_file import digest_of, read_results, run_and_store
 
 from skbert import (
     BertFineTuneClassifier,
@@ -22,117 +21,117 @@ from skbert import (
     LayerSearchCV,
 )
 from skbert.datasets import stack_tasks
-from skbert.exceptions import SkbertWarning
+from skbert.exceptions import DataWarning, TruncationWarning
 
 BASE, SMALL = "google-bert/bert-base-uncased", "google/bert_uncased_L-2_H-128_A-2"
 TASKS = {"sst5": "classification", "quora": "paraphrase", "sts": "similarity"}
-TRAINING = {
-    "pooling": "mean",
-    "max_epochs": 1,
-    "head_learning_rate": 1e-3,
-    "lr_schedule": "linear",
-    "warmup": 0.1,
-}
+TRAINING = {"pooling": "mean", "head_learning_rate": 1e-3, "lr_schedule": "linear", "warmup": 0.1}
 
 
-def read(folder, name):
-    df = pd.read_csv(folder / f"{name}.csv", keep_default_na=False)
-    return df.drop(columns="label"), df.label
-
-
-def multitask(data, checkpoint, **options):
-    train, dev = (
-        stack_tasks({task: read(data, f"{task}-{split}") for task in TASKS})
-        for split in ("train", "dev")
-    )
-    model = BertMultitaskEstimator(TASKS, checkpoint=checkpoint, **TRAINING | options).fit(*train)
+def multitask(data, options, checkpoint):
+    train, dev = (stack_tasks({task: split(data[task][side]) for task in TASKS}) for side in (0, 1))
+    model = BertMultitaskEstimator(TASKS, checkpoint=checkpoint, **options).fit(*train)
     weights = {task: w.tolist() for task, w in getattr(model, "mix_weights_", {}).items()}
     return {"scores": model.score_tasks(*dev), "weights": weights}
 
 
-def fine_tuned(data, checkpoint, task, **options):
-    model = BertFineTuneClassifier(checkpoint=checkpoint, **TRAINING | options)
-    model.fit(*read(data, f"{task}-train"))
-    return {"scores": {task: model.score(*read(data, f"{task}-dev"))}}
+def fine_tuned(data, options, checkpoint):
+    ((task, (train, dev)),) = data.items()
+    model = BertFineTuneClassifier(checkpoint=checkpoint, **options).fit(*split(train))
+    return {"scores": {task: model.score(*split(dev))}}
 
 
-def frozen(data, checkpoint, task, model):
+def frozen(data, options, checkpoint):
     """The layer and the probe's strength are chosen on the training file."""
-    search = LayerSearchCV(BertLayerFeaturizer(model), baselines=False)
-    search.fit(*read(data, f"{task}-train"))
-    return {
-        "scores": {task: search.score(*read(data, f"{task}-dev"))},
-        "chosen": search.best_params_,
-    }
+    ((task, (train, dev)),) = data.items()
+    search = LayerSearchCV(BertLayerFeaturizer(**options), baselines=False).fit(*split(train))
+    return {"scores": {task: search.score(*split(dev))}, "chosen": search.best_params_}
 
 
-def runs_of(part, model, rate, seeds):
-    """Yield each run's function and options."""
+def split(df):
+    return df.drop(columns="label"), df.label
+
+
+def runs_of(part, given):
+    """Yield each run's name, function, tasks and options."""
+    training = TRAINING | {"max_epochs": given.epochs}
     if part == "show":
-        yield multitask, {"model": BASE, "layer": 4, "learning_rate": 1e-4, "mix": "softmax"}
-    for seed in range(seeds):
-        shared = {"model": model, "learning_rate": rate, "random_state": seed}
-        mixed = {"mix": "softmax", "concat_embedding": True}
+        options = {"model": BASE, "layer": 4, "learning_rate": 1e-4, "mix": "softmax"}
+        yield "four blocks", multitask, TASKS, training | options
+    for seed in range(given.seeds):
+        shared = training | {
+            "model": given.model,
+            "learning_rate": given.rate,
+            "random_state": seed,
+        }
         if part == "ablation":
-            for mix, schedule in product([{}, mixed], ["sum", "sequential"]):
-                yield multitask, shared | mix | {"schedule": schedule}
-            yield multitask, shared | mixed | {"schedule": "sum", "learning_rate": 4e-4}
+            for mix, schedule in product([None, "softmax"], ["sum", "sequential"]):
+                options = shared | {"mix": mix, "schedule": schedule}
+                yield f"{schedule}, {'mix' if mix else 'no mix'}", multitask, TASKS, options
+            papers = shared | {"mix": "softmax", "concat_embedding": True}
+            yield "sum, [x; mix]", multitask, TASKS, papers
+            yield "sum, [x; mix], rate 4e-4", multitask, TASKS, papers | {"learning_rate": 4e-4}
         if part == "single":
             for task in ("sst5", "cfimdb"):
-                yield fine_tuned, shared | {"task": task}
+                yield "one task, fine-tuned", fine_tuned, [task], shared
     if part == "single":
         for task in ("sst5", "cfimdb"):
-            yield frozen, {"model": model, "task": task}
+            yield "one task, frozen", frozen, [task], {"model": given.model}
 
 
-def run(path, part, function, options, data, checkpoint):
-    start = time.perf_counter()
+def run(key, function, data, checkpoint):
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SkbertWarning)  # long reviews, and repeated texts
-        found = function(data, checkpoint, **options)
-    facts = {"part": part, "method": function.__name__, "options": options}
-    return path, facts | found | {"seconds": round(time.perf_counter() - start)}
+        warnings.simplefilter("ignore", TruncationWarning)
+        warnings.simplefilter("ignore", DataWarning)  # a few training texts repeat
+        return {"run": key} | function(data, key["options"], checkpoint)
 
 
-def path_of(folder, function, options):
-    words = [f"{key}={value}".replace("/", "_") for key, value in options.items()]
-    return folder / f"{function.__name__},{','.join(words)}.json"
+def missing_runs(given):
+    done = [result["run"] for result in read_results(given.results)]
+    for part in given.parts:
+        for name, function, tasks, options in runs_of(part, given):
+            data = {
+                task: [
+                    pd.read_csv(given.data / f"{task}-{side}.csv", keep_default_na=False)
+                    for side in ("train", "dev")
+                ]
+                for task in tasks
+            }
+            digest = digest_of(*(table for tables in data.values() for table in tables))
+            key = {"name": name, "data": digest, "options": options}
+            if key not in done:
+                yield delayed(run)(key, function, data, given.checkpoint)
 
 
-def tabulate(folder):
-    """Return the mean, the standard deviation and the number of seeds of each score and weight."""
+def tabulate(results):
+    """Return each score's and weight's mean and standard deviation over the seeds."""
     rows = []
-    for path in sorted(folder.glob("*.json")):
-        stored = json.loads(path.read_text())
-        options = {k: v for k, v in stored["options"].items() if k not in ("random_state", "task")}
-        setting = " ".join([stored["part"], stored["method"], *map(str, options.values())])
-        rows += [(setting, task, "score", value) for task, value in stored["scores"].items()]
-        for task, weights in stored.get("weights", {}).items():
-            rows += [(setting, task, f"weight {k}", value) for k, value in enumerate(weights)]
-    table = pd.DataFrame(rows, columns=["setting", "task", "what", "value"])
-    return table.groupby(["setting", "task", "what"]).value.agg(["mean", "std", "count"])
+    for result in results:
+        key, options = result["run"], result["run"]["options"]
+        sizes = [
+            f"{k}={options[k]}" for k in ("model", "max_epochs", "learning_rate") if k in options
+        ]
+        setting = (key["name"], " ".join(sizes), key["data"])
+        rows += [(*setting, task, "score", value) for task, value in result["scores"].items()]
+        for task, weights in result.get("weights", {}).items():
+            rows += [(*setting, task, f"weight {k}", value) for k, value in enumerate(weights)]
+    columns = ["name", "setting", "data", "task", "what"]
+    table = pd.DataFrame(rows, columns=[*columns, "value"]).astype({"value": float})
+    return table.groupby(columns).value.agg(["mean", "std", "count"]).droplevel("data")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of sst5-train.csv and the others")
-    parser.add_argument("results", type=Path, help="the folder that holds the finished runs")
+    parser.add_argument("results", type=Path, help="the file that holds the finished runs")
     parser.add_argument("--parts", nargs="+", choices=["show", "ablation", "single"], default=[])
     parser.add_argument("--model", default=SMALL, help="for the ablation and the single tasks")
-    parser.add_argument("--learning-rate", type=float, default=2e-4)
+    parser.add_argument("--rate", type=float, default=2e-4, help="their learning rate")
+    parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--checkpoint", help="a folder from which a run resumes at its last epoch")
+    parser.add_argument("--checkpoint", help="a folder from which a run of several epochs resumes")
     parser.add_argument("--n-jobs", type=int, default=1)
     given = parser.parse_args()
-    given.results.mkdir(parents=True, exist_ok=True)
-    tasks = [
-        delayed(run)(path, part, function, options, given.data, given.checkpoint)
-        for part in given.parts
-        for function, options in runs_of(part, given.model, given.learning_rate, given.seeds)
-        if not (path := path_of(given.results, function, options)).exists()
-    ]
-    for path, result in Parallel(given.n_jobs, return_as="generator_unordered")(tasks):
-        path.with_suffix(".partial").write_text(json.dumps(result) + "\n")
-        path.with_suffix(".partial").replace(path)
-        print(result, flush=True)
-    print(tabulate(given.results).round(4).to_string())
+    with parallel_config(n_jobs=given.n_jobs):
+        run_and_store(missing_runs(given), given.results)
+    print(tabulate(read_results(given.results)).round(4).to_string())

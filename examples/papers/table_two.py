@@ -6,14 +6,13 @@ joblib.parallel_config(backend=...). With no --classifiers, the stored table is 
 """
 
 import argparse
-import hashlib
-import json
 import warnings
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib import delayed, parallel_config
+from results_file import digest_of, read_results, run_and_store
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -39,56 +38,33 @@ def make_model(classifier, layer, model, cache, checkpoint):
     return make_pipeline(bert, BiLSTMClassifier(checkpoint=checkpoint))
 
 
-def run_cell(df, classifier, layer, fold, *options):
+def run_cell(df, cell, cache, checkpoint):
+    model, _, classifier, layer, fold = cell
     train, test = (df.iloc[rows] for rows in list(FOLDS.split(df, df.label))[fold])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TruncationWarning)
-        fitted = make_model(classifier, layer, *options).fit(train.text, train.label)
+        fitted = make_model(classifier, layer, model, cache, checkpoint).fit(
+            train.text, train.label
+        )
         predicted = fitted.predict(test.text)
-    return {
-        "classifier": classifier,
-        "layer": layer,
-        "fold": fold,
+    return dict(zip(KEY, cell, strict=True)) | {
         "accuracy": accuracy_score(test.label, predicted),
         "balanced": balanced_accuracy_score(test.label, predicted),
         "adjusted": balanced_accuracy_score(test.label, predicted, adjusted=True),
     }
 
 
-def as_they_finish(tasks):
-    try:
-        parallel = Parallel(return_as="generator_unordered")
-    except ValueError:  # the multiprocessing backend returns only whole lists
-        for some in iter(lambda: list(islice(tasks, effective_n_jobs(None))), []):
-            yield from Parallel()(some)
-    else:
-        yield from parallel(tasks)
-
-
-def digest_of(df):
-    rows = df[["text", "label"]].to_csv(index=False, lineterminator="\n")
-    return hashlib.sha256(rows.encode()).hexdigest()[:12]
-
-
 def read_cells(path):
-    """Return the stored cells. A line that a killed run left unfinished is passed over."""
-    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
-    cells = [json.loads(line) for line in lines if line.endswith("}")]
-    return pd.DataFrame(cells, columns=[*KEY, *METRICS]).drop_duplicates(KEY)
+    return pd.DataFrame(read_results(path), columns=[*KEY, *METRICS]).drop_duplicates(KEY)
 
 
 def compute(df, path, classifiers, layers, folds, *, model=MODEL, cache="auto", checkpoint=None):
-    origin = {"model": str(model), "data": digest_of(df)}
+    origin = str(model), digest_of(df[["text", "label"]])
     done = set(read_cells(path)[KEY].itertuples(index=False))
-    cells = [c for c in product(classifiers, layers, folds) if (*origin.values(), *c) not in done]
-    tasks = (delayed(run_cell)(df, *cell, model, cache, checkpoint) for cell in cells)
-    with Path(path).open("a+b", buffering=0) as file:
-        file.seek(0)
-        if file.read()[-1:] not in (b"", b"\n"):
-            file.write(b"\n")
-        for cell in as_they_finish(tasks):
-            file.write(json.dumps(origin | cell).encode() + b"\n")
-            print(cell, flush=True)
+    cells = [(*origin, *cell) for cell in product(classifiers, layers, folds)]
+    run_and_store(
+        (delayed(run_cell)(df, c, cache, checkpoint) for c in cells if c not in done), path
+    )
 
 
 def tabulate(cells):

@@ -120,8 +120,10 @@ class NeuralEstimator(BaseEstimator):
     def _train(self, rows: Rows) -> None:
         from skorch.history import History
 
+        from skbert.neural._callbacks import prepare_callbacks
         from skbert.neural._training import Training
 
+        callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
         device = resolve_device(self.device)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         file = None if self.checkpoint is None else self._checkpoint_file(rows, seed, device)
@@ -131,7 +133,7 @@ class NeuralEstimator(BaseEstimator):
         self._precision = getattr(self, "precision", "float32")
         self._batch_size, self._placed_for = int(self.batch_size), self.device
         net = self._make_net(device, self._recipe(train, seed))
-        training = Training(net, self.patience if self.early_stopping else None, file)
+        training = Training(net, callbacks, self.patience if self.early_stopping else None, file)
         training.run(train, valid, saved, self.verbose)
         self.net_ = net
         self.history_ = History(
@@ -155,7 +157,8 @@ class NeuralEstimator(BaseEstimator):
         return Recipe(seed, n_steps, self._token_ids(train), **given)
 
     def _checkpoint_file(self, rows: Rows, seed: int, device: str) -> Any:
-        from skbert.neural._checkpoints import CheckpointFile, describe_callbacks
+        from skbert.neural._callbacks import describe_callbacks
+        from skbert.neural._checkpoints import CheckpointFile
 
         # Defaults are left out, so that a parameter added later keeps old checkpoints' names.
         defaults = inspect.signature(type(self)).parameters
@@ -167,7 +170,7 @@ class NeuralEstimator(BaseEstimator):
         facts = {
             "estimator": type(self).__name__,
             "parameters": changed,
-            "callbacks": describe_callbacks(self.callbacks or []),
+            "callbacks": describe_callbacks(self.callbacks),
             "encoder": getattr(self, "revision_", None),
             "device": device.partition(":")[0],
             "seed": None if self.random_state is None else seed,
@@ -195,7 +198,6 @@ class NeuralEstimator(BaseEstimator):
             max_epochs=self.max_epochs,
             batch_size=self._batch_size,
             train_split=None,
-            callbacks=list(self.callbacks or []) if recipe else None,
             verbose=0,
             device=device,
             recipe=recipe,

@@ -14,19 +14,12 @@ import numpy as np
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from skorch import callbacks
 from torch import Tensor
 
 from skbert.encoder._tokenize import Tokenized
 from skbert.exceptions import CheckpointWarning
 
 _FORMAT = 1
-_CHANGE_TRAINING = (
-    callbacks.EarlyStopping,
-    callbacks.GradientNormClipping,
-    callbacks.LRScheduler,
-    callbacks.ParamMapper,
-)
 
 
 class Snapshot(NamedTuple):
@@ -104,20 +97,8 @@ class CheckpointFile:
         warnings.warn(f"The checkpoint {self._path} {problem}", CheckpointWarning, stacklevel=3)
 
 
-def describe_callbacks(given: list[Any]) -> list[Any]:
-    """Describe those of skorch's callbacks that change the weights. Others are taken to watch."""
-    plain = [item[1] if isinstance(item, tuple | list) else item for item in given]
-    return [
-        [type(item).__name__, dict(sorted(item.get_params().items()))]
-        for item in plain
-        if isinstance(item, _CHANGE_TRAINING)
-    ]
-
-
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return getattr(value, "__qualname__", None) or repr(value)
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _absorb(digest: Any, value: Any) -> None:

@@ -169,7 +169,10 @@ class BertMultitaskEstimator(EncoderTuning):
         table = self._table(X, task)
         found = {code: self._decide(code, out) for code, out in self._by_task(table, task).items()}
         if len(found) == 1:
-            return next(iter(found.values()))
+            (values,) = found.values()
+            # Joined to another fold's numbers, an array of strings would turn them into text.
+            may_be_joined = task is None and len(self._names) > 1 and values.dtype.kind == "U"
+            return values.astype(object) if may_be_joined else values
         predicted = np.empty(len(table.codes), dtype=object)
         for code, values in found.items():
             predicted[table.rows_of(code)] = values
@@ -205,11 +208,12 @@ class BertMultitaskEstimator(EncoderTuning):
         r is NaN, with a warning, if a task's true numbers are all equal.
         """
         table = self._table(X, None)
-        y, weights = (
-            _tasks.read_column(y, len(table.codes)),
-            read_sample_weight(sample_weight, len(table.codes)),
-        )
-        truths = {c: table.labels(y, c, self._heads[c]["kind"]) for c in np.unique(table.codes)}
+        y = _tasks.read_column(y, len(table.codes))
+        weights = read_sample_weight(sample_weight, len(y))
+        truths = {
+            code: table.labels(y, code, self._heads[code]["kind"], self.classes_.get(name))
+            for code, name in enumerate(self._names)
+        }
         scores = {}
         for code, outputs in self._by_task(table, None).items():
             name, own = self._names[code], weights[table.rows_of(code)]
@@ -255,7 +259,7 @@ class BertMultitaskEstimator(EncoderTuning):
             if not weights[rows].any():
                 raise ValueError(f"The task {name!r} has no rows. Add some, or drop it from tasks.")
             labels = table.labels(y, code, kind)
-            table.check_learnable(labels, code, kind)
+            table.check_learnable(labels, weights[rows] > 0, code, kind)
             targets[rows], weights[rows] = self._learn_targets(code, kind, labels, weights[rows])
             strata[rows] += targets[rows].astype(int) * (name in self.classes_)
             is_siamese = self._are_pairs[code] and (kind == "similarity" or not self.pairs)
@@ -281,7 +285,8 @@ class BertMultitaskEstimator(EncoderTuning):
             own = given.get(name) if isinstance(given, dict) else given
             return targets, weigh_classes(own, labels, weights)
         mean, deviation = map(float, mean_and_scale(labels, weights))
-        offset, span = (labels.min(), np.ptp(labels)) if kind == "similarity" else (mean, deviation)
+        seen = labels[weights > 0]
+        offset, span = (seen.min(), np.ptp(seen)) if kind == "similarity" else (mean, deviation)
         self._scales[code] = [float(offset), float(span), deviation]
         return (labels - offset) / span, weights
 

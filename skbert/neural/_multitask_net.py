@@ -51,7 +51,7 @@ class MultitaskModule(nn.Module):
         heads: list[dict[str, Any]],
     ) -> None:
         super().__init__()
-        self.encoder = TunedEncoder(files, pretrained, freeze)
+        self.encoder = TunedEncoder(files, pretrained, freeze, pooling)
         self.pooling, self.concat_embedding = pooling, concat_embedding
         self.every_layer = mix is not None or concat_embedding
         self.n_outputs = max(head["n_outputs"] for head in heads)

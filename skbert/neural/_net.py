@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.utils import Tags
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
+from skbert.neural._losses import ClassLoss
 from skbert.neural._randomness import seeded
 from skbert.neural._rows import Batch, Loader, Rows
 from skbert.neural._updates import Recipe, Updater
@@ -66,9 +68,6 @@ class Net(NeuralNet):
 
         return Loader(dataset, self.batch_size, recipe.accumulate, shuffler)
 
-    def get_all_learnable_params(self) -> Iterator[tuple[str, Tensor]]:
-        return (self.updater_ or self.module_).named_parameters()
-
     def infer(self, x: Batch, **options: Any) -> Tensor:
         is_reduced = self.precision != "float32"
         dtype = getattr(torch, self.precision) if is_reduced else None
@@ -90,6 +89,18 @@ class Net(NeuralNet):
 
     def predict(self, X: Any) -> np.ndarray:
         return self.criterion_.decide(torch.from_numpy(self.predict_proba(X))).numpy()
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """With the tags below, this lets scoring callbacks ask for probabilities."""
+        if not isinstance(getattr(self, "criterion_", None), ClassLoss):
+            raise AttributeError("This net has no classes.")
+        return np.arange(self.module_.head.out_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if hasattr(self, "classes_") else None
+        return tags
 
     def _get_predict_nonlinearity(self) -> Any:
         return self.criterion_.link
@@ -121,13 +132,15 @@ class Net(NeuralNet):
         X, y = batch
         self._set_training(True)
         place = len(self.history), len(self.history[-1]["batches"])
+        if place[1] == 1:
+            self.updater_.begin_epoch()
         with seeded(self.device, self.recipe.seed, *place):
             y_pred = self.infer(X)
         loss = self.get_loss(y_pred, y, X=X, training=True)
         self.updater_.backward(loss * X.share)
         if X.ends_step:
             self.updater_.finish_gradients()
-            parameters = TeeGenerator(self.get_all_learnable_params())
+            parameters = TeeGenerator(self.updater_.named_parameters())
             self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
             self.updater_.step()
         return {"loss": loss.detach(), "y_pred": y_pred.detach()}
@@ -135,10 +148,13 @@ class Net(NeuralNet):
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         getattr(self, method_name)(self, **cb_kwargs)
         for _, callback in self.callbacks_:
-            try:
-                getattr(callback, method_name)(self, **cb_kwargs)
-            except KeyboardInterrupt:
-                # skorch's early stopping ends a fit by imitating Ctrl-C.
-                if isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience:
-                    raise StopTraining from None
-                raise
+            self.call(callback, method_name, **cb_kwargs)
+
+    def call(self, callback: Any, event: str, **details: Any) -> None:
+        try:
+            getattr(callback, event)(self, **details)
+        except KeyboardInterrupt:
+            # skorch's early stopping ends a fit by imitating Ctrl-C.
+            if isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience:
+                raise StopTraining from None
+            raise

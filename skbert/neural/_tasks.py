@@ -48,12 +48,14 @@ class Table(NamedTuple):
                 )
         return read_texts([tuple(cells)], pairs=is_pair)[0]
 
-    def labels(self, y: Any, code: int, kind: str) -> np.ndarray:
+    def labels(self, y: Any, code: int, kind: str, classes: Any = None) -> np.ndarray:
         """Return a task's part of ``y`` as floats, or as labels in their own type."""
         rows = self.rows_of(code)
         values = [item.item() if isinstance(item, np.generic) else item for item in y[rows]]
         has_labels = kind in KINDS_OF_LABELS
         are_strings = 2 * sum(isinstance(value, str) for value in values) > len(values)
+        are_strings = are_strings if classes is None else classes.dtype.kind == "U"
+        wanted = "strings" if are_strings else "whole numbers"
         for row, value in zip(rows, values, strict=True):
             if pd.isna(value) is True:
                 raise self.error(row, "the label is missing. Drop such rows.")
@@ -64,15 +66,15 @@ class Table(NamedTuple):
             if has_labels and not is_label:
                 raise self.error(
                     row,
-                    f"{kind!r} needs labels that are all strings or all whole numbers, but got "
+                    f"{kind!r} needs labels that are all {wanted}, but got "
                     f"{value!r:.60}. For amounts, use 'regression' or 'similarity'.",
                 )
         return np.array(values, dtype=None if has_labels else np.float64)
 
-    def check_learnable(self, labels: np.ndarray, code: int, kind: str) -> None:
+    def check_learnable(self, labels: np.ndarray, used: np.ndarray, code: int, kind: str) -> None:
         counts = Counter(labels.tolist())
-        if len(counts) == 1:
-            problem = f"every label is {labels[0].item()!r}, so there is nothing to learn."
+        if len(set(labels[used].tolist())) == 1:
+            problem = f"every label is {labels[used][0].item()!r}, so there is nothing to learn."
             raise self.error(self.rows_of(code)[0], problem)
         if kind == "paraphrase" and len(counts) > 2:
             odd = min(counts, key=lambda label: (label in (0, 1), counts[label]))

@@ -10,6 +10,7 @@ from skorch.helper import predefined_split
 from torch import Tensor
 
 from skbert._progress import progress_bar
+from skbert.neural._callbacks import replay_history, stoppers_with_weights
 from skbert.neural._checkpoints import CheckpointFile, Snapshot
 from skbert.neural._net import Net, StopTraining
 from skbert.neural._rows import Rows
@@ -35,24 +36,30 @@ class _Watcher(Callback):
 class Training:
     """One fit. skorch's own ``fit`` is not used, because it swallows Ctrl-C."""
 
-    def __init__(self, net: Net, patience: int | None, file: CheckpointFile | None) -> None:
+    def __init__(
+        self, net: Net, callbacks: list[Any], patience: int | None, file: CheckpointFile | None
+    ) -> None:
         self._net, self._patience, self._file = net, patience, file
         self._watcher = _Watcher()
         self._best: dict[str, Tensor] = {}
+        net.callbacks = [self._watcher, *callbacks]
 
     def run(self, train: Rows, valid: Rows | None, saved: Snapshot | None, verbose: Any) -> None:
         net = self._net
         net.train_split = None if valid is None else predefined_split(valid)
-        net.callbacks = [self._watcher, *net.callbacks]
-        net.initialize()
-        if saved is not None:
-            self._resume(saved)
-        if saved is None or not saved.is_finished:
-            self._run_epochs(train, verbose)
-            self._load(self._best)
-            if not all(parameter.isfinite().all() for parameter in net.module_.parameters()):
-                raise net.divergence("weights")
-            self._save(is_finished=True)
+        with torch.inference_mode(False), torch.enable_grad():
+            net.initialize()
+            if saved is not None and saved.is_finished:
+                self._load(saved.tensors["weights"])
+                net.history.extend(saved.history)
+            else:
+                net.notify("on_train_begin", X=train.X, y=train.y)
+                with suppress(StopTraining):
+                    if saved is not None:
+                        self._resume(saved)
+                    self._run_epochs(train, verbose)
+                net.notify("on_train_end", X=train.X, y=train.y)
+                self._finish()
         net.end_training()
 
     def best_epoch(self) -> int:
@@ -61,9 +68,8 @@ class Training:
     def _run_epochs(self, train: Rows, verbose: Any) -> None:
         net, watcher = self._net, self._watcher
         total = len(net.get_iterator(train, training=True)) * (net.max_epochs - len(net.history))
-        net.notify("on_train_begin", X=train.X, y=train.y)
         watcher.bar_ = progress_bar(verbose, total=total, description="Training", unit="batch")
-        with watcher.bar_, suppress(StopTraining), torch.enable_grad():
+        with watcher.bar_:
             while len(net.history) < net.max_epochs and not self._is_out_of_patience():
                 watcher.is_epoch_whole_ = False
                 try:
@@ -71,7 +77,12 @@ class Training:
                 finally:
                     if watcher.is_epoch_whole_:
                         self._keep_epoch()
-        net.notify("on_train_end", X=train.X, y=train.y)
+
+    def _finish(self) -> None:
+        self._load(self._best)
+        if not all(weight.isfinite().all() for weight in self._weights().values()):
+            raise self._net.divergence("weights")
+        self._save(is_finished=True)
 
     def _is_out_of_patience(self) -> bool:
         if self._patience is None or not self._net.history:
@@ -86,8 +97,7 @@ class Training:
         self._save(is_finished=False)
 
     def _weights(self) -> dict[str, Tensor]:
-        parameters = self._net.module_.named_parameters()
-        return {name: value.detach() for name, value in parameters if value.requires_grad}
+        return {name: value.detach() for name, value in self._net.module_.named_parameters()}
 
     def _load(self, weights: dict[str, Tensor]) -> None:
         parameters = dict(self._net.module_.named_parameters())
@@ -102,11 +112,18 @@ class Training:
         tensors = {"weights": self._weights()}
         if not is_finished:
             tensors |= {"best": self._best, "optimizer": optimizer}
+            for name, stopper in stoppers_with_weights(net).items():
+                tensors[name] = {k: v.clone() for k, v in stopper.best_model_weights_.items()}
         self._file.write(Snapshot(net.recipe.seed, is_finished, list(net.history), values, tensors))
 
     def _resume(self, saved: Snapshot) -> None:
-        # Popped, so that the snapshot does not hold a second copy for the whole fit.
-        self._load(saved.tensors.pop("weights"))
-        self._best = saved.tensors.pop("best", {})
-        self._net.updater_.resume(saved.tensors.pop("optimizer", {}), saved.updater)
-        self._net.history.extend(saved.history)
+        net, tensors = self._net, saved.tensors
+        try:
+            replay_history(net, saved.history)
+        finally:  # also if the last stored epoch was the one at which a callback stopped the fit
+            # Popped, so that the snapshot does not hold a second copy for the whole fit.
+            self._load(tensors.pop("weights"))
+            self._best = tensors.pop("best", {})
+            net.updater_.resume(tensors.pop("optimizer", {}), saved.updater)
+            for name, stopper in stoppers_with_weights(net).items():
+                stopper.best_model_weights_ = tensors.pop(name, None)

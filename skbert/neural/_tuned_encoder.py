@@ -1,5 +1,6 @@
 """An encoder's lowest blocks, as a module that can be trained."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,17 +15,20 @@ from skbert.encoder._packed import PACKED_FAMILIES
 from skbert.encoder._portable import build_model, load_cut_model, read_tokenizer
 from skbert.encoder._runners import probe_windows
 from skbert.encoder._tokenize import Window
+from skbert.exceptions import SkbertWarning
 from skbert.neural._packed_blocks import run_packed
 
 
 class TunedEncoder(nn.Module):
     """Holds a transformers model of its own: ``pretrained``'s weights, or blank ones to fill."""
 
-    def __init__(self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int) -> None:
+    def __init__(
+        self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int, pooling: str
+    ) -> None:
         super().__init__()
         self.model = build_model(files) if pretrained is None else load_cut_model(pretrained, files)
         config = self.model.config
-        self.n_blocks, self.width = int(config.num_hidden_layers), int(config.hidden_size)
+        self.n_blocks = int(config.num_hidden_layers)
         if config.model_type == "albert" and 0 < freeze < self.n_blocks:
             raise ValueError(
                 f"ALBERT's blocks share their weights, so freeze must be 0 or {self.n_blocks}."
@@ -34,7 +38,15 @@ class TunedEncoder(nn.Module):
         for parameter, n_above in self.blocks_above().items():
             if freeze and n_above >= self.n_blocks - freeze:
                 parameter.requires_grad_(False)
-        self.is_packed = config.model_type in PACKED_FAMILIES and self._packing_agrees(files)
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            self._try_out(files)
+        if pretrained is not None and pooling == "cls" and self._is_first_token_blind:
+            warnings.warn(
+                f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
+                "model sees nothing of the rest of the text. Use pooling='mean'.",
+                SkbertWarning,
+                stacklevel=2,
+            )
 
     def forward(
         self, windows: Sequence[Window], *, only: int | None, every_layer: bool
@@ -80,12 +92,28 @@ class TunedEncoder(nn.Module):
         layers = outputs.hidden_states if wants_all else [outputs.last_hidden_state]
         return [layer[real] if kept is None else layer[real][kept] for layer in layers]
 
-    def _packing_agrees(self, files: dict[str, bytes]) -> bool:
-        limit = self.model.config.max_position_embeddings - 2
-        inputs = padded_inputs(self.model, probe_windows(read_tokenizer(files), limit))
-        # A variant that only calls itself BERT can fail in any way; the padded path then serves.
-        with suppress(Exception), torch.no_grad(), torch.autocast("cpu", enabled=False):
-            (found,) = run_packed(self.model, inputs, None, every_layer=False)
+    def _try_out(self, files: dict[str, bytes]) -> None:
+        """Run two texts that start alike: that shows the width, and which pass can be used."""
+        config = self.model.config
+        limit = max(getattr(config, "max_position_embeddings", 0) - 2, 0) or None
+        short, long = probe_windows(read_tokenizer(files), limit)
+        long.ids[0] = short.ids[0]
+        inputs = padded_inputs(self._stack(), [short, long])
+        try:
             (expected,) = self._run_padded(inputs, None, every_layer=False)
-            return bool((found - expected).abs().max() <= 2e-5 * expected.abs().max())
-        return False
+        except Exception as error:
+            fix = "Use another model" if self.n_blocks else "Start at layer=1"
+            raise ValueError(
+                f"transformers cannot run this {config.model_type} model with {self.n_blocks} "
+                f"block(s): {error!r}. {fix}."
+            ) from error
+        rounding = 2e-5 * expected.abs().max()
+        self.width = expected.shape[1]
+        self._is_first_token_blind = (
+            expected[0] - expected[len(short.ids)]
+        ).abs().max() <= rounding
+        self.is_packed = False
+        if config.model_type in PACKED_FAMILIES:
+            with suppress(Exception):  # a variant that only calls itself BERT can fail in any way
+                (found,) = run_packed(self.model, inputs, None, every_layer=False)
+                self.is_packed = bool((found - expected).abs().max() <= rounding)

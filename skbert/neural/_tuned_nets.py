@@ -53,7 +53,7 @@ class FineTuneModule(nn.Module):
         n_outputs: int,
     ) -> None:
         super().__init__()
-        self.encoder = TunedEncoder(files, pretrained, freeze)
+        self.encoder = TunedEncoder(files, pretrained, freeze, pooling)
         self.pooling, self.concat_embedding = pooling, concat_embedding
         self.mix = None if mix is None else Mix(self.encoder.n_blocks + 1, mix)
         self.dropout = nn.Dropout(dropout)

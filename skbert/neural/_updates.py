@@ -69,9 +69,9 @@ class SeenRows:
 
     def take_gradient(self) -> None:
         found, self.table.grad = self.table.grad, None
-        if self.rows.grad is None:
-            self.rows.grad = self._gradient.zero_()
         if found is not None:
+            if self.rows.grad is None:
+                self.rows.grad = self._gradient.zero_()
             places = torch.searchsorted(self._ids, found._indices()[0])
             self.rows.grad.index_add_(0, places, found._values())
 
@@ -85,12 +85,11 @@ class SeenRows:
 class Updater:
     def __init__(self, module: Any, recipe: Recipe, device: str, precision: str) -> None:
         self._module, self._recipe, self.n_done = module, recipe, 0
-        self._last_rates: list[float] = []
         self._seen = None
         if recipe.token_ids is not None and device == "cpu":
             table = module.encoder.model.get_input_embeddings().weight
             readers = [part for part in module.modules() if getattr(part, "weight", None) is table]
-            if table.requires_grad and all(type(part) is nn.Embedding for part in readers):
+            if all(type(part) is nn.Embedding for part in readers):
                 self._seen = SeenRows(readers, recipe.token_ids)
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self._scaler = torch.amp.GradScaler(
@@ -98,8 +97,13 @@ class Updater:
         )
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
+        """Yield the parameters as the optimiser has them, and so with their gradients."""
         for name, parameter in self._module.named_parameters():
             yield name, self._stand_in(parameter)
+
+    def begin_epoch(self) -> None:
+        if self._seen is not None:
+            self._seen.read_table()  # a checkpoint or a callback may have changed it
 
     def backward(self, loss: Tensor) -> None:
         if loss.requires_grad:  # not so for a batch of empty texts under a cosine
@@ -118,7 +122,6 @@ class Updater:
         if self._recipe.warmup or self._recipe.lr_schedule != "constant":
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * self._recipe.rate_factor(self.n_done)
-        self._last_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self.optimizer.zero_grad()
@@ -133,20 +136,15 @@ class Updater:
             for name, parameter in self.named_parameters()
             for part, value in self.optimizer.state.get(parameter, {}).items()
         }
-        scaler = self._scaler.state_dict()
-        return tensors, {"n_done": self.n_done, "rates": self._last_rates, "scaler": scaler}
+        return tensors, {"n_done": self.n_done, "scaler": self._scaler.state_dict()}
 
     def resume(self, tensors: dict[str, Tensor], values: dict[str, Any]) -> None:
         parameters = dict(self.named_parameters())
         for key, value in tensors.items():
             name, _, part = key.rpartition("/")
             self.optimizer.state[parameters[name]][part] = value.to(parameters[name].device)
-        self.n_done, self._last_rates = values["n_done"], values["rates"]
-        for group, rate in zip(self.optimizer.param_groups, self._last_rates, strict=True):
-            group.update(lr=rate, initial_lr=group["peak_lr"])  # where a scheduler carries on from
+        self.n_done = values["n_done"]
         self._scaler.load_state_dict(values["scaler"])
-        if self._seen is not None:
-            self._seen.read_table()
 
     def close(self) -> None:
         if self._seen is not None:
@@ -161,8 +159,6 @@ class Updater:
         owners = {p: part for part in self._module.modules() for p in part.parameters(False)}
         groups = defaultdict(list)
         for parameter, owner in owners.items():
-            if not parameter.requires_grad:
-                continue
             if isinstance(owner, Mix):
                 rate = recipe.mix_rate()
             elif parameter in blocks_above or recipe.head_learning_rate is None:

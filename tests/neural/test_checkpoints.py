@@ -9,7 +9,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from skorch.callbacks import LRScheduler
+from skorch.callbacks import EarlyStopping, Freezer, LRScheduler
+from torch.optim.lr_scheduler import OneCycleLR
 
 from skbert import BertFineTuneClassifier, ShallowClassifier
 from skbert.exceptions import CheckpointWarning
@@ -30,8 +31,8 @@ def interrupt(estimator, X, y, epoch, at_end=False):
 def epochs_run(estimator, X, y, **options):
     record = Record()
     record.epochs_ = []
-    estimator.set_params(callbacks=[*(estimator.callbacks or []), record]).fit(X, y, **options)
-    estimator.callbacks.pop()
+    estimator.set_params(callbacks=[record, *(estimator.callbacks or [])]).fit(X, y, **options)
+    estimator.callbacks.pop(0)
     return record.epochs_
 
 
@@ -40,9 +41,11 @@ def epochs_run(estimator, X, y, **options):
     [
         {},
         {"early_stopping": True, "patience": 9, "learning_rate": 0.3, "weight_decay": 0.1},
-        {"callbacks": [LRScheduler("StepLR", step_size=1, gamma=0.5)]},
+        {"callbacks": [LRScheduler("CosineAnnealingLR", T_max=5), Freezer("*weight*", at=2)]},
+        {"callbacks": [LRScheduler(OneCycleLR, step_every="batch", max_lr=0.1, total_steps=21)]},
+        {"callbacks": [EarlyStopping("epoch", patience=4, load_best=True)]},
     ],
-    ids=["plain", "early stopping", "scheduler"],
+    ids=["plain", "early stopping", "cosine", "cycle", "first is best"],
 )
 def test_an_interrupted_fit_ends_with_the_same_weights(case, options, tmp_path):
     estimator, X, y = case
@@ -89,6 +92,20 @@ def test_a_checkpoint_belongs_to_its_parameters_data_and_seed(case, tmp_path):
     assert epochs_run(clone(estimator), X, y[::-1]) == [1, 2]
     assert epochs_run(clone(estimator), X, y, sample_weight=1 + y) == [1, 2]
     assert epochs_run(clone(estimator).set_params(batch_size=np.int64(16), verbose=0), X, y) == []
+
+
+def test_functions_in_callbacks_are_told_apart(tmp_path):
+    def times(factor):
+        return lambda epoch: factor
+
+    def epochs(function):
+        callbacks = [LRScheduler("LambdaLR", lr_lambda=function)]
+        return epochs_run(
+            ShallowClassifier(max_epochs=1, checkpoint=tmp_path, callbacks=callbacks), X, Y
+        )
+
+    functions = [lambda epoch: 1.0, lambda epoch: 0.5, times(1.0), times(0.5), times(0.5)]
+    assert list(map(epochs, functions)) == [[1], [1], [1], [1], []]
 
 
 def test_a_checkpoint_belongs_to_its_encoder(texts, labels, tmp_path):

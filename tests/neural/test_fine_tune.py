@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from skorch.callbacks import Freezer, Unfreezer
 
 from skbert import (
     BertFineTuneClassifier,
@@ -19,7 +21,7 @@ from skbert import (
     DiscriminabilityScorer,
     LayerSearchCV,
 )
-from skbert.exceptions import TruncationWarning
+from skbert.exceptions import SkbertWarning, TruncationWarning
 from tests.models import FAMILIES, TINY, WIDTH, write_model
 from tests.neural.helpers import Record, weights_of
 from tests.text_contract import TEXT_CHECKS
@@ -149,10 +151,12 @@ def test_packed_dropout_is_as_strong_as_the_librarys(model_folder, family, texts
 def test_each_part_moves_at_its_own_rate(model_folder, family, texts, labels):
     """Adam's first step moves a weight by exactly its rate."""
 
-    def steps(**options):
+    def steps(*callbacks, **options):
         record = Record()
         estimator = BertFineTuneClassifier(model_folder(family), layer=3, pooling="mean", **options)
-        estimator.set_params(max_epochs=1, batch_size=40, learning_rate=0.08, callbacks=[record])
+        estimator.set_params(
+            max_epochs=1, batch_size=40, learning_rate=0.08, callbacks=[record, *callbacks]
+        )
         last = estimator.fit(texts, labels).net_.module_.state_dict()
         parts = ["word_emb", "layer.0", "layer.1", "layer.2", "head", "mix"]
         if family == "gpt2":
@@ -163,6 +167,8 @@ def test_each_part_moves_at_its_own_rate(model_folder, family, texts, labels):
     found = steps(layer_decay=0.5, head_learning_rate=0.3, mix="softmax")
     assert_allclose(found, [0.01, 0.02, 0.04, 0.08, 0.3, 0.1], rtol=1e-3)
     assert_allclose(steps(freeze=1), [0, 0, 0.08, 0.08, 0.08, 0], rtol=1e-3)
+    assert_allclose(steps(Freezer("encoder*")), [0, 0, 0, 0, 0.08, 0], rtol=1e-3)
+    assert_allclose(steps(Unfreezer("*"), freeze=3), [0.08] * 5 + [0], rtol=1e-3)
     assert_allclose(steps(freeze=3), [0, 0, 0, 0, 0.08, 0], rtol=1e-3)
 
 
@@ -233,6 +239,20 @@ def test_texts_without_tokens_and_with_too_many(model_folder):
         estimator.set_params(long_texts="error").fit(["a", "door " * 99], [0, 1])
 
 
+@pytest.mark.parametrize(("family", "layer"), [("bert", 0), ("gpt2", 2), ("causal-bert", 2)])
+def test_a_first_token_that_sees_nothing_is_pointed_out(model_folder, family, layer):
+    with pytest.warns(SkbertWarning, match="Use pooling='mean'"):
+        BertFineTuneClassifier(model_folder(family), layer=layer).fit(["a b", "a c"], [0, 1])
+
+
+def test_a_model_that_cannot_run_without_blocks(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "deberta", ("deberta-v2", *FAMILIES["bert"][1:]))
+    with warnings.catch_warnings(action="ignore"):
+        estimator = BertFineTuneClassifier(write_model(tmp_path, "deberta"), layer=0)
+    with pytest.raises(ValueError, match="Start at layer=1"):
+        estimator.fit(["a", "b"], [0, 1])
+
+
 def test_pandas_output(bert, texts, labels):
     estimator = BertFineTuneClassifier(bert, layer=1, max_epochs=1).set_output(transform="pandas")
     assert list(estimator.fit_transform(texts, labels)) == [f"tuned_{k}" for k in range(WIDTH)]
@@ -261,7 +281,7 @@ def test_wrong_parameters(bert, texts, labels, wrong, message):
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 def test_searches_over_the_layer_agree(bert, demo):
     X, y = demo.text[:30], np.arange(30) % 3
-    estimator = BertFineTuneClassifier(bert, max_epochs=1, learning_rate=1e-3)
+    estimator = BertFineTuneClassifier(bert, pooling="mean", max_epochs=1, learning_rate=1e-3)
     options = {"cv": StratifiedKFold(10, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
     grid = GridSearchCV(estimator, {"layer": [0, 2]}, n_jobs=2, error_score="raise", **options)
     search = LayerSearchCV(probe=estimator, layers=[0, 2], **options).fit(X, y)

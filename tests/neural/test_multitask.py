@@ -112,6 +112,14 @@ def test_similarity_alone_is_sentence_bert(steady, tmp_path):
     assert_allclose(model.embed([a for a, _ in pairs]), u, atol=1e-4)
 
 
+def test_a_row_of_weight_zero_changes_nothing(steady):
+    pairs, y = make_data(0)[7]
+    model = BertMultitaskEstimator({"sts": "similarity"}, model=steady, layer=1, max_epochs=1)
+    expected = clone(model).fit(pairs, y).predict(pairs)
+    model.fit([*pairs, ("a", "b")], [*y, -999], sample_weight=[1] * len(y) + [0])
+    assert_allclose(model.predict(pairs), expected)
+
+
 def test_a_paraphrase_has_no_direction(estimator, table):
     pairs = make_data(1)["same"][0]
     swapped = estimator.fit(*table).predict_proba([(b, a) for a, b in pairs], task="same")
@@ -161,6 +169,9 @@ def test_it_is_a_real_estimator(estimator, table):
     search = GridSearchCV(estimator, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
     assert search.cv_results_["mean_test_score"][2] == pytest.approx(scores.mean(), abs=1e-3)
     assert cross_val_predict(estimator, X, y, cv=2).shape == y.shape
+    by_task = [(np.arange(len(y)), np.flatnonzero(X.task == name)) for name in TASKS]
+    joined = cross_val_predict(estimator, X, y, cv=by_task)
+    assert list(map(type, joined)) == list(map(type, y))
     stored = pickle.dumps(search.best_estimator_)
     assert b"skbert." not in stored
     assert pickle.loads(stored).score_tasks(X, y) == search.best_estimator_.score_tasks(X, y)
@@ -241,6 +252,7 @@ def test_other_mistakes(estimator, table):
         (lambda: fitted.predict([("a", "b")], task="topic"), "fitted on single texts"),
         (lambda: fitted.predict_proba(X), "Choose one with task="),
         (lambda: fitted.predict_proba(X, task=7), "not probabilities"),
+        (lambda: fitted.score(X, y.mask(X.task == "topic", 1)), r"'topic', row \d.*all strings"),
         (lambda: fitted.embed(["a"]), "its own mix"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochScoring, GradientNormClipping
+from skorch.callbacks import EarlyStopping, EpochScoring, GradientNormClipping, LRScheduler
 
 from skbert import ShallowClassifier
 from skbert.exceptions import SkbertWarning
@@ -84,7 +84,7 @@ def test_the_seed_alone_decides_the_result(case):
     expected = weights_of(clone(estimator).fit(X, y))
     assert torch.equal(torch.get_rng_state(), before[0])
     assert_array_equal(np.random.get_state()[1], before[1])  # noqa: NPY002
-    with torch.random.fork_rng(), torch.no_grad():
+    with torch.random.fork_rng(), torch.inference_mode():
         torch.manual_seed(5)
         assert_array_equal(weights_of(estimator.fit(X, y)), expected)
     with ThreadPoolExecutor(3) as pool:
@@ -164,10 +164,15 @@ def test_skorchs_callbacks_work(case):
     estimator, X, y = case
     callbacks = [
         EpochScoring("accuracy", on_train=True, name="train_accuracy", lower_is_better=False),
+        EpochScoring("roc_auc", lower_is_better=False),
         GradientNormClipping(1.0),
         EarlyStopping("train_loss", patience=2, threshold=0.99),
     ]
-    history = estimator.set_params(callbacks=callbacks, max_epochs=20).fit(X, y).history_
+    with pytest.raises(ValueError, match="EpochScoring needs held-out rows"):
+        estimator.set_params(callbacks=callbacks, max_epochs=20).fit(X, y)
+    estimator.set_params(early_stopping=True, validation_fraction=0.3, patience=20)
+    history = estimator.fit(X, y == 1).history_
+    assert history[-1, "roc_auc"] > 0.5
     assert len(history) < 20
     assert 0.2 < history[-1, "train_accuracy"] <= 1
 
@@ -180,12 +185,13 @@ def test_a_loss_that_turns_nan_names_the_fix(case):
 
 def test_a_pickle_holds_the_weights_once_and_loads_without_its_device(case):
     estimator, X, y = case
-    fitted = estimator.fit(X, y)
+    fitted = estimator.set_params(callbacks=[LRScheduler("StepLR", step_size=2)]).fit(X, y)
     stored = pickle.dumps(fitted)
     files = fitted._architecture.get("files", {})
     assert len(stored) < weights_of(fitted).nbytes + sum(map(len, files.values())) + 15_000
     assert b"skbert." not in stored
-    assert b"torch." not in stored
+    assert b"torch.optim" not in stored
+    assert b"torch._utils" not in stored
     assert pickle.loads(stored).history_[-1, "train_loss"] == fitted.history_[-1, "train_loss"]
     expected = fitted.predict_proba(X)
     with pytest.warns(SkbertWarning, match="runs on the CPU"):
@@ -218,6 +224,7 @@ def test_progress_is_shown_only_when_asked_for(case, capsys):
         {"class_weight": {0: -1}},
         {"checkpoint": True},
         {"callbacks": Record()},
+        {"callbacks": ["x"]},
         {"device": "abacus"},
     ],
     ids=lambda wrong: next(iter(wrong)),
