@@ -48,7 +48,7 @@ _PACKAGE_OF = {
     "cache_info": "encoder",
     "clear_cache": "encoder",
 }
-_SUBMODULES = ("datasets", "exceptions", "metrics")
+_SUBMODULES = ("datasets", "exceptions", "geometry", "metrics", "plot")
 
 
 def __getattr__(name: str) -> Any:
@@ -62,4 +62,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBMODULES, "__version__"])
+    # help() fetches every name listed, and "plot" needs an extra.
+    return sorted({*__all__, *_SUBMODULES, "__version__"} - {"plot"})

@@ -125,6 +125,7 @@ class SharedTokenizer:
         self.stated_limit: int = tokenizer.model_max_length
         self.vocabulary_size = len(tokenizer)
         self.unknown_id: int | None = tokenizer.unk_token_id
+        self.special_ids = frozenset(tokenizer.all_special_ids)
         self.has_offsets: bool = tokenizer.is_fast
         self.n_special = {n: tokenizer.num_special_tokens_to_add(pair=n == 2) for n in (1, 2)}
 
@@ -136,6 +137,15 @@ class SharedTokenizer:
 
     def plain_ids(self, texts: list[str]) -> list[list[int]]:
         return self(texts, add_special_tokens=False)["input_ids"]
+
+    def names(self, ids: list[int]) -> list[str]:
+        with self._lock:
+            return self._tokenizer.convert_ids_to_tokens(ids)
+
+    def spell_all(self) -> list[str]:
+        """Return the text of each token of the vocabulary."""
+        with self._lock:
+            return self._tokenizer.batch_decode([[k] for k in range(self.vocabulary_size)])
 
     def save(self, folder: Path) -> None:
         with self._lock:

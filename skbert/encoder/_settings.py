@@ -40,6 +40,10 @@ class Settings:
     def result_keys(self, texts: Sequence[Text]) -> list[bytes]:
         return self._keys(texts, (self.pooling, self.special_tokens))
 
+    def token_keys(self, ids: Sequence[int], is_framed: bool) -> list[bytes]:
+        """Keys of tokens that are encoded alone, or with only the special tokens around them."""
+        return self._keys([(str(token),) for token in ids], ("token", bool(is_framed)))
+
     def _keys(self, texts: Sequence[Text], kind: object) -> list[bytes]:
         scope = (
             _NUMBERS_VERSION,

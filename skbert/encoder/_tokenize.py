@@ -55,7 +55,11 @@ def tokenize(texts: Sequence[Text], settings: Settings) -> list[Tokenized]:
 
 
 def report_long_texts(
-    texts: Sequence[Text], too_long: np.ndarray, max_length: int, long_texts: str
+    texts: Sequence[Text],
+    too_long: np.ndarray,
+    max_length: int,
+    long_texts: str,
+    may_chunk: bool = True,
 ) -> None:
     if not too_long.any() or long_texts == "chunk":
         return
@@ -66,11 +70,9 @@ def report_long_texts(
             f"{facts}; the first is in row {row} and begins {texts[row][0][:40]!r}. "
             "Shorten them, or set long_texts to 'chunk' or 'truncate'."
         )
-    warnings.warn(
-        f"{facts} and were truncated. Set long_texts='chunk' to use all of each text.",
-        TruncationWarning,
-        stacklevel=4,
-    )
+    fix = "Set long_texts='chunk'" if may_chunk else "Split them"
+    message = f"{facts} and were truncated. {fix} to use all of each text."
+    warnings.warn(message, TruncationWarning, stacklevel=4)
 
 
 def cut(texts: Sequence[Text], rules: Cutting) -> list[Tokenized]:

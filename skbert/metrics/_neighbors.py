@@ -44,7 +44,7 @@ def find_neighbors(
     rows = rows[np.argsort(codes[rows], kind="stable")]
 
     shortlists = None
-    if _uses_faiss(index):
+    if uses_faiss(index):
         shortlists = Shortlists(points, rows, codes[rows], searches, k + _SPARE_CANDIDATES)
         if index == "approximate":
             shortlists.scan_near_cells(check_random_state(random_state))
@@ -70,7 +70,7 @@ def find_neighbors(
     return found
 
 
-def _uses_faiss(index: str) -> bool:
+def uses_faiss(index: str) -> bool:
     # On macOS, FAISS and torch each bring an OpenMP runtime, and together they can crash.
     may_clash = sys.platform == "darwin" and "torch" in sys.modules and index == "exact"
     backend = os.environ.get(_BACKEND_VARIABLE) or ("numpy" if may_clash else "faiss")

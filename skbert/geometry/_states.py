@@ -1,0 +1,141 @@
+"""The vectors that the analyses read: the embedding table, lone tokens, and the tokens of texts."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skbert._progress import check_verbose, progress_bar
+from skbert.encoder import (
+    Checkpoint,
+    Settings,
+    check_cache,
+    read_texts,
+    resolve_layers,
+    resolve_settings,
+)
+from skbert.encoder._cache import open_stores
+from skbert.encoder._tokenize import Tokenized, Window, report_long_texts, tokenize
+
+TABLE = "table"
+_TOKENS_A_JOB = 2048
+_ENTRY_HEADER = bytes(4)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def embedding_table(checkpoint: Checkpoint) -> np.ndarray:
+    """Return the rows as stored: before positions are added, and before any norm."""
+    return checkpoint.load_model().get_input_embeddings().weight.numpy().copy()
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    norms = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
+    return vectors / np.where(norms > 0, norms, 1)
+
+
+def resolve_sources(layers: Any, n_blocks: int, name: str) -> list[Any]:
+    """As ``resolve_layers``, but "table" may stand for the embedding table."""
+    if isinstance(layers, str) and layers == TABLE:
+        return [TABLE]
+    if isinstance(layers, list | tuple) and TABLE in layers:
+        others = [layer for layer in layers if layer != TABLE]
+        return [TABLE, *(resolve_sources(others, n_blocks, name) if others else [])]
+    return list(dict.fromkeys(resolve_layers(layers, n_blocks, name=name)))
+
+
+def lone_token_states(
+    checkpoint: Checkpoint,
+    ids: Sequence[int],
+    layers: list[int],
+    *,
+    special_tokens: bool,
+    cache: Any,
+    device: str,
+    verbose: Any,
+) -> np.ndarray:
+    """Return (n_layers, n, d): each token as the whole input, or between the special tokens."""
+    check_cache(cache)
+    settings = resolve_settings(checkpoint, special_tokens=False, device=device)
+    stores, keys = open_stores(cache), settings.token_keys(ids, special_tokens)
+    states = np.empty((len(layers), len(ids), checkpoint.width), np.float32)
+    is_missing = np.full(len(ids), stores is None)
+    for layer, target in zip(layers, states, strict=True) if stores else ():
+        assert stores is not None
+        entries = stores.results.get([layer.to_bytes(2, "big") + key for key in keys])
+        for row, entry in enumerate(entries):
+            if entry is None:
+                is_missing[row] = True
+            else:
+                target[row] = np.frombuffer(entry, "<f4", offset=len(_ENTRY_HEADER))
+    rows = np.flatnonzero(is_missing)
+    frame = _frame(settings, special_tokens)
+    inputs = [
+        Tokenized([frame._replace(ids=np.where(frame.special, frame.ids, ids[row]))], False)
+        for row in rows.tolist()
+    ]
+    for some, results in _run(inputs, layers, settings, verbose):
+        states[:, rows[some]] = [results[layer] for layer in layers]
+        if stores is not None:
+            stores.results.put(
+                {
+                    layer.to_bytes(2, "big") + keys[row]: _ENTRY_HEADER + vector.tobytes()
+                    for layer in layers
+                    for row, vector in zip(rows[some], results[layer], strict=True)
+                }
+            )
+    return states
+
+
+def text_states(
+    checkpoint: Checkpoint, texts: Any, *, special_tokens: bool, device: str, verbose: Any
+) -> Iterator[np.ndarray]:
+    """Yield (tokens, n_layers, d) for each text's own tokens, in no given order.
+
+    Without ``special_tokens`` the model does not see those either.
+    """
+    rows = read_texts([texts] if isinstance(texts, str) else texts, pairs=False)
+    settings = resolve_settings(checkpoint, pooling=None, special_tokens=False, device=device)
+    inputs = tokenize(rows, settings)
+    too_long = np.array([text.too_long for text in inputs])
+    report_long_texts(rows, too_long, settings.max_length, "truncate", may_chunk=False)
+    windows = [window for text in inputs for window in text.windows if not window.special.all()]
+    if not windows:
+        raise ValueError("The texts hold no tokens. Pass at least one word.")
+    if all((w.ids[~w.special] == checkpoint.tokenizer.unknown_id).all() for w in windows):
+        raise ValueError(f"{checkpoint.source!r} knows no token of these texts. Use another model.")
+    inputs = [Tokenized([w if special_tokens else w.take(~w.special)], False) for w in windows]
+    layers = list(range(checkpoint.n_blocks + 1))
+    inputs.sort(key=lambda text: text.n_tokens)
+    for _, results in _run(inputs, layers, settings, verbose):
+        for by_layer in zip(*(results[layer] for layer in layers), strict=True):
+            yield np.stack(by_layer, axis=1)
+
+
+def _frame(settings: Settings, special_tokens: bool) -> Window:
+    """Return a window with one place for a token."""
+    (window,) = tokenize([("a",)], settings)[0].windows
+    keep = window.special & special_tokens
+    keep[np.argmin(window.special)] = True
+    return window.take(keep)
+
+
+def _run(
+    inputs: list[Tokenized], layers: list[int], settings: Settings, verbose: Any
+) -> Iterator[tuple[np.ndarray, dict[int, list[np.ndarray]]]]:
+    check_verbose(verbose)
+    if not inputs:
+        return
+    from skbert.encoder._forward import Job, run_job
+
+    sizes = np.array([text.n_tokens for text in inputs])
+    jobs = (np.cumsum(sizes) - 1) // _TOKENS_A_JOB
+    with progress_bar(verbose, total=int(sizes.sum()), description="Encoding", unit="token") as bar:
+        for rows in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(jobs)) + 1):
+            job = Job([inputs[row] for row in rows], 0, max(layers), layers)
+            yield rows, run_job(job, settings).results
+            bar.update(int(sizes[rows].sum()))

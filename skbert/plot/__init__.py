@@ -1,0 +1,29 @@
+"""Pictures of skbert's results, as ``…Display`` classes in scikit-learn's manner."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "skbert.plot needs matplotlib. Install it with: pip install 'matplotlib>=3.10'"
+    ) from error
+
+from skbert.plot._embeddings import EmbeddingCorrelationsDisplay, NormByFrequencyDisplay
+from skbert.plot._layers import AnisotropyDisplay, LayerCKADisplay, LayerCorrelationsDisplay
+from skbert.plot._mix import MixWeightsDisplay
+from skbert.plot._scores import LayerScoreDisplay
+from skbert.plot._separation import DiscriminabilityDisplay
+from skbert.plot._words import AnalogyDisplay, NearestWordsDisplay, WordProjectionDisplay
+
+__all__ = [
+    "AnalogyDisplay",
+    "AnisotropyDisplay",
+    "DiscriminabilityDisplay",
+    "EmbeddingCorrelationsDisplay",
+    "LayerCKADisplay",
+    "LayerCorrelationsDisplay",
+    "LayerScoreDisplay",
+    "MixWeightsDisplay",
+    "NearestWordsDisplay",
+    "NormByFrequencyDisplay",
+    "WordProjectionDisplay",
+]

@@ -1,0 +1,148 @@
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, layer_axis, style_of
+
+_BASELINE_NAMES = {"tfidf": "TF-IDF", "majority": "majority class", "mean": "the mean"}
+_DASHES = ("--", ":", "-.")
+
+
+class LayerScoreDisplay(Display):
+    """A score by layer, with a band of one standard error, baselines and the chosen layer.
+
+    Several can be drawn on one ``ax``; each takes the next colour.
+
+    Parameters
+    ----------
+    layers, scores : array-like of shape (n_layers,)
+    errors : array-like of shape (n_layers,), optional
+    baselines : dict of float, optional
+    chosen_layer : int, optional
+    score_name : str, default="Score"
+    name : str, optional
+        The line's entry in the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    def __init__(
+        self,
+        layers: Any,
+        scores: Any,
+        *,
+        errors: Any = None,
+        baselines: dict[str, float] | None = None,
+        chosen_layer: int | None = None,
+        score_name: str = "Score",
+        name: str | None = None,
+    ) -> None:
+        self.layers, self.scores = np.asarray(layers), np.asarray(scores, dtype=float)
+        self.errors = None if errors is None else np.asarray(errors, dtype=float)
+        self.baselines, self.chosen_layer = dict(baselines or {}), chosen_layer
+        self.score_name, self.name = score_name, name
+
+    @classmethod
+    def from_search(
+        cls,
+        search: Any,
+        *,
+        metric: str | None = None,
+        param: str | None = None,
+        name: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw a fitted ``LayerSearchCV`` or ``GridSearchCV``, each layer at its best candidate.
+
+        Parameters
+        ----------
+        search : fitted search
+        metric : str, optional
+            One of the search's metrics. By default the one that selects.
+        param : str, optional
+            The parameter that holds the layer. By default the one named ``layer`` or ``…__layer``.
+        name : str, optional
+        ax : matplotlib Axes, optional
+        """
+        check_is_fitted(search, "cv_results_")
+        results = search.cv_results_
+        metrics = [
+            key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")
+        ]
+        refit = getattr(search, "refit", None)
+        selecting = "score" if "score" in metrics else refit if refit in metrics else metrics[0]
+        if metric not in (None, *metrics):
+            raise ValueError(f"metric must be one of {metrics}; got {metric!r}.")
+        param = _layer_parameter(results["params"], param)
+        ranks = results[f"rank_test_{selecting}"]
+        if hasattr(search, "best_index_"):  # among ties, the candidate that was taken
+            ranks = ranks - 0.5 * (np.arange(len(ranks)) == search.best_index_)
+        row_of: dict[int, int] = {}
+        for row in np.argsort(ranks, kind="stable"):
+            if param in results["params"][row]:
+                row_of.setdefault(int(results["params"][row][param]), row)
+        layers = sorted(row_of)
+        shown = metric or str(selecting)
+        folds = np.column_stack(
+            [results[f"split{k}_test_{shown}"] for k in range(search.n_splits_)]
+        )
+        folds = folds[[row_of[layer] for layer in layers]]
+        errors = folds.std(axis=1, ddof=1) / np.sqrt(folds.shape[1]) if folds.shape[1] > 1 else None
+        score_name = _name_of(search, shown)
+        has_baselines = score_name == getattr(search, "_baseline_metric", None)
+        return cls(
+            layers,
+            folds.mean(axis=1),
+            errors=errors,
+            baselines=search.baselines_ if has_baselines else None,
+            chosen_layer=getattr(search, "best_params_", {}).get(param),
+            score_name=score_name,
+            name=name,
+        ).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        style = style_of(sum(line.get_gid() == "layer scores" for line in ax.lines))
+        (self.line_,) = ax.plot(self.layers, self.scores, gid="layer scores", markersize=4, **style)
+        has_band = self.errors is not None and np.isfinite(self.errors).any()
+        if self.errors is not None and has_band:
+            low, high = self.scores - self.errors, self.scores + self.errors
+            ax.fill_between(self.layers, low, high, color=style["color"], alpha=0.2, linewidth=0)
+        default = "mean ± standard error" if has_band else "score"
+        entries = [(self.line_, default if self.name is None else self.name)]
+        for position, (name, value) in enumerate(self.baselines.items()):
+            if np.isfinite(value):
+                line = ax.axhline(value, color=GREY, linestyle=_DASHES[position % 3], linewidth=1.2)
+                entries.append((line, f"{_BASELINE_NAMES.get(name, name)}: {value:.3g}"))
+        if self.chosen_layer is not None:
+            is_chosen = self.layers == self.chosen_layer
+            ring = ax.scatter(
+                self.layers[is_chosen], self.scores[is_chosen], 150, "none", edgecolors="black"
+            )
+            entries.append((ring, f"chosen: layer {self.chosen_layer}"))
+        layer_axis(ax)
+        ax.set_ylabel(self.score_name, **AS_TEXT)
+        add_legend(ax, *zip(*entries, strict=True))
+
+
+def _layer_parameter(candidates: list[dict[str, Any]], param: str | None) -> str:
+    names = sorted({name for candidate in candidates for name in candidate})
+    found = [n for n in names if (n == param if param else n.split("__")[-1] == "layer")]
+    if len(found) != 1:
+        raise ValueError(f"Name the parameter that holds the layer with param=, one of {names}.")
+    for candidate in candidates:
+        if not isinstance(candidate.get(found[0], 0), Integral):
+            raise ValueError(f"Only single layers can be drawn; got {candidate[found[0]]!r}.")
+    return found[0]
+
+
+def _name_of(search: Any, metric: str) -> str:
+    if metric != "score":
+        return metric
+    if hasattr(search, "_scoring"):
+        return search._scoring["selecting"]
+    return search.scoring if isinstance(search.scoring, str) else "score"
