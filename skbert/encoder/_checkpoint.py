@@ -125,6 +125,7 @@ class SharedTokenizer:
         self.stated_limit: int = tokenizer.model_max_length
         self.vocabulary_size = len(tokenizer)
         self.unknown_id: int | None = tokenizer.unk_token_id
+        self.start_id: int | None = tokenizer.bos_token_id
         self.special_ids = frozenset(tokenizer.all_special_ids)
         self.has_offsets: bool = tokenizer.is_fast
         self.n_special = {n: tokenizer.num_special_tokens_to_add(pair=n == 2) for n in (1, 2)}

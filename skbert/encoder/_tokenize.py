@@ -55,11 +55,7 @@ def tokenize(texts: Sequence[Text], settings: Settings) -> list[Tokenized]:
 
 
 def report_long_texts(
-    texts: Sequence[Text],
-    too_long: np.ndarray,
-    max_length: int,
-    long_texts: str,
-    may_chunk: bool = True,
+    texts: Sequence[Text], too_long: np.ndarray, max_length: int, long_texts: str
 ) -> None:
     if not too_long.any() or long_texts == "chunk":
         return
@@ -70,8 +66,10 @@ def report_long_texts(
             f"{facts}; the first is in row {row} and begins {texts[row][0][:40]!r}. "
             "Shorten them, or set long_texts to 'chunk' or 'truncate'."
         )
-    fix = "Set long_texts='chunk'" if may_chunk else "Split them"
-    message = f"{facts} and were truncated. {fix} to use all of each text."
+    message = (
+        f"{facts} and were truncated. To use all of each text, split them, or set "
+        "long_texts='chunk' on the estimator."
+    )
     warnings.warn(message, TruncationWarning, stacklevel=4)
 
 

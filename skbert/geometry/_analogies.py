@@ -104,6 +104,7 @@ def evaluate_analogies(
     model : str or path
     questions : path, or rows of four words
         A file in word2vec's format: ": name" starts a section, and other lines hold four words.
+        A DataFrame may have the columns ``section``, ``a``, ``b``, ``c`` and ``d``.
     layers : "all", int or list, default="all"
         "table" names the embedding table as stored, which "all" includes.
     special_tokens : bool, default=False
@@ -139,9 +140,10 @@ def evaluate_analogies(
     table["usable"] = table[_WORDS].map(lambda word: id_of[word] is not None).all(axis=1)
     usable = table.loc[table.usable, _WORDS]
     if usable.empty:
+        refused = [word for word, token in id_of.items() if token is None][:5]
         raise ValueError(
-            f"None of the {len(table)} questions is four single tokens of {checkpoint.source!r}. "
-            "Check that they are in the model's language and case."
+            f"None of the {len(table)} questions is four single tokens of {checkpoint.source!r}: "
+            f"words such as {refused} are not one. Check the model's language and case."
         )
     extra = (
         {} if baseline is None else {"baseline": _rank_baseline(baseline, baseline_size, usable)}

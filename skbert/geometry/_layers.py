@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skbert._choices import check_choice
-from skbert.encoder import Encoder, check_cache, open_checkpoint, read_texts, resolve_settings
-from skbert.geometry._states import text_states, unit_rows
+from skbert.encoder import Encoder, check_cache, open_checkpoint, resolve_settings
+from skbert.encoder._tokenize import tokenize
+from skbert.geometry._states import check_known, read_column, text_states, unit_rows
 
 _POOLINGS = ("mean", "cls", "max", "last")
 
@@ -29,6 +30,7 @@ def layer_correlations(
     ----------
     model : str or path
     texts : str, or list of str
+        A lone word is its whole-word token if it has one, as in :func:`nearest_words`.
     special_tokens : bool, default=True
         Whether the model sees ``[CLS]``, ``[SEP]`` and the like. They are never measured. The
         geometry paper's figure needs False.
@@ -78,7 +80,7 @@ def anisotropy(
     >>> anisotropy("google/bert_uncased_L-2_H-128_A-2", ["It rains.", "Two teas."]).index.tolist()
     [0, 1, 2]
     """
-    distinct = [text for (text,) in dict.fromkeys(read_texts(texts, pairs=False))]
+    distinct = [text for (text,) in dict.fromkeys(read_column(texts))]
     checkpoint = open_checkpoint(model)
     total: Any = 0.0
     within, lengths = np.zeros(checkpoint.n_blocks + 1), []
@@ -137,13 +139,14 @@ def layer_cka(
     """
     check_choice("pooling", pooling, _POOLINGS)
     check_cache(cache)
-    rows = read_texts(texts, pairs=False)
+    rows = read_column(texts)
     if len(set(rows)) < 3:
         raise ValueError("CKA needs at least three different texts, and hundreds to mean much.")
     checkpoints = [open_checkpoint(name) for name in ([model] if other is None else [model, other])]
     stacks = []
     for checkpoint in checkpoints:
         settings = resolve_settings(checkpoint, pooling=pooling, device=device)
+        check_known(checkpoint, tokenize(rows, settings))
         stack = Encoder(settings, cache, verbose=verbose).encode(
             rows, range(checkpoint.n_blocks + 1)
         )

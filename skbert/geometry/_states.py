@@ -1,5 +1,6 @@
 """The vectors that the analyses read: the embedding table, lone tokens, and the tokens of texts."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,7 @@ from skbert._progress import check_verbose, progress_bar
 from skbert.encoder import (
     Checkpoint,
     Settings,
+    Text,
     check_cache,
     read_texts,
     resolve_layers,
@@ -17,6 +19,8 @@ from skbert.encoder import (
 )
 from skbert.encoder._cache import open_stores
 from skbert.encoder._tokenize import Tokenized, Window, report_long_texts, tokenize
+from skbert.exceptions import TokenizerWarning
+from skbert.geometry._vocabulary import ids_of
 
 TABLE = "table"
 _TOKENS_A_JOB = 2048
@@ -26,6 +30,31 @@ _ENTRY_HEADER = bytes(4)
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def read_column(texts: Any) -> list[Text]:
+    if getattr(texts, "shape", ())[1:] not in ((), (1,)):
+        raise ValueError(f"texts has the shape {texts.shape}. Pass one column, as in df['text'].")
+    return read_texts([texts] if isinstance(texts, str) else texts, pairs=False)
+
+
+def check_known(checkpoint: Checkpoint, texts: Sequence[Tokenized]) -> None:
+    """Never let the unknown token pass for the user's words."""
+    tokenizer = checkpoint.tokenizer
+    ids = np.concatenate([w.ids[~w.special] for text in texts for w in text.windows])
+    if len(ids) == 0:
+        raise ValueError("The texts hold no tokens. Pass at least one word.")
+    is_unknown = ids == tokenizer.unknown_id
+    if not is_unknown.any():
+        return
+    if set(tokenizer.names(np.unique(ids[~is_unknown]).tolist())) <= {"▁"}:
+        raise ValueError(f"{checkpoint.source!r} knows no token of these texts. Use another model.")
+    warnings.warn(
+        f"{is_unknown.sum()} of {len(ids)} tokens are unknown to {checkpoint.source!r}, and are "
+        "measured as its one unknown token. Drop such texts, or use another model.",
+        TokenizerWarning,
+        stacklevel=4,
+    )
 
 
 def embedding_table(checkpoint: Checkpoint) -> np.ndarray:
@@ -42,6 +71,8 @@ def resolve_sources(layers: Any, n_blocks: int, name: str) -> list[Any]:
     """As ``resolve_layers``, but "table" may stand for the embedding table."""
     if isinstance(layers, str) and layers == TABLE:
         return [TABLE]
+    if isinstance(layers, str) and layers != "all":
+        raise ValueError(f"{name} must be an int, a list, 'all' or 'table'; got {layers!r}.")
     if isinstance(layers, list | tuple) and TABLE in layers:
         others = [layer for layer in layers if layer != TABLE]
         return [TABLE, *(resolve_sources(others, n_blocks, name) if others else [])]
@@ -74,10 +105,7 @@ def lone_token_states(
                 target[row] = np.frombuffer(entry, "<f4", offset=len(_ENTRY_HEADER))
     rows = np.flatnonzero(is_missing)
     frame = _frame(settings, special_tokens)
-    inputs = [
-        Tokenized([frame._replace(ids=np.where(frame.special, frame.ids, ids[row]))], False)
-        for row in rows.tolist()
-    ]
+    inputs = [Tokenized([_alone(ids[row], frame)], False) for row in rows.tolist()]
     for some, results in _run(inputs, layers, settings, verbose):
         states[:, rows[some]] = [results[layer] for layer in layers]
         if stores is not None:
@@ -98,16 +126,17 @@ def text_states(
 
     Without ``special_tokens`` the model does not see those either.
     """
-    rows = read_texts([texts] if isinstance(texts, str) else texts, pairs=False)
     settings = resolve_settings(checkpoint, pooling=None, special_tokens=False, device=device)
-    inputs = tokenize(rows, settings)
-    too_long = np.array([text.too_long for text in inputs])
-    report_long_texts(rows, too_long, settings.max_length, "truncate", may_chunk=False)
-    windows = [window for text in inputs for window in text.windows if not window.special.all()]
-    if not windows:
-        raise ValueError("The texts hold no tokens. Pass at least one word.")
-    if all((w.ids[~w.special] == checkpoint.tokenizer.unknown_id).all() for w in windows):
-        raise ValueError(f"{checkpoint.source!r} knows no token of these texts. Use another model.")
+    (token,) = ids_of(checkpoint, [texts.strip()]) if isinstance(texts, str) else (None,)
+    if token is not None:
+        windows = [_alone(token, _frame(settings, special_tokens))]
+    else:
+        rows = read_column(texts)
+        inputs = tokenize(rows, settings)
+        check_known(checkpoint, inputs)
+        too_long = np.array([text.too_long for text in inputs])
+        report_long_texts(rows, too_long, settings.max_length, "truncate")
+        windows = [w for text in inputs for w in text.windows if not w.special.all()]
     inputs = [Tokenized([w if special_tokens else w.take(~w.special)], False) for w in windows]
     layers = list(range(checkpoint.n_blocks + 1))
     inputs.sort(key=lambda text: text.n_tokens)
@@ -121,7 +150,16 @@ def _frame(settings: Settings, special_tokens: bool) -> Window:
     (window,) = tokenize([("a",)], settings)[0].windows
     keep = window.special & special_tokens
     keep[np.argmin(window.special)] = True
+    start = settings.checkpoint.tokenizer.start_id
+    if special_tokens and not window.special.any() and start is not None:
+        # GPT-2 adds nothing, and in the first place all its tokens get nearly the same state.
+        window = window.take(np.zeros(2, dtype=int))
+        return window._replace(ids=np.full(2, start), special=np.array([True, False]))
     return window.take(keep)
+
+
+def _alone(token: int, frame: Window) -> Window:
+    return frame._replace(ids=np.where(frame.special, frame.ids, token))
 
 
 def _run(

@@ -52,7 +52,8 @@ def nearest_words(
     vocabulary : list of str or None, default=None
         The words to search; those that are not one token are passed over. None is all whole words.
     special_tokens : bool, default=False
-        Put the token between ``[CLS]`` and ``[SEP]``, or their like.
+        Put the token between ``[CLS]`` and ``[SEP]``, or their like. GPT-2 needs this: its start
+        token then takes the first place, where all tokens' states are nearly alike.
     cache, device, verbose : as in :class:`skbert.BertLayerFeaturizer`
 
     Returns
@@ -70,7 +71,9 @@ def nearest_words(
     check_count("n_neighbors", n_neighbors)
     options = {"special_tokens": special_tokens, "cache": cache, "device": device}
     space = _Space(model, words, layer, metric, vocabulary, verbose=verbose, **options)
-    return space.neighbors(n_neighbors).drop(columns="row")
+    table = space.neighbors(n_neighbors).drop(columns="row")
+    table.attrs["metric"] = metric
+    return table
 
 
 def project_words(
@@ -184,6 +187,8 @@ class _Space:
 
 
 def _read_words(words: Any, name: str) -> list[str]:
+    if isinstance(words, pd.DataFrame):
+        raise ValueError(f"{name} is a DataFrame. Pass one of its columns.")
     listed = [words] if isinstance(words, str) else list(words)
     for word in listed:
         if not isinstance(word, str):

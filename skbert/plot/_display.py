@@ -46,12 +46,22 @@ def layer_axis(ax: Any) -> None:
     ax.set_axisbelow(True)
 
 
-def add_legend(ax: Any, handles: Sequence[Any], labels: Sequence[Any], **options: Any) -> None:
-    """Add entries to the axes' legend. A label may start with "_", which matplotlib would hide."""
-    entries = getattr(ax, "_skbert_legend", []) if ax.get_legend() else []
-    ax._skbert_legend = entries = [*entries, *zip(handles, map(str, labels), strict=True)]
-    legend = ax.legend(
-        [handle for handle, _ in entries], [""] * len(entries), fontsize="small", **options
-    )
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+def add_legend(
+    ax: Any, handles: Sequence[Any], labels: Sequence[Any], *, beside: bool = False, **options: Any
+) -> None:
+    """Add entries to those of the axes' artists. Unlike matplotlib, show labels such as "_a"."""
+    entries = dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    earlier = getattr(ax, "_skbert_labels", {})
+    entries |= {artist: earlier[artist] for artist in ax.get_children() if artist in earlier}
+    own = dict(zip(handles, map(str, labels), strict=True))
+    ax._skbert_labels = earlier | own
+    for artist, label in own.items():
+        artist.set_label(label.replace("$", r"\$"))  # for a later call of ax.legend()
+    entries |= own
+    # Only a layout engine makes room beside the axes.
+    if beside and ax.figure.get_layout_engine() is not None:
+        options |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    options.setdefault("ncols", 1 + (len(entries) - 1) // 16)
+    legend = ax.legend(list(entries), [""] * len(entries), fontsize="small", **options)
+    for text, label in zip(legend.get_texts(), entries.values(), strict=True):
         text.set(text=label, **AS_TEXT)

@@ -4,44 +4,67 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
 
 from skbert.plot._display import AS_TEXT, GREY
 
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _GAPS = np.arange(3, 250, 5)  # in points, from a dot to the edge of its label
 
 
 def label_points(
     ax: Any, points: np.ndarray, labels: Sequence[Any], bold: Sequence[bool] | None = None
 ) -> list[Any]:
-    """Put each label at the nearest free place, with a line to its dot if that is far.
-
-    Repelling labels from each other, as the usual libraries do, cannot promise that none overlap.
-    """
-    ax.figure.draw_without_rendering()  # settles the layout, and so the size of the axes
-    pixels = ax.figure.dpi / 72
-    dots = ax.transData.transform(points).reshape(-1, 2)
-    taken = [np.r_[dot - 2 * pixels, dot + 2 * pixels] for dot in dots]
-    if ax.get_legend():
-        taken.append(ax.get_legend().get_window_extent().extents)
-    directions = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-    to_edge = directions / np.abs(directions).max(axis=1, keepdims=True)
+    """Return the labels, which find their places whenever the axes are drawn."""
     texts = []
-    for row, (point, dot, label) in enumerate(zip(points, dots, labels, strict=True)):
+    for row, (point, label) in enumerate(zip(points, map(str, labels), strict=True)):
         is_bold = bold is not None and bold[row]
         font = {"fontsize": 10, "weight": "bold"} if is_bold else {"fontsize": 7.5}
-        text = ax.text(*point, str(label), ha="center", va="center", **font, **AS_TEXT)
-        half = text.get_window_extent().size / 2 + 0.7 * pixels
-        centres = (dot + to_edge * half + _GAPS[:, None, None] * pixels * directions).reshape(-1, 2)
-        low, high, others = centres - half, centres + half, np.array(taken)
-        hits = ((low[:, None] < others[:, 2:]) & (high[:, None] > others[:, :2])).all(axis=2).sum(1)
-        is_outside = ((low < ax.bbox.min) | (high > ax.bbox.max)).any(axis=1)
-        best = int(np.argmin(hits + len(taken) * is_outside))
-        taken.append(np.r_[low[best], high[best]])
-        to_data = ax.transData.inverted().transform
-        text.set(position=to_data(centres[best]), in_layout=False)
-        if best >= len(_ANGLES):
-            ends = np.array([point, to_data(dot.clip(low[best], high[best]))])
-            ax.plot(*ends.T, color=GREY, linewidth=0.4, zorder=0.5, scalex=False, scaley=False)
+        shown = label if any(map(str.isalnum, label)) else f'"{label}"'  # a bare "." is just a dot
+        text = ax.text(*point, shown, ha="center", va="center", clip_on=True, **font, **AS_TEXT)
+        text.set(in_layout=False, path_effects=[withStroke(linewidth=1.5, foreground="white")])
         texts.append(text)
+    leaders = _Leaders(points, texts)
+    ax.add_collection(leaders, autolim=False)
+    leaders.place()
     return texts
+
+
+class _Leaders(LineCollection):
+    """The lines from dots to far labels. It is drawn before the labels, and so can place them.
+
+    Each label takes the nearest free place. Repelling labels from each other, as the usual
+    libraries do, cannot promise that none overlap, and does not follow a change of size.
+    """
+
+    def __init__(self, points: np.ndarray, texts: list[Any]) -> None:
+        super().__init__([], colors=GREY, linewidths=0.4, zorder=0.5)
+        self._points, self._texts = points, texts
+
+    def draw(self, renderer: Any) -> None:
+        self.place(renderer)
+        super().draw(renderer)
+
+    def place(self, renderer: Any = None) -> None:
+        ax: Any = self.axes
+        pixels, to_data = ax.figure.dpi / 72, ax.transData.inverted().transform
+        dots = ax.transData.transform(self._points).reshape(-1, 2)
+        taken = [np.r_[dot - 2 * pixels, dot + 2 * pixels] for dot in dots]
+        if ax.get_legend():
+            taken.append(ax.get_legend().get_window_extent(renderer).extents)
+        to_edge = _DIRECTIONS / np.abs(_DIRECTIONS).max(axis=1, keepdims=True)
+        offsets, segments = _GAPS[:, None, None] * pixels * _DIRECTIONS, []
+        for point, dot, text in zip(self._points, dots, self._texts, strict=True):
+            half = text.get_window_extent(renderer).size / 2 + 0.7 * pixels
+            centres = (dot + to_edge * half + offsets).reshape(-1, 2)
+            low, high, others = centres - half, centres + half, np.array(taken)
+            hits = ((low[:, None] < others[:, 2:]) & (high[:, None] > others[:, :2])).all(axis=2)
+            is_outside = ((low < ax.bbox.min) | (high > ax.bbox.max)).any(axis=1)
+            best = int(np.argmin(hits.sum(axis=1) + len(taken) * is_outside))
+            taken.append(np.r_[low[best], high[best]])
+            text.set_position(to_data(centres[best]))
+            if best >= len(_ANGLES):
+                segments.append([point, to_data(dot.clip(low[best], high[best]))])
+        self.set_segments(segments)

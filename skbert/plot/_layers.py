@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skbert.geometry import anisotropy, layer_cka, layer_correlations
-from skbert.plot._display import AS_TEXT, Display, layer_axis, style_of
+from skbert.plot._display import AS_TEXT, Display, add_legend, layer_axis, style_of
 
 _MOST_LAYERS_WITH_NUMBERS = 14
 
@@ -67,16 +67,20 @@ class LayerCKADisplay(_LayerMatrixDisplay):
 class AnisotropyDisplay(Display):
     """:func:`skbert.geometry.anisotropy` by layer. Drawing sets ``line_``, ``ax_``, ``figure_``."""
 
-    def __init__(self, cosines: pd.Series) -> None:
-        self.cosines = cosines
+    def __init__(self, cosines: pd.Series, *, name: str | None = None) -> None:
+        self.cosines, self.name = cosines, name
 
     @classmethod
-    def from_model(cls, model: Any, texts: Any, *, ax: Any = None, **options: Any) -> Self:
-        """Run the analysis with its ``options``, and draw it."""
-        return cls(anisotropy(model, texts, **options)).plot(ax)
+    def from_model(
+        cls, model: Any, texts: Any, *, name: str | None = None, ax: Any = None, **options: Any
+    ) -> Self:
+        """Run the analysis with its ``options``, and draw it. ``name`` goes in a legend."""
+        return cls(anisotropy(model, texts, **options), name=name).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         (self.line_,) = ax.plot(self.cosines.index, self.cosines, **style_of(len(ax.lines)))
         layer_axis(ax)
         ax.set(ylabel="Mean cosine between tokens of different texts")
         ax.set_ylim(min(0, self.cosines.min() - 0.02), 1)
+        if self.name is not None:
+            add_legend(ax, [self.line_], [self.name])

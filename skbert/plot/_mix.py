@@ -1,6 +1,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from skbert.plot._display import GREY, Display, add_legend, layer_axis, style_of
 
@@ -14,7 +15,7 @@ class MixWeightsDisplay(Display):
     ----------
     weights : array-like of shape (n_layers,), or a dict of such by task
     layers : array-like of shape (n_layers,), optional
-        By default 0, 1, 2 and so on.
+        By default a Series' index, or else 0, 1, 2 and so on.
 
     Attributes
     ----------
@@ -44,8 +45,8 @@ class MixWeightsDisplay(Display):
 
     def _draw(self, ax: Any) -> None:
         by_task = self.weights if isinstance(self.weights, dict) else {"weight": self.weights}
-        first = np.asarray(next(iter(by_task.values())))
-        layers = np.arange(len(first)) if self.layers is None else np.asarray(self.layers)
+        first = pd.Series(next(iter(by_task.values())))
+        layers = np.asarray(first.index if self.layers is None else self.layers)
         width = 0.8 / len(by_task)
         self.bars_ = [
             ax.bar(
@@ -61,6 +62,7 @@ class MixWeightsDisplay(Display):
         even = ax.axhline(np.abs(first).mean(), color=GREY, linestyle="--", linewidth=1)
         ax.axhline(0, color="black", linewidth=0.8)
         layer_axis(ax)
+        ax.set_xlim(layers.min() - 0.7, layers.max() + 0.7)
         ax.set_ylabel("Weight in the mix")
         ax.margins(y=0.2)
         add_legend(

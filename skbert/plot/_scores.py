@@ -4,6 +4,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skbert.encoder import open_checkpoint
 from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, layer_axis, style_of
 
 _BASELINE_NAMES = {"tfidf": "TF-IDF", "majority": "majority class", "mean": "the mean"}
@@ -69,8 +70,11 @@ class LayerScoreDisplay(Display):
         name : str, optional
         ax : matplotlib Axes, optional
         """
-        check_is_fitted(search, "cv_results_")
+        search = search[-1] if hasattr(search, "steps") else search
+        check_is_fitted(search, "cv_results_", msg="%(name)s is not a fitted search.")
         results = search.cv_results_
+        if "n_resources" in results:
+            raise ValueError("A halving search scores layers on different rows. Use GridSearchCV.")
         metrics = [
             key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")
         ]
@@ -85,7 +89,7 @@ class LayerScoreDisplay(Display):
         row_of: dict[int, int] = {}
         for row in np.argsort(ranks, kind="stable"):
             if param in results["params"][row]:
-                row_of.setdefault(int(results["params"][row][param]), row)
+                row_of.setdefault(_from_zero(search, param, results["params"][row]), row)
         layers = sorted(row_of)
         shown = metric or str(selecting)
         folds = np.column_stack(
@@ -95,12 +99,13 @@ class LayerScoreDisplay(Display):
         errors = folds.std(axis=1, ddof=1) / np.sqrt(folds.shape[1]) if folds.shape[1] > 1 else None
         score_name = _name_of(search, shown)
         has_baselines = score_name == getattr(search, "_baseline_metric", None)
+        best = getattr(search, "best_params_", {})
         return cls(
             layers,
             folds.mean(axis=1),
             errors=errors,
             baselines=search.baselines_ if has_baselines else None,
-            chosen_layer=getattr(search, "best_params_", {}).get(param),
+            chosen_layer=_from_zero(search, param, best) if param in best else None,
             score_name=score_name,
             name=name,
         ).plot(ax)
@@ -115,13 +120,18 @@ class LayerScoreDisplay(Display):
         default = "mean ± standard error" if has_band else "score"
         entries = [(self.line_, default if self.name is None else self.name)]
         for position, (name, value) in enumerate(self.baselines.items()):
-            if np.isfinite(value):
+            label = f"{_BASELINE_NAMES.get(name, name)}: {value:.3g}"
+            if np.isfinite(value) and label not in [line.get_label() for line in ax.lines]:
                 line = ax.axhline(value, color=GREY, linestyle=_DASHES[position % 3], linewidth=1.2)
-                entries.append((line, f"{_BASELINE_NAMES.get(name, name)}: {value:.3g}"))
+                entries.append((line, label))
         if self.chosen_layer is not None:
             is_chosen = self.layers == self.chosen_layer
             ring = ax.scatter(
-                self.layers[is_chosen], self.scores[is_chosen], 150, "none", edgecolors="black"
+                self.layers[is_chosen],
+                self.scores[is_chosen],
+                150,
+                "none",
+                edgecolors=style["color"],
             )
             entries.append((ring, f"chosen: layer {self.chosen_layer}"))
         layer_axis(ax)
@@ -138,6 +148,18 @@ def _layer_parameter(candidates: list[dict[str, Any]], param: str | None) -> str
         if not isinstance(candidate.get(found[0], 0), Integral):
             raise ValueError(f"Only single layers can be drawn; got {candidate[found[0]]!r}.")
     return found[0]
+
+
+def _from_zero(search: Any, param: str, candidate: dict[str, Any]) -> int:
+    """Count a negative layer from the start, so that the last is not drawn before the first."""
+    layer = int(candidate[param])
+    if layer >= 0:
+        return layer
+    settings, prefix = search.estimator.get_params() | candidate, param.removesuffix("layer")
+    if f"{prefix}model" not in settings:
+        raise ValueError(f"The place of layer {layer} is not known. Search layers counted from 0.")
+    checkpoint = open_checkpoint(settings[f"{prefix}model"], settings.get(f"{prefix}revision"))
+    return layer + checkpoint.n_blocks + 1
 
 
 def _name_of(search: Any, metric: str) -> str:

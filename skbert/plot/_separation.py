@@ -56,7 +56,7 @@ class DiscriminabilityDisplay(Display):
         order = np.argsort(layers)
         layers, scores = np.asarray(layers)[order], self.sample_scores[:, order]
         varies = np.ptp(scores, axis=0) > 1e-9  # a constant has no density
-        if varies.any():
+        if varies.any() and self.criterion != "knn":  # votes are only right or wrong
             violins = ax.violinplot(
                 scores[:, varies], layers[varies], widths=0.85, showextrema=False, points=200
             )
@@ -69,6 +69,7 @@ class DiscriminabilityDisplay(Display):
             line = ax.axhline(neutral, color=GREY, linestyle="--", linewidth=1, zorder=0)
             entries.append((line, "neutral"))
         layer_axis(ax)
+        ax.set_xlim(layers[0] - 0.7, layers[-1] + 0.7)
         if self.layers is None and len(layers) == 1:
             ax.set(xticks=[], xlabel="All samples")
         ax.set_ylabel(label)

@@ -63,7 +63,7 @@ class AnalogyDisplay(Display):
         ax.xaxis.set_major_formatter("{x:g}")
         ax.grid(alpha=0.25)
         labels = [line.get_label() for line in self.lines_]
-        add_legend(ax, self.lines_, labels, loc="center left", bbox_to_anchor=(1, 0.5))
+        add_legend(ax, self.lines_, labels, beside=True)
 
 
 class NearestWordsDisplay(Display):
@@ -91,16 +91,17 @@ class NearestWordsDisplay(Display):
             for position, group in enumerate(groups.values())
         ]
         ax.set_yticks(table.index, table.neighbor.tolist(), fontsize="small", **AS_TEXT)
-        ax.set(ylim=(len(table) - 0.3, -0.7), xlabel="Distance", ylabel="Neighbour")
+        distance = f"{table.attrs.get('metric', '')} distance".strip().capitalize()
+        ax.set(ylim=(len(table) - 0.3, -0.7), xlabel=distance, ylabel="Neighbour")
         ax.grid(axis="y", alpha=0.25)
         ax.set_axisbelow(True)
-        add_legend(ax, dots, list(groups), title="Near", loc="upper left", bbox_to_anchor=(1, 1))
+        add_legend(ax, dots, list(groups), title="Near", beside=True)
 
 
 class WordProjectionDisplay(Display):
     """The words of :func:`skbert.geometry.project_words`, marked by the chosen word they are near.
 
-    Labels are placed for the axes' size at drawing. Drawing sets ``texts_``, ``ax_``, ``figure_``.
+    Drawing sets ``texts_``, ``ax_``, ``figure_``.
     """
 
     def __init__(self, projection: pd.DataFrame) -> None:
@@ -128,8 +129,6 @@ class WordProjectionDisplay(Display):
             axis.set_label_text(f"Principal component {position + 1}{share}", **AS_TEXT)
         ax.margins(0.1)
         if not table.chosen.all():
-            add_legend(
-                ax, dots, list(groups), title="Near", loc="upper left", bbox_to_anchor=(1, 1)
-            )
+            add_legend(ax, dots, list(groups), title="Near", beside=True)
         points = table[["x", "y"]].to_numpy()
         self.texts_ = label_points(ax, points, list(table.index), table.chosen.tolist())

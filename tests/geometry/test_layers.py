@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skbert.exceptions import TokenizerWarning
 from skbert.geometry import anisotropy, layer_cka, layer_correlations
 from tests.models import TINY, load_reference, reference_states, reference_vectors, states_of_ids
 
@@ -19,8 +20,8 @@ def test_layer_correlations(model_folder, family, special_tokens, texts):
         ids = load_reference(model)[0](text, add_special_tokens=False)["input_ids"]
         return states_of_ids(model, input_ids=ids)
 
-    for given in ("the", [*texts[:4], ""]):
-        listed = [given] if isinstance(given, str) else given[:-1]
+    word = " the" if family in ("roberta", "gpt2") else "the"  # as in the middle of a sentence
+    for given, listed in (("the", [word]), ([*texts[:4], ""], texts[:4])):
         expected = np.mean([np.corrcoef(t) for text in listed for t in states(text)], axis=0)
         found = layer_correlations(model, given, special_tokens=special_tokens)
         assert_allclose(found, expected, atol=1e-5)
@@ -52,6 +53,15 @@ def test_a_constant_layer_has_no_cka(bert, texts):
     is_missing = layer_cka(bert, texts, pooling="cls").isna().to_numpy()
     assert is_missing[0].all()
     assert not is_missing[1:, 1:].any()
+
+
+@pytest.mark.parametrize("family", ["bert", "t5"])
+@pytest.mark.parametrize("analysis", [layer_correlations, anisotropy, layer_cka])
+def test_unknown_tokens_are_never_silent(model_folder, family, analysis):
+    with pytest.raises(ValueError, match="knows no token"):
+        analysis(model_folder(family), ["猫", "🦄", "😀 😀"])
+    with pytest.warns(TokenizerWarning, match=r"2 of \d+ tokens are unknown"):
+        analysis(model_folder(family), ["the 猫", "🦄 and", "you"])
 
 
 def test_texts_that_cannot_be_measured(bert):

@@ -1,8 +1,10 @@
 """Analogies, neighbours and projections."""
 
+import shutil
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gensim.models import KeyedVectors
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
+from transformers import AutoTokenizer
 
 from skbert.geometry import evaluate_analogies, nearest_words, project_words
 from skbert.geometry._analogies import _rank
@@ -98,6 +101,26 @@ def test_the_baseline_is_cut_to_its_first_words_and_the_questions(bert, as_gensi
     assert found.top_k(99, shared=True).loc[99, "baseline"] == 1
 
 
+@pytest.mark.parametrize("family", [family for family, _ in KINDS])
+def test_questions_in_other_forms(model_folder, family):
+    rows = [("one", *WORDS[:4]), ("two", "the and", *WORDS[:3]), ("two", *WORDS[4:8])]
+    table = pd.DataFrame(rows, columns=["section", *"abcd"])
+    found = evaluate_analogies(model_folder(family), table.iloc[:, ::-1], layers=0)
+    assert found.questions.equals(table.assign(usable=[True, False, True]))
+    lines = ["# my own questions", "a\tb\tc\td", " ".join(WORDS[:4]), " ".join(WORDS[4:8])]
+    again = evaluate_analogies(model_folder(family), lines, layers=0)
+    assert again.ranks()[0].tolist() == found.ranks()[0].tolist()
+
+
+def test_a_start_token_frames_a_word_where_the_tokenizer_adds_none(model_folder, tmp_path):
+    model = str(shutil.copytree(model_folder("gpt2"), tmp_path / "gpt2"))
+    AutoTokenizer.from_pretrained(model, bos_token="<s>").save_pretrained(model)
+    ids = load_reference(model)[0].convert_tokens_to_ids(["Ġthe", "Ġand"])
+    u, v = (states_of_ids(model, input_ids=[0, token])[1, 2] for token in ids)
+    found = nearest_words(model, "the", layer=2, vocabulary=["and"], special_tokens=True)
+    assert_allclose(found.distance, cdist([u], [v], "cosine")[0], atol=1e-5)
+
+
 def test_a_real_table_solves_an_analogy():
     found = evaluate_analogies(TINY, ["Man Woman King Queen"], layers="table")
     assert found.ranks().iloc[0, 0] < found.ranks(query_words=True).iloc[0, 0] <= 5
@@ -144,7 +167,10 @@ def test_clear_errors(bert):
         (lambda: nearest_words(bert, "the", layer=["table", 1]), "alone"),
         (lambda: nearest_words(bert, "the", vocabulary=["zebraish"]), "No word of vocabulary"),
         (lambda: project_words(bert, "the", n_neighbors=0), "three words"),
-        (lambda: evaluate_analogies(bert, [": x", "a b c"]), "Line 2 .* 3 word"),
+        (lambda: evaluate_analogies(bert, [": x", "a b c"]), "Line 2 .* not four words"),
+        (lambda: evaluate_analogies(bert, [("a", "a", "a", None)]), "Line 1 .* not four words"),
+        (lambda: evaluate_analogies(bert, [("a a", "a", "a")]), "Line 1 .* not four words"),
+        (lambda: nearest_words(bert, pd.DataFrame({"the": ["and"]})), "one of its columns"),
         (lambda: evaluate_analogies(bert, [": x"]), "no questions"),
         (lambda: evaluate_analogies(bert, ["🦄 a a a"]), "None of the 1"),
         (lambda: evaluate_analogies(bert, ["a a a a"], baseline={"b": [1]}), "no usable question"),

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from skbert import (
+    BertFineTuneClassifier,
     BertLayerFeaturizer,
     DiscriminabilityScorer,
     LayerMixTransformer,
@@ -52,12 +53,13 @@ def test_scores_of_both_kinds_of_search(bert, texts):
     assert other.baselines == {}
 
     pipe = Pipeline([("bert", featurizer), ("clf", RidgeClassifier())])
-    grid = {"bert__layer": [4, 0, 1, 2, 3], "clf__alpha": alphas}
+    grid = {"bert__layer": [-1, 0, 1, 2, 3], "clf__alpha": alphas}
     grid = GridSearchCV(pipe, grid, cv=folds, scoring=["f1", "accuracy"], refit="accuracy")
     second = plot.LayerScoreDisplay.from_search(grid.fit(texts, y), name=AWKWARD[0], ax=display.ax_)
     assert_allclose(second.line_.get_xydata(), display.line_.get_xydata())
     assert second.line_.get_color() != display.line_.get_color()
     assert {"mean ± standard error", AWKWARD[0]} <= set(legend_of(second))
+    assert len(legend_of(second)) == 6
     with pytest.raises(ValueError, match="param="):
         plot.LayerScoreDisplay.from_search(GridSearchCV(pipe, {"clf__alpha": [1]}).fit(texts, y))
 
@@ -89,6 +91,17 @@ def test_mix_weights_stand_at_their_layers(bert, texts):
     )
 
 
+def test_a_nets_mix_beside_the_users_own_line(bert, texts):
+    net = BertFineTuneClassifier(bert, layer=2, mix="free", max_epochs=1).fit(texts, [0, 1] * 20)
+    _, ax = plt.subplots()
+    ax.plot([0, 1], label="mine")
+    display = plot.MixWeightsDisplay.from_estimator(net, ax=ax)
+    assert_allclose(display.bars_[0].datavalues, net.mix_weights_)
+    assert legend_of(display) == ["mine", "weight", "an even mix"]
+    ax.legend(loc="lower right")
+    assert sorted(legend_of(display)) == ["an even mix", "mine", "weight"]
+
+
 def test_each_analysis_is_drawn_on_the_given_axes_with_labels(bert, texts):
     words = ["the", "and", "you", "for"]
     calls = {
@@ -111,6 +124,15 @@ def test_each_analysis_is_drawn_on_the_given_axes_with_labels(bert, texts):
         assert ax.get_ylabel()
     assert len(plt.get_fignums()) == len(calls)
     heat, analogies = drawn[plot.LayerCorrelationsDisplay], drawn[plot.AnalogyDisplay]
+    histogram = drawn[plot.EmbeddingCorrelationsDisplay]
+    assert_allclose(
+        histogram.ax_.patches[0].get_data().values, histogram.correlations.histogram.share
+    )
+    norms, cone = drawn[plot.NormByFrequencyDisplay], drawn[plot.AnisotropyDisplay]
+    assert_allclose(
+        np.sort(norms.ax_.collections[0].get_offsets()[:, 1]), np.sort(norms.table.norm)
+    )
+    assert_allclose(cone.line_.get_ydata(), cone.cosines)
     assert_allclose(heat.im_.get_array(), heat.matrix)
     assert_allclose(analogies.lines_[1].get_ydata(), analogies.ranks.top_k(2000)[1])
 
@@ -123,6 +145,7 @@ def test_word_labels_stay_apart_and_stay_text(spread):
     table = pd.DataFrame(points, index=names, columns=["x", "y"])
     table = table.assign(chosen=np.arange(70) < 3, near=np.resize(AWKWARD, 70))
     display = plot.WordProjectionDisplay(table).plot()
+    display.figure_.set_size_inches(7, 5)
     assert legend_of(display) == AWKWARD
     assert [text.get_text() for text in display.texts_] == names
     boxes = [text.get_window_extent() for text in display.texts_]
