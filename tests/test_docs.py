@@ -2,6 +2,7 @@
 
 import re
 
+import matplotlib
 import pytest
 
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer
@@ -25,6 +26,7 @@ def test_the_code_runs(name, twelve_blocks, monkeypatch, tmp_path):
     for estimator in (BertLayerFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
     monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
     exec(compile("\n".join(CODE[name]), name, "exec"), {"__name__": "__main__"})
 
 

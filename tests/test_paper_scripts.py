@@ -3,11 +3,15 @@
 import json
 import runpy
 import sys
+import warnings
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
+from skbert.exceptions import DataWarning
+from tests.models import write_model
 from tests.processes import ROOT
 
 
@@ -60,3 +64,21 @@ def test_the_multitask_runs_resume(run, bert, demo, tmp_path):
     output = run("multitask.py", *options, "ablation", "single")
     assert output.count("'run':") == 4
     assert "sequential, no mix" in output
+
+
+def test_all_the_geometry_figures_are_drawn(run, tmp_path, demo):
+    matplotlib.use("agg")
+    model = write_model(tmp_path / "model", num_hidden_layers=1)
+    words = ["the", "and", "you", "for"]
+    (tmp_path / "wiki-text8-style.txt").write_text(" ".join(demo.text[:200]).lower())
+    (tmp_path / "questions-words.txt").write_text(f": some\n{' '.join(words)}\n")
+    demo[:60].to_csv(tmp_path / "emotion-8964.csv", index=False)
+    cell = {"model": model, "data": "", "layer": 1, "fold": 0}
+    cell |= {"accuracy": 0.5, "balanced": 0.4, "adjusted": 0.3}
+    lines = [json.dumps(cell | {"classifier": name}) for name in ("shallow", "bilstm", "fine-tune")]
+    (tmp_path / "cells").write_text("\n".join(lines))
+    options = ["--model", model, "--cells", tmp_path / "cells", "--words", *words[:3]]
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        run("geometry_figures.py", tmp_path, tmp_path / "out", *options)
+    expected = {f"figure-{number}.png" for number in range(2, 13)} | {"table-1.csv"}
+    assert expected <= {path.name for path in (tmp_path / "out").iterdir()}

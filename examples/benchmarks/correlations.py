@@ -2,6 +2,7 @@
 
 import resource
 
+import torch
 from timing import MODEL, race
 from transformers import AutoModel
 
@@ -9,10 +10,10 @@ from skbert.geometry import embedding_correlations
 
 
 def products_alone(table):
-    blocks = table.split(2048)
+    blocks, buffer = table.split(2048), torch.empty(2048**2)
     for position, left in enumerate(blocks):
         for right in blocks[position:]:
-            left @ right.T
+            torch.mm(left, right.T, out=buffer[: len(left) * len(right)].view(len(left), -1))
 
 
 def peak_gigabytes():

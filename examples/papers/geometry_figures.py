@@ -4,6 +4,7 @@ Figures 6 to 8 come from the cells that table_two.py has stored. Needs: pip inst
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -120,18 +121,16 @@ def classifiers():
 def words():
     corpus_words = geometry.norm_by_frequency(given.model, given.data / CORPUS).index
     options = {"metric": "euclidean", "vocabulary": corpus_words, "cache": given.cache}
-    for number, layer in ((9, "all"), (10, -1)):
-        display = plot.WordProjectionDisplay.from_model(
-            given.model, EMOTIONS, layer=layer, **options
-        )
-        points = display.projection.loc[EMOTIONS, ["x", "y"]].to_numpy()
+    for (number, layer), special_tokens in product([(9, "all"), (10, -1)], [False, True]):
+        options |= {"layer": layer, "special_tokens": special_tokens}
+        name = f"figure-{number}{'-special-tokens' * special_tokens}"
+        display = plot.WordProjectionDisplay.from_model(given.model, given.words, **options)
+        points = display.projection.loc[given.words, ["x", "y"]].to_numpy()
         distances = np.linalg.norm(points[:, None] - points, axis=2)
-        show(
-            f"figure {number}: distances in the plane", pd.DataFrame(distances, EMOTIONS, EMOTIONS)
-        )
-        near = geometry.nearest_words(given.model, EMOTIONS, layer=layer, **options)
+        show(f"{name}: distances in the plane", pd.DataFrame(distances, given.words, given.words))
+        near = geometry.nearest_words(given.model, given.words, n_neighbors=4, **options)
         print(near.groupby("word", sort=False).neighbor.agg(" ".join).to_string())
-        save(display, f"figure-{number}")
+        save(display, name)
 
 
 def separation():
@@ -164,6 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path, help="the folder for the pictures")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--cells", default=Path(__file__).with_name("table_two.jsonl"))
+    parser.add_argument("--words", nargs="+", default=EMOTIONS, help="for figures 9 and 10")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--cache", default="auto", help="a folder that keeps the encoder's states")
     given = parser.parse_args()

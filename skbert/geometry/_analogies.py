@@ -86,7 +86,7 @@ def evaluate_analogies(
     questions: Any,
     *,
     layers: Any = "all",
-    special_tokens: bool = False,
+    special_tokens: bool = True,
     candidates: str = "tokens",
     baseline: Any = None,
     baseline_size: int = 30_000,
@@ -96,7 +96,7 @@ def evaluate_analogies(
 ) -> AnalogyRanks:
     """Rank the answers to "a is to b as c is to d" by their cosine with b - a + c.
 
-    A word's vector is the state of its token as the model's only input, at unit length. A
+    A word's vector is the state of its token as the model's only word, at unit length. A
     question is used only if each of its words is one token. A tie counts against the answer.
 
     Parameters
@@ -107,8 +107,9 @@ def evaluate_analogies(
         A DataFrame may have the columns ``section``, ``a``, ``b``, ``c`` and ``d``.
     layers : "all", int or list, default="all"
         "table" names the embedding table as stored, which "all" includes.
-    special_tokens : bool, default=False
-        Put the token between ``[CLS]`` and ``[SEP]``, or their like. That triples the work.
+    special_tokens : bool, default=True
+        Put the token between ``[CLS]`` and ``[SEP]``, or their like. The geometry paper's
+        figure needs False, which is a third of the work.
     candidates : {"tokens", "words"}, default="tokens"
         Rank among the whole vocabulary, or among its whole words.
     baseline : mapping, gensim KeyedVectors or None, default=None

@@ -103,9 +103,11 @@ def _correlate_rows(table: np.ndarray, bins: int) -> tuple[np.ndarray, float]:
     total, n = units.sum(axis=0, dtype=np.float64), len(units)
     counts = np.zeros(bins, dtype=np.int64)
     blocks = torch.from_numpy(units).split(_ROWS_A_TILE)
+    buffer = torch.empty(_ROWS_A_TILE**2, dtype=torch.float32)  # fresh memory costs page faults
     for position, left in enumerate(blocks):
         for right in blocks[position:]:
-            tile = left @ right.T
+            tile = buffer[: len(left) * len(right)].view(len(left), -1)
+            torch.mm(left, right.T, out=tile)
             if right is left:
                 tile = tile[torch.ones_like(tile, dtype=torch.bool).triu(1)]
             counts += tile.clamp_(-1, 1).histc(int(bins), -1, 1).long().numpy()

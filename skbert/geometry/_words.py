@@ -30,14 +30,14 @@ def nearest_words(
     n_neighbors: int = 10,
     metric: str = "cosine",
     vocabulary: Any = None,
-    special_tokens: bool = False,
+    special_tokens: bool = True,
     cache: Any = "auto",
     device: str = "auto",
     verbose: bool | str = "auto",
 ) -> pd.DataFrame:
     """Find the whole words whose vectors lie nearest to each of some words.
 
-    A word's vector is the state of its token as the model's only input. The first call encodes
+    A word's vector is the state of its token as the model's only word. The first call encodes
     the vocabulary, and later ones find it in the cache.
 
     Parameters
@@ -51,9 +51,9 @@ def nearest_words(
     metric : {"cosine", "euclidean"}, default="cosine"
     vocabulary : list of str or None, default=None
         The words to search; those that are not one token are passed over. None is all whole words.
-    special_tokens : bool, default=False
-        Put the token between ``[CLS]`` and ``[SEP]``, or their like. GPT-2 needs this: its start
-        token then takes the first place, where all tokens' states are nearly alike.
+    special_tokens : bool, default=True
+        Put the token between ``[CLS]`` and ``[SEP]``, or their like. Without them, as in the
+        geometry paper, the upper layers' neighbours mean little.
     cache, device, verbose : as in :class:`skbert.BertLayerFeaturizer`
 
     Returns
@@ -84,7 +84,7 @@ def project_words(
     n_neighbors: int = 10,
     metric: str = "cosine",
     vocabulary: Any = None,
-    special_tokens: bool = False,
+    special_tokens: bool = True,
     cache: Any = "auto",
     device: str = "auto",
     verbose: bool | str = "auto",

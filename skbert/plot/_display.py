@@ -6,8 +6,8 @@ from typing import Any, Self
 from matplotlib import pyplot as plt
 from matplotlib.ticker import MaxNLocator
 
-# Okabe and Ito's palette, less its yellow, which is faint on white. Shapes repeat what colour says.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's palette, with grey for its faint yellow. Shapes repeat what colour says.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "os^DvPX*<>h"
 GREY = "#666666"
 # Keeps "$" and "_" in users' words from being read as mathematics or TeX.

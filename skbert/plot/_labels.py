@@ -57,7 +57,7 @@ class _Leaders(LineCollection):
         to_edge = _DIRECTIONS / np.abs(_DIRECTIONS).max(axis=1, keepdims=True)
         offsets, segments = _GAPS[:, None, None] * pixels * _DIRECTIONS, []
         for point, dot, text in zip(self._points, dots, self._texts, strict=True):
-            half = text.get_window_extent(renderer).size / 2 + 0.7 * pixels
+            half = text.get_window_extent(renderer).size / 2 + np.array([2, 0.7]) * pixels
             centres = (dot + to_edge * half + offsets).reshape(-1, 2)
             low, high, others = centres - half, centres + half, np.array(taken)
             hits = ((low[:, None] < others[:, 2:]) & (high[:, None] > others[:, :2])).all(axis=2)
