@@ -13,6 +13,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from skbert._progress import progress_bar
 from skbert.encoder._cache import open_stores
+from skbert.encoder._entries import entry_key, make_entry, values_of, was_too_long
 from skbert.encoder._settings import Settings
 from skbert.encoder._texts import Text
 from skbert.encoder._token_states import TokenStates
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from skbert.encoder._planning import Pending, Planner
 
 _TEXTS_A_LOOKUP = 1000
-# An entry is one of these headers, then little-endian float32 values.
-_WHOLE, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
 
 # Models that this process has fitted on. One that only serves keeps no states to resume from.
 _searched_revisions: set[str] = set()
@@ -86,13 +85,13 @@ class _Request:
         for start in range(0, len(rows), _TEXTS_A_LOOKUP):
             some = rows[start : start + _TEXTS_A_LOOKUP]
             cells = [(row, layer) for row in some for layer in self._columns]
-            entries = self._stores.results.get([self._entry_key(*cell) for cell in cells])
+            entries = self._stores.results.get([entry_key(k, self._keys[r]) for r, k in cells])
             for (row, layer), entry in zip(cells, entries, strict=True):
                 if entry is None:
                     missing[row].append(layer)
                 else:
-                    self.too_long[row] = entry.startswith(_TOO_LONG)
-                    self._fill(row, layer, np.frombuffer(entry, "<f4", offset=len(_WHOLE)))
+                    self.too_long[row] = was_too_long(entry)
+                    self._fill(row, layer, values_of(entry))
         return missing
 
     def tokenize(self, missing: dict[int, list[int]]) -> list[Pending]:
@@ -193,8 +192,8 @@ class _Request:
             for item, array in zip(items, arrays, strict=True):
                 self._fill(item.row, layer, array)
                 if self._stores is not None:
-                    header = _TOO_LONG if item.tokens.too_long else _WHOLE
-                    entries[self._entry_key(item.row, layer)] = header + array.tobytes()
+                    key = entry_key(layer, self._keys[item.row])
+                    entries[key] = make_entry(array, too_long=item.tokens.too_long)
         if self._stores is not None:
             self._stores.results.put(entries)
 
@@ -202,10 +201,6 @@ class _Request:
         for column in self._columns.get(layer, ()):
             target = self._values[row][..., column, :]
             target[...] = values.reshape(target.shape)
-
-    def _entry_key(self, row: int, layer: int) -> bytes:
-        # The layer comes first, so that reading one layer from disk touches few index pages.
-        return layer.to_bytes(2, "big") + self._keys[row]
 
     def _chosen(self, tokens: Tokenized) -> np.ndarray:
         special = np.concatenate([window.special for window in tokens.windows])

@@ -33,11 +33,11 @@ def read_tokenizer(files: dict[str, bytes]) -> SharedTokenizer:
 
 
 def load_cut_model(checkpoint: Checkpoint, files: dict[str, bytes]) -> Any:
-    model = checkpoint.load_as(_read_config(files))
-    for parameter in model.parameters():
-        # A copy: loaded weights may be mapped from a file that can change.
-        parameter.data = parameter.data.clone()
-    return model
+    import torch
+
+    from skbert.encoder._runners import take_weights
+
+    return take_weights(checkpoint.load_as(_read_config(files)), "cpu", torch.float32)
 
 
 def build_model(files: dict[str, bytes]) -> Any:

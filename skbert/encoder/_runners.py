@@ -71,12 +71,12 @@ def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -
     gated = _attempt(lambda: GatedRunner(model, depth, can_resume=False))
     if gated is not None and _agrees(gated, windows, expected):
         gated.can_resume = depth > 0 and _agrees(gated, windows, expected, start=max(depth - 1, 1))
-        _take_weights(model, device, dtype)
+        take_weights(model, device, dtype)
         return gated
-    return PlainRunner(_take_weights(checkpoint.load_model(), device, dtype))
+    return PlainRunner(take_weights(checkpoint.load_model(), device, dtype))
 
 
-def _take_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
+def take_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
     for parameter in model.parameters():
         # A copy: loaded weights may be mapped from a file that can change.
         parameter.data = parameter.data.to(device, dtype, copy=True)

@@ -33,6 +33,11 @@ def read_texts(X: Any, *, pairs: bool) -> list[Text]:
     return list(zip(*columns, strict=True))
 
 
+def replace_surrogates(text: str) -> str:
+    """Tokenizers refuse half of a surrogate pair, as a cut emoji leaves it."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
 def _as_table(X: Any) -> np.ndarray:
     if isinstance(X, str | bytes):
         raise ValueError("X is a single string. Wrap it in a list: [text].")
@@ -70,8 +75,7 @@ def _read_column(X: Any, table: np.ndarray, column: int) -> list[str]:
         if not isinstance(value, str):
             raise _not_text(X, value, position, column, table.shape[1])
         if not value.isascii():
-            # Tokenizers refuse half of a surrogate pair, as a cut emoji leaves it.
-            values[position] = _SURROGATE.sub("\ufffd", value)
+            values[position] = replace_surrogates(value)
     return values
 
 

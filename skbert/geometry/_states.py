@@ -18,13 +18,13 @@ from skbert.encoder import (
     resolve_settings,
 )
 from skbert.encoder._cache import open_stores
+from skbert.encoder._entries import entry_key, make_entry, values_of
 from skbert.encoder._tokenize import Tokenized, Window, report_long_texts, tokenize
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry._vocabulary import ids_of
 
 TABLE = "table"
 _TOKENS_A_JOB = 2048
-_ENTRY_HEADER = bytes(4)
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
@@ -95,14 +95,14 @@ def lone_token_states(
     stores, keys = open_stores(cache), settings.token_keys(ids, special_tokens)
     states = np.empty((len(layers), len(ids), checkpoint.width), np.float32)
     is_missing = np.full(len(ids), stores is None)
-    for layer, target in zip(layers, states, strict=True) if stores else ():
-        assert stores is not None
-        entries = stores.results.get([layer.to_bytes(2, "big") + key for key in keys])
-        for row, entry in enumerate(entries):
-            if entry is None:
-                is_missing[row] = True
-            else:
-                target[row] = np.frombuffer(entry, "<f4", offset=len(_ENTRY_HEADER))
+    if stores is not None:
+        for layer, target in zip(layers, states, strict=True):
+            entries = stores.results.get([entry_key(layer, key) for key in keys])
+            for row, entry in enumerate(entries):
+                if entry is None:
+                    is_missing[row] = True
+                else:
+                    target[row] = values_of(entry)
     rows = np.flatnonzero(is_missing)
     frame = _frame(settings, special_tokens)
     inputs = [Tokenized([_alone(ids[row], frame)], False) for row in rows.tolist()]
@@ -111,7 +111,7 @@ def lone_token_states(
         if stores is not None:
             stores.results.put(
                 {
-                    layer.to_bytes(2, "big") + keys[row]: _ENTRY_HEADER + vector.tobytes()
+                    entry_key(layer, keys[row]): make_entry(vector)
                     for layer in layers
                     for row, vector in zip(rows[some], results[layer], strict=True)
                 }

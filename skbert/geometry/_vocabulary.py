@@ -5,14 +5,13 @@ that start one. One rule covers all three: a word is a token if the tokenizer ma
 of it in the middle of a sentence.
 """
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from skbert.encoder import Checkpoint
+from skbert.encoder._texts import replace_surrogates
 
 _WORDS_A_CALL = 10_000
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def tokens_of(checkpoint: Checkpoint, words: Sequence[str]) -> list[list[int]]:
@@ -20,9 +19,7 @@ def tokens_of(checkpoint: Checkpoint, words: Sequence[str]) -> list[list[int]]:
     n_before = len(tokenizer.plain_ids(["a"])[0])
     found = []
     for start in range(0, len(words), _WORDS_A_CALL):
-        texts = [
-            _SURROGATE.sub("\ufffd", f"a {word}") for word in words[start : start + _WORDS_A_CALL]
-        ]
+        texts = [replace_surrogates(f"a {word}") for word in words[start : start + _WORDS_A_CALL]]
         found += [ids[n_before:] for ids in tokenizer.plain_ids(texts)]
     return found
 

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from skbert import BertFineTuneClassifier, BiLSTMClassifier, ShallowClassifier
+from tests.models import write_model
 from tests.neural.helpers import sequences
+
+
+@pytest.fixture(scope="session")
+def steady(tmp_path_factory):
+    """The folder of a model without dropout."""
+    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    return write_model(tmp_path_factory.mktemp("steady"), **no_dropout)
 
 
 @pytest.fixture(params=["shallow", "bilstm", "fine-tune"])

@@ -28,12 +28,6 @@ from tests.text_contract import TEXT_CHECKS
 
 WITH_FINAL_NORM = ("gpt2", "modernbert", "t5")
 UNTRAINED = {"learning_rate": 0, "mix_learning_rate": 0, "max_epochs": 1}
-NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-
-
-@pytest.fixture(scope="module")
-def steady(tmp_path_factory):
-    return write_model(tmp_path_factory.mktemp("steady"), **NO_DROPOUT)
 
 
 @pytest.mark.parametrize("check", TEXT_CHECKS)

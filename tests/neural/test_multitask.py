@@ -13,7 +13,6 @@ from skbert import BertFineTuneClassifier, BertLayerFeaturizer, BertMultitaskEst
 from skbert.datasets import stack_tasks
 from skbert.exceptions import DataWarning
 from tests import text_contract
-from tests.models import write_model
 from tests.neural.helpers import Interrupt, Record, weights_of
 
 TASKS = {"topic": "classification", "size": "regression", "same": "paraphrase", 7: "similarity"}
@@ -36,12 +35,6 @@ def make_data(seed, scale=1):
         "same": (list(zip(say(a), say(b), strict=True)), a == b),
         7: (list(zip(say(c), say(d), strict=True)), 1 + 4.0 * (c == d)),
     }
-
-
-@pytest.fixture(scope="module")
-def steady(tmp_path_factory):
-    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-    return write_model(tmp_path_factory.mktemp("steady"), **no_dropout)
 
 
 @pytest.fixture

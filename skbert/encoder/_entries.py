@@ -1,0 +1,22 @@
+"""The keys and values of finished results in the cache. docs/caching.md gives the format."""
+
+import numpy as np
+
+_WHOLE, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
+
+
+def entry_key(layer: int, digest: bytes) -> bytes:
+    # The layer comes first, so that reading one layer from disk touches few index pages.
+    return layer.to_bytes(2, "big") + digest
+
+
+def make_entry(values: np.ndarray, *, too_long: bool = False) -> bytes:
+    return (_TOO_LONG if too_long else _WHOLE) + values.tobytes()
+
+
+def values_of(entry: bytes) -> np.ndarray:
+    return np.frombuffer(entry, "<f4", offset=len(_WHOLE))
+
+
+def was_too_long(entry: bytes) -> bool:
+    return entry.startswith(_TOO_LONG)
