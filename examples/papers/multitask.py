@@ -57,6 +57,8 @@ def runs_of(part, given):
     training = TRAINING | {"max_epochs": given.epochs}
     if part == "show":
         options = {"model": BASE, "layer": 4, "learning_rate": 1e-4, "mix": "softmax"}
+        # The best of four settings for the small model, on a held-out fifth of the training rows.
+        options |= {"pairs": True, "task_weights": {"sts": 0.3}}
         yield "four blocks", multitask, TASKS, training | options
     for seed in range(given.seeds):
         shared = training | {
