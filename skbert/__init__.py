@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skbert._dask import dask_backend
     from skbert.encoder import TokenStates, cache_info, clear_cache
     from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
     from skbert.metrics import DiscriminabilityScorer
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
         BiLSTMClassifier,
         ShallowClassifier,
     )
+    from skbert.storage import load, save
 
 __all__ = [
     "BertFineTuneClassifier",
@@ -30,6 +32,9 @@ __all__ = [
     "TokenStates",
     "cache_info",
     "clear_cache",
+    "dask_backend",
+    "load",
+    "save",
 ]
 
 # Names load on first use, so that a program pays only for the packages that it needs.
@@ -47,6 +52,9 @@ _PACKAGE_OF = {
     "TokenStates": "encoder",
     "cache_info": "encoder",
     "clear_cache": "encoder",
+    "dask_backend": "_dask",
+    "load": "storage",
+    "save": "storage",
 }
 _SUBMODULES = ("datasets", "exceptions", "geometry", "metrics", "plot")
 

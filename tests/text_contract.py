@@ -1,6 +1,7 @@
 """What scikit-learn's checks would ask of an estimator that takes texts, which they skip."""
 
 import pickle
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
+
+import skbert
 
 
 def _method(estimator):
@@ -79,6 +82,17 @@ def check_pickle(estimator, X, y):
     _same(_output(pickle.loads(stored), X), _output(fitted, X))
     assert len(stored) < 1_000_000
     assert b"skbert." not in stored, "a pickle must name classes by their public path"
+
+
+def check_save_and_load(estimator, X, y):
+    fitted = clone(estimator).fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        for include_encoder in (False, True):
+            skbert.save(fitted, f"{folder}/model", include_encoder=include_encoder)
+            loaded = skbert.load(f"{folder}/model")
+            _same(_output(loaded, X), _output(fitted, X))
+            assert set(vars(loaded)) - {"_included"} == set(vars(fitted))
+            assert b"skbert." not in pickle.dumps(loaded)
 
 
 def check_workers_agree(estimator, X, y):

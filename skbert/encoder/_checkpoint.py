@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from skbert.encoder._workers import expect_model_in_worker
 
@@ -33,6 +33,18 @@ class Checkpoint:
     source: str
     revision: str
     is_folder: bool
+
+    # Whether it is small enough to send with each job: workers then load the model themselves.
+    is_portable: ClassVar[bool] = True
+
+    @property
+    def depth(self) -> int:
+        """The deepest layer that can be run."""
+        return self.n_blocks
+
+    @property
+    def cache_name(self) -> str:
+        return self.revision
 
     @property
     def config(self) -> Any:
@@ -66,12 +78,12 @@ class Checkpoint:
         import torch
 
         with quiet_loading(), torch.device("meta"):
-            return _encoder_of(auto_class(self.config).from_config(copy.deepcopy(self.config)))
+            return encoder_of(auto_class(self.config).from_config(copy.deepcopy(self.config)))
 
     def load_model(self, *, n_blocks: int | None = None) -> Any:
         """Load the encoder in float32 on the CPU, whole or with its first ``n_blocks`` blocks."""
         config = cut_config(self.config, self.n_blocks if n_blocks is None else n_blocks)
-        return _encoder_of(self.load_as(config)).requires_grad_(False)
+        return encoder_of(self.load_as(config)).requires_grad_(False)
 
     def load_as(self, config: Any) -> Any:
         """Load those of the weights that a model of this configuration has."""
@@ -289,7 +301,7 @@ def auto_class(config: Any) -> Any:
     return AutoModelForTextEncoding if is_t5 else AutoModel
 
 
-def _encoder_of(model: Any) -> Any:
+def encoder_of(model: Any) -> Any:
     return model.get_encoder() if model.config.is_encoder_decoder else model
 
 

@@ -54,7 +54,8 @@ class DiskStore:
     def put(self, entries: Mapping[bytes, bytes]) -> None:
         if not entries:
             return
-        rows = ((key, _checksum(key, value), value) for key, value in entries.items())
+        # In the index's order, so that each of its pages is visited once.
+        rows = ((key, _checksum(key, entries[key]), entries[key]) for key in sorted(entries))
         with self._forgiving("written"), self._connect() as database:
             database.execute("BEGIN IMMEDIATE")
             database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)

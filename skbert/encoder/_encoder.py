@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,13 +19,15 @@ from skbert.encoder._settings import Settings
 from skbert.encoder._texts import Text
 from skbert.encoder._token_states import TokenStates
 from skbert.encoder._tokenize import Tokenized, report_long_texts, tokenize
-from skbert.encoder._workers import claim_each, in_joblib_task
+from skbert.encoder._workers import claim_each, in_dask_task, in_joblib_task
+from skbert.encoder._write_buffer import WriteBuffer
 
 if TYPE_CHECKING:
     from skbert.encoder._forward import Job, Outcome
     from skbert.encoder._planning import Pending, Planner
 
 _TEXTS_A_LOOKUP = 1000
+_JOBS_A_WORKER = 32
 
 # Models that this process has fitted on. One that only serves keeps no states to resume from.
 _searched_revisions: set[str] = set()
@@ -61,6 +64,7 @@ class _Request:
         self._encoder = encoder
         self._settings = settings = encoder.settings
         self._stores = open_stores(encoder.cache)
+        self._writes = None if self._stores is None else WriteBuffer(self._stores.results)
         self._texts = texts
         self._keys = settings.result_keys(texts)
         self._columns: dict[int, list[int]] = defaultdict(list)
@@ -120,10 +124,14 @@ class _Request:
         bar = progress_bar(self._encoder.verbose, total=total, description="Encoding", unit="token")
         with bar, closing(self._shares(pending, bar)) as shares:
             for share in shares:
-                for items, job, outcome in self._run(planner, share):
-                    self._accept(items, outcome)
-                    planner.record(items, job, outcome)
-                    bar.update(sum(item.tokens.n_tokens for item in items))
+                try:
+                    for items, job, outcome in self._run(planner, share):
+                        self._accept(items, outcome)
+                        planner.record(items, job, outcome)
+                        bar.update(sum(item.tokens.n_tokens for item in items))
+                finally:  # before another worker looks, and also after Ctrl-C
+                    if self._writes is not None:
+                        self._writes.flush()
 
     def result(self, rows: np.ndarray) -> Any:
         if self._settings.pooling is not None:
@@ -169,22 +177,20 @@ class _Request:
 
         size = sum(item.tokens.n_tokens for item in pending)
         is_small = size <= batch_tokens(self._settings.device)
-        if is_small or effective_n_jobs(self._encoder.n_jobs) == 1:
-            for items, job in planner.jobs(pending):
+        # A Dask task that waited for others would hold a lock that they may be waiting for.
+        stays_here = is_small or in_dask_task() or not self._settings.checkpoint.is_portable
+        n_workers = 1 if stays_here else effective_n_jobs(self._encoder.n_jobs)
+        jobs = planner.jobs(pending)
+        if n_workers == 1:
+            for items, job in jobs:
                 yield items, job, run_job(job, self._settings)
             return
-        sent: list[tuple[list[Pending], Job] | None] = []
-
-        def tasks() -> Iterator[Any]:
-            for items, job in planner.jobs(pending):
-                sent.append((items, job))
-                yield delayed(run_job)(job, self._settings)
-
-        parallel = Parallel(self._encoder.n_jobs, return_as="generator", max_nbytes=None)
-        for index, outcome in enumerate(parallel(tasks())):
-            task, sent[index] = sent[index], None  # lets go of the job's resumed states
-            assert task is not None
-            yield *task, outcome
+        # In rounds, so that results cannot pile up faster than the cache takes them.
+        while some := list(islice(jobs, _JOBS_A_WORKER * n_workers)):
+            parallel = Parallel(self._encoder.n_jobs, return_as="generator", max_nbytes=None)
+            outcomes = parallel(delayed(run_job)(job, self._settings) for _, job in some)
+            for outcome, (items, job) in zip(outcomes, some, strict=True):
+                yield items, job, outcome
 
     def _accept(self, items: list[Pending], outcome: Outcome) -> None:
         entries = {}
@@ -194,8 +200,8 @@ class _Request:
                 if self._stores is not None:
                     key = entry_key(layer, self._keys[item.row])
                     entries[key] = make_entry(array, too_long=item.tokens.too_long)
-        if self._stores is not None:
-            self._stores.results.put(entries)
+        if self._writes is not None:
+            self._writes.put(entries)
 
     def _fill(self, row: int, layer: int, values: np.ndarray) -> None:
         for column in self._columns.get(layer, ()):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 # What Python spends on an entry beside its value: the key, two headers and the dict's slot.
-_ENTRY_OVERHEAD = 200
+ENTRY_OVERHEAD = 200
 
 
 class Store(Protocol):
@@ -46,12 +46,12 @@ class MemoryStore:
         with self._lock:
             for key, value in entries.items():
                 if key in self._entries:
-                    self._size -= len(self._entries.pop(key)) + _ENTRY_OVERHEAD
+                    self._size -= len(self._entries.pop(key)) + ENTRY_OVERHEAD
                 self._entries[key] = value
-                self._size += len(value) + _ENTRY_OVERHEAD
+                self._size += len(value) + ENTRY_OVERHEAD
             self._n_unexported += len(entries)
             while self.max_bytes is not None and self._size > self.max_bytes:
-                self._size -= len(self._entries.popitem(last=False)[1]) + _ENTRY_OVERHEAD
+                self._size -= len(self._entries.popitem(last=False)[1]) + ENTRY_OVERHEAD
 
     def export(self) -> dict[bytes, bytes]:
         """Return all entries if any is new since the last export, and otherwise none."""

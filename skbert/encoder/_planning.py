@@ -41,7 +41,7 @@ class Planner:
         self._settings = settings
         self._stores = stores
         self._searching = searching and stores is not None
-        self._top = settings.checkpoint.n_blocks
+        self._top = settings.checkpoint.depth
         self._vector_bytes = 4 * settings.checkpoint.width
         pooled = settings.pooling is not None
         n_vectors = len(pending) if pooled else sum(item.tokens.n_tokens for item in pending)

@@ -1,5 +1,7 @@
 """A cut model's configuration and tokenizer as plain bytes, which travel with tuned weights."""
 
+import copy
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +19,8 @@ from skbert.encoder._checkpoint import (
 )
 
 _CONFIG = "config.json"
+# With these a configuration can ask transformers to fetch code, as a kernel from the hub.
+_NAMES_OF_CODE = ("implementation", "auto_map", "quantization_config", "kernel_config")
 _Items = tuple[tuple[str, bytes], ...]
 
 
@@ -32,19 +36,27 @@ def read_tokenizer(files: dict[str, bytes]) -> SharedTokenizer:
     return _read_tokenizer(tuple(files.items()))
 
 
+def read_config(files: dict[str, bytes]) -> Any:
+    """Return the configuration, which is shared: copy it before a change."""
+    return _read_config(files[_CONFIG])
+
+
 def load_cut_model(checkpoint: Checkpoint, files: dict[str, bytes]) -> Any:
     import torch
 
     from skbert.encoder._runners import take_weights
 
-    return take_weights(checkpoint.load_as(_read_config(files)), "cpu", torch.float32)
+    return take_weights(checkpoint.load_as(copy.deepcopy(read_config(files))), "cpu", torch.float32)
 
 
 def build_model(files: dict[str, bytes]) -> Any:
     """Return the model with random weights."""
+    return build_from(copy.deepcopy(read_config(files)))
+
+
+def build_from(config: Any) -> Any:
     import torch
 
-    config = _read_config(files)
     with quiet_loading():
         model = auto_class(config).from_config(config, dtype=torch.float32, trust_remote_code=False)
     return model.eval()
@@ -79,8 +91,9 @@ def _read_tokenizer(items: _Items) -> SharedTokenizer:
         return SharedTokenizer(AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
 
 
-def _read_config(files: dict[str, bytes]) -> Any:
-    with quiet_loading(), _as_folder(((_CONFIG, files[_CONFIG]),)) as folder:
+@lru_cache(maxsize=16)
+def _read_config(content: bytes) -> Any:
+    with quiet_loading(), _as_folder(((_CONFIG, content),)) as folder:
         from transformers import AutoConfig
 
         return AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -90,5 +103,13 @@ def _read_config(files: dict[str, bytes]) -> Any:
 def _as_folder(items: _Items, within: Path | None = None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=within, prefix=".skbert-") as name:
         for file, content in items:
-            (Path(name) / Path(file).name).write_bytes(content)
+            safe = _without_code(content) if Path(file).name == _CONFIG else content
+            (Path(name) / Path(file).name).write_bytes(safe)
         yield Path(name)
+
+
+def _without_code(config: bytes) -> bytes:
+    def keep(fields: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in fields.items() if not any(name in k for name in _NAMES_OF_CODE)}
+
+    return json.dumps(json.loads(config, object_hook=keep), indent=2).encode()

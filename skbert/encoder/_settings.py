@@ -47,7 +47,7 @@ class Settings:
     def _keys(self, texts: Sequence[Text], kind: object) -> list[bytes]:
         scope = (
             _NUMBERS_VERSION,
-            self.checkpoint.revision,
+            self.checkpoint.cache_name,
             self.prefix,
             self.max_length,
             self.long_texts,

@@ -9,6 +9,7 @@ import hashlib
 import multiprocessing
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections import deque
@@ -30,7 +31,16 @@ _thread_locks: dict[str, threading.Lock] = {}
 
 
 def in_joblib_task() -> bool:
-    return bool(get_active_backend()[0].nesting_level)
+    return in_dask_task() or bool(get_active_backend()[0].nesting_level)
+
+
+def in_dask_task() -> bool:
+    """joblib's Dask backend does not count its nesting."""
+    distributed = sys.modules.get("distributed")
+    try:
+        return distributed is not None and bool(distributed.get_worker())
+    except ValueError:
+        return False
 
 
 def in_worker_process() -> bool:

@@ -13,6 +13,7 @@ from skbert._progress import check_verbose
 from skbert.encoder import (
     Checkpoint,
     Encoder,
+    IncludedCheckpoint,
     TokenStates,
     check_cache,
     open_checkpoint,
@@ -151,6 +152,7 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         warn_if_unsuited(texts, checkpoint)
         encoder.expect_search()
         record_columns(self, X)
+        self.__dict__.pop("_included", None)
         self.revision_ = checkpoint.revision
         self.layers_ = layers
         self.n_layers_ = checkpoint.n_blocks + 1
@@ -177,7 +179,7 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         check_columns(self, X)
         if self.pooling is None:
             refuse_table_of_tokens(self)
-        checkpoint = open_checkpoint(self.model, self.revision_)
+        checkpoint = self._fitted_checkpoint()
         layers = resolve_layers(self.layer, checkpoint.n_blocks)
         states = self._encoder(checkpoint).encode(texts, layers)
         if self.pooling is None:
@@ -204,6 +206,13 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         check_verbose(self.verbose)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise ValueError(f"n_jobs must be None or an int other than 0; got {self.n_jobs!r}.")
+
+    def _fitted_checkpoint(self) -> Checkpoint:
+        """Return the blocks that came in a saved file if they suffice, or else the whole model."""
+        included = getattr(self, "_included", None)
+        if included and max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
+            return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
+        return open_checkpoint(self.model, self.revision_)
 
     def _encoder(self, checkpoint: Checkpoint) -> Encoder:
         settings = resolve_settings(

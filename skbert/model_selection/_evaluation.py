@@ -20,7 +20,7 @@ class Trial(NamedTuple):
     """One strength on one fold. Fits that were made together share their time equally."""
 
     scores: dict[str, float]
-    predicted: np.ndarray
+    predicted: Any
     fit_time: float
     score_time: float
 

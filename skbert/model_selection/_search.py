@@ -1,7 +1,5 @@
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
 
@@ -11,17 +9,17 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
-from skbert._progress import check_verbose, progress_bar
+from skbert._progress import check_verbose
 from skbert._targets import TASKS, read_sample_weight, read_target
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
-from skbert.model_selection._evaluation import Evaluation, Trial
-from skbert.model_selection._folds import Fold, make_folds, warn_of_duplicates
+from skbert.model_selection._dispatch import run_trials
+from skbert.model_selection._evaluation import Evaluation
+from skbert.model_selection._folds import make_folds, warn_of_duplicates
 from skbert.model_selection._probes import check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring
 from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
@@ -187,7 +185,7 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         evaluation.rehearse(folds)
         warn_of_duplicates(source.row_keys(folds[0][0], y), folds)
 
-        params, trials = self._run(source, evaluation, folds)
+        params, trials = run_trials(source, evaluation, folds, self.n_jobs, self.verbose)
         results = _results.tabulate(params, trials, scoring.selecting)
         rows = _results.best_of_each_layer(results, scoring.usual)
         best = _results.choose(results, rows, self.tolerance, len(folds))
@@ -291,34 +289,6 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
             if not probe.has_solver:
                 check_takes_weights(probe.kind)
         return Evaluation(probe, scoring, y, sample_weight)
-
-    def _run(
-        self, source: ArraySource | TextSource, evaluation: Evaluation, folds: list[Fold]
-    ) -> tuple[list[dict[str, Any]], list[list[Trial]]]:
-        """Return the candidates in the order of their layers, and each one's trials by fold."""
-        sent = []
-
-        def tasks() -> Iterator[Any]:
-            for layer, features in source.features():
-                together = evaluation.solves_folds_together(features)
-                run = replace(evaluation, probe=evaluation.probe.at_layer(layer)).run
-                for some in [folds] if together else [[fold] for fold in folds]:
-                    sent.append(layer)
-                    yield delayed(run)(features, some)
-
-        by_layer = defaultdict(list)
-        finished = Parallel(self.n_jobs, return_as="generator")(tasks())
-        total = len(source.layers) * len(folds)
-        with progress_bar(self.verbose, total=total, description="Probing", unit="fold") as bar:
-            for index, by_fold in enumerate(finished):
-                by_layer[sent[index]].extend(by_fold)
-                bar.update(len(by_fold))
-        name, params, trials = evaluation.probe.strength_name, [], []
-        for layer in source.layers:
-            for position, strength in enumerate(evaluation.probe.strengths):
-                params.append({"layer": layer} | ({name: strength} if name else {}))
-                trials.append([fold[position] for fold in by_layer[layer]])
-        return params, trials
 
     def _refitted(self) -> Pipeline:
         check_is_fitted(

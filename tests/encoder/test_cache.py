@@ -19,6 +19,7 @@ from skbert import BertLayerFeaturizer
 from skbert.encoder import Checkpoint, Encoder, Settings, _cache, _disk_store, _encoder, _forward
 from skbert.encoder._disk_store import DiskStore
 from skbert.encoder._memory_store import MemoryStore
+from skbert.encoder._write_buffer import WriteBuffer
 from skbert.exceptions import CacheWarning
 from tests.models import N_BLOCKS, TINY, reference_vectors, write_model
 
@@ -260,6 +261,24 @@ def test_a_bounded_store_forgets_its_oldest_entries(tmp_path, on_disk):
         store.put({key: key * 1000 for key in keys[start : start + 100]})
     assert 2**19 < store.usage()[1] <= 2**20
     assert store.get([keys[0], keys[-1]]) == [None, keys[-1] * 1000]
+
+
+def test_writes_are_gathered_only_while_they_are_slow(monkeypatch):
+    now, written = 0.0, []
+
+    class SlowStore:
+        def put(self, entries):
+            nonlocal now
+            now += 1
+            written.append(sorted(entries))
+
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    buffer = WriteBuffer(SlowStore())
+    for key, seconds, size in [(1, 0, 1), (2, 19, 1), (3, 1, 1), (4, 0, 2**26), (5, 0, 1)]:
+        now += seconds
+        buffer.put({key: bytes(size)})
+    buffer.flush()
+    assert written == [[1], [2, 3], [4], [5]]
 
 
 def test_a_folder_of_format_1_still_opens(tmp_path):

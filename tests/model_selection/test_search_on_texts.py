@@ -1,3 +1,4 @@
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.svm import LinearSVC
 
 from skbert import BertLayerFeaturizer, LayerSearchCV, SiameseFeaturizer
 from skbert.exceptions import BaselineWarning, CacheWarning, DataWarning
+from skbert.model_selection import _sources
 from tests.models import N_BLOCKS, TINY, load_reference
 from tests.text_contract import TEXT_CHECKS
 
@@ -80,6 +82,28 @@ def test_one_pass_and_then_only_the_blocks_needed(bert, demo, work, cache, tmp_p
     parts = [model.embeddings, *model.encoder.layer]
     sizes = np.cumsum([sum(p.numel() for p in part.parameters()) for part in parts])
     assert search.summary().n_parameters.tolist() == sizes[[1, 3]].tolist()
+
+
+@pytest.mark.parametrize("probe", ["logistic", "ridge", RidgeClassifier()])
+def test_with_a_folder_one_layer_is_held_at_a_time(bert, demo, probe, tmp_path, monkeypatch):
+    as_array, made = _sources._as_array, []
+
+    def watched(transformer, X):
+        assert all(earlier() is None for earlier in made)
+        features = as_array(transformer, X)
+        made.append(weakref.ref(features))
+        return features
+
+    def search(cache):
+        options = {"probe": probe, "cv": 3, "baselines": False}
+        return LayerSearchCV(BertLayerFeaturizer(bert, cache=cache), **options).fit(*demo.T.values)
+
+    expected = search(None)
+    monkeypatch.setattr(_sources, "_as_array", watched)
+    found = search(tmp_path)
+    assert len(made) == N_BLOCKS + 1
+    assert_allclose(found.summary().score, expected.summary().score)
+    assert found.cv_predictions_.tolist() == expected.cv_predictions_.tolist()
 
 
 class Spy(TransformerMixin, BaseEstimator):

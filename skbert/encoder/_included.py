@@ -1,0 +1,128 @@
+"""The lowest blocks of a frozen encoder, held as bytes, so that a model needs no other files."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skbert.encoder._checkpoint import Checkpoint, SharedTokenizer, cut_config, encoder_of
+from skbert.encoder._encoder import Encoder
+from skbert.encoder._portable import build_from, describe_model, read_config, read_tokenizer
+from skbert.encoder._settings import resolve_settings
+
+_SAMPLE = ("Café No. 7 opened!",)
+
+
+@dataclass(frozen=True)
+class IncludedCheckpoint(Checkpoint):
+    """Stands for the whole model, but can run only to layer ``top``."""
+
+    top: int
+    digest: str
+    files: dict[str, bytes] = field(compare=False, repr=False)
+    weights: bytes = field(compare=False, repr=False)
+
+    is_portable = False
+
+    @property
+    def depth(self) -> int:
+        return self.top
+
+    @property
+    def cache_name(self) -> str:
+        # Not the revision: a file from anywhere could claim one, and spoil a shared cache.
+        return self.digest
+
+    @property
+    def config(self) -> Any:
+        return read_config(self.files)
+
+    @property
+    def tokenizer(self) -> SharedTokenizer:
+        return read_tokenizer(self.files)
+
+    def load_model(self, *, n_blocks: int | None = None) -> Any:
+        from safetensors.torch import load
+
+        config = cut_config(self.config, _n_built(self, self.top) if n_blocks is None else n_blocks)
+        model = encoder_of(build_from(config)).requires_grad_(False)
+        stored, wanted = load(self.weights), _tensors_used(model, self.top)
+        if missing := sorted(set(wanted) - set(stored)):
+            raise OSError(
+                f"The included encoder lacks {missing[0]!r}, which this version of transformers "
+                "needs. Load it with model= set to the original encoder."
+            )
+        for name, tensor in wanted.items():
+            tensor.copy_(stored[name])
+        return model
+
+
+def include(checkpoint: Checkpoint, top: int) -> tuple[dict[str, bytes], bytes]:
+    """Return the model's small files, and the weights up to layer ``top`` as safetensors."""
+    from safetensors.torch import save
+
+    tensors = {name: tensor.contiguous() for name, tensor in _load_used(checkpoint, top).items()}
+    if isinstance(checkpoint, IncludedCheckpoint):
+        return checkpoint.files, save(tensors)
+    return describe_model(checkpoint, checkpoint.n_blocks), save(tensors)
+
+
+def describe_included(top: int, files: dict[str, bytes], weights: bytes) -> dict[str, Any]:
+    """Return what a featurizer keeps: plain values, so that its pickle names no private class."""
+    digest = _digest([str(top).encode(), *files.values(), weights])
+    return {"top": top, "digest": digest, "files": files, "weights": weights}
+
+
+def sign(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
+    """Describe what decides layers 0 to ``top``, whatever the files' names, format and place."""
+    tensors = _load_used(checkpoint, top).values()
+    tokenizer = checkpoint.tokenizer
+    vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
+    # The sample shows what the digest cannot: the configuration, and the order of the tensors.
+    settings = resolve_settings(checkpoint, long_texts="chunk", device="cpu")
+    sample = Encoder(settings, cache=None, verbose=False).encode([_SAMPLE], [top])
+    return {
+        "digest": _digest([vocabulary.encode(), *(t.contiguous().numpy() for t in tensors)]),
+        "sample": sample[0, 0, :16].tolist(),
+    }
+
+
+def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool:
+    found, sample = sign(checkpoint, top), np.array(signature["sample"])
+    return found["digest"] == signature["digest"] and np.allclose(
+        found["sample"], sample, rtol=0, atol=1e-3 * np.abs(sample).max()
+    )
+
+
+def _digest(parts: Iterable[Any]) -> str:
+    digests = sorted(hashlib.sha256(part).digest() for part in parts)
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def _n_built(checkpoint: Checkpoint, top: int) -> int:
+    """Keep one block more, which is never run: it keeps a final norm off layer ``top``."""
+    is_whole = getattr(checkpoint.config, "num_hidden_groups", 1) > 1  # it cannot be cut
+    return checkpoint.n_blocks if is_whole else min(top + 1, checkpoint.n_blocks)
+
+
+def _load_used(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
+    return _tensors_used(checkpoint.load_model(n_blocks=_n_built(checkpoint, top)), top)
+
+
+def _tensors_used(model: Any, top: int) -> dict[str, Any]:
+    from skbert.encoder._library import find_blocks
+
+    unused = set()
+    if top < model.config.num_hidden_layers and model.config.model_type != "albert":
+        with suppress(LookupError):
+            blocks = find_blocks(model)
+            unused = set(blocks[top:].parameters()) - set(blocks[:top].parameters())
+    stored = model.state_dict()
+    return {
+        name: tensor.detach()
+        for name, tensor in (*model.named_parameters(), *model.named_buffers())
+        if name in stored and "pooler" not in name and tensor not in unused
+    }

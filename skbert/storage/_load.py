@@ -1,0 +1,91 @@
+from typing import Any
+
+import safetensors.numpy
+import skops.io
+from sklearn.pipeline import Pipeline
+
+from skbert._files import PathLike
+from skbert.encoder import check_cache
+from skbert.encoder._settings import resolve_device
+from skbert.features import BertLayerFeaturizer
+from skbert.neural._base import NeuralEstimator
+from skbert.storage._archive import ESTIMATOR, Archive, open_archive, reporting_damage
+from skbert.storage._encoders import attach_encoders
+from skbert.storage._packing import Unpacker
+from skbert.storage._trust import built_in_names, names_of
+
+
+def load(
+    path: PathLike,
+    *,
+    trusted: Any = None,
+    model: Any = None,
+    device: str = "auto",
+    cache: Any = None,
+) -> Any:
+    """Read what :func:`skbert.save` wrote, without running any code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+    trusted : list of classes, functions or their full names, optional
+        Needed for anything beyond skbert's and scikit-learn's estimators, splitters and scorers.
+        The error lists the names. They are imported, so pass only those that you know.
+    model : str, path or dict, optional
+        Where the frozen encoder is now: a hub name or a folder. It must have the same weights.
+        For several encoders, a dict from their saved names.
+    device : str, default="auto"
+        Replaces the ``device`` of every estimator in the file.
+    cache : "auto", "user", path or None, default=None
+        Replaces the ``cache`` of every featurizer. None, which suits a server, is off.
+
+    Returns
+    -------
+    The fitted estimator.
+    """
+    allowed = names_of(trusted)
+    check_cache(cache)
+    if device != "auto":
+        resolve_device(device)
+    with open_archive(path) as archive:
+        estimator, parts = _read_estimator(archive, allowed)
+        featurizers = [part for part in parts if isinstance(part, BertLayerFeaturizer)]
+        for featurizer in featurizers:
+            featurizer.cache, featurizer.device = cache, device
+        attach_encoders(archive, featurizers, model)
+        for part in parts:
+            if isinstance(part, Pipeline):
+                part.memory = None  # joblib would read pickles from it
+            elif isinstance(part, NeuralEstimator):
+                part.device, part.checkpoint = device, None
+                _rebuild_net(part, archive)
+    return estimator
+
+
+def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
+    content = archive.read(ESTIMATOR)
+    with reporting_damage(archive.name):
+        needed = skops.io.get_untrusted_types(data=content)
+    if unknown := sorted(set(needed) - built_in_names() - allowed):
+        raise ValueError(
+            f"{archive.name!r} uses code that is not trusted by default. If you know the file's "
+            f"source and these names, pass trusted={unknown}."
+        )
+    unpacker = Unpacker()
+    try:
+        packed = skops.io.loads(content, trusted=needed)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(
+            f"{archive.name!r} uses code that is missing here: {error}. Install or define it. The "
+            f"file was saved with {archive.manifest.get('versions')}."
+        ) from error
+    with reporting_damage(archive.name):
+        return unpacker.unpack(packed), unpacker.objects
+
+
+def _rebuild_net(estimator: NeuralEstimator, archive: Archive) -> None:
+    member = estimator.__dict__.pop("_weights_member", None)
+    if member is not None:
+        content = archive.read(member)
+        with reporting_damage(archive.name):
+            estimator.__setstate__({"_weights": safetensors.numpy.load(content)})

@@ -1,0 +1,138 @@
+import warnings
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+import skops.io
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert._files import PathLike, check_writable
+from skbert.exceptions import SkbertWarning
+from skbert.features import BertLayerFeaturizer
+from skbert.neural._base import NeuralEstimator
+from skbert.storage._archive import ESTIMATOR, write_archive
+from skbert.storage._encoders import record_encoders
+from skbert.storage._packing import Packer, Trail, Unstorable
+
+_LIBRARIES = ("skbert", "scikit-learn", "skops", "numpy", "torch", "transformers")
+
+
+def save(estimator: Any, path: PathLike, *, include_encoder: bool = False) -> None:
+    """Write a fitted estimator or Pipeline to one file, whole or not at all.
+
+    No cache folder, checkpoint folder or Pipeline ``memory`` is stored. A parameter that cannot
+    be stored, such as a lambda, raises a ``ValueError`` that names it.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+    path : str or path
+    include_encoder : bool, default=False
+        Also store the tokenizer, and those blocks of each frozen encoder that are used, so that
+        the file works offline and anywhere. Otherwise the encoder is stored by name and revision.
+        A fine-tuned encoder is always stored.
+
+    Examples
+    --------
+    >>> import tempfile, skbert
+    >>> bert = skbert.BertLayerFeaturizer("google/bert_uncased_L-2_H-128_A-2", layer=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     skbert.save(bert.fit(["A text."]), f"{folder}/model.skbert", include_encoder=True)
+    ...     skbert.load(f"{folder}/model.skbert").transform(["Another."]).shape
+    (1, 128)
+    """
+    if not hasattr(estimator, "fit") or isinstance(estimator, type):
+        raise TypeError(f"save takes a fitted estimator and then a path; got {estimator!r:.60}.")
+    check_choice("include_encoder", include_encoder, (True, False))
+    if hasattr(estimator, "__sklearn_tags__"):
+        check_is_fitted(estimator)
+    check_writable(path)
+    parts = _Parts()
+    content = _dump(estimator, Packer(parts.state_of))
+    folder = Path(path).expanduser().resolve().parent
+    encoders, included = record_encoders(parts.frozen, folder, include_encoder=include_encoder)
+    manifest = {"estimator": type(estimator).__name__, "versions": _versions()}
+    members = {ESTIMATOR: content} | parts.weights | included
+    write_archive(path, manifest | {"encoders": encoders}, members)
+
+
+class _Parts:
+    """Takes out of each object what is stored apart, and what belongs to this machine."""
+
+    def __init__(self) -> None:
+        self.weights: dict[str, bytes] = {}
+        self.frozen: list[BertLayerFeaturizer] = []
+
+    def state_of(self, item: Any) -> dict[str, Any]:
+        state = dict(vars(item))
+        if isinstance(item, Pipeline):
+            state["memory"] = None
+        elif isinstance(item, BertLayerFeaturizer):
+            state["cache"] = None
+            state.pop("_included", None)
+            if hasattr(item, "revision_"):
+                self.frozen.append(item)
+        elif isinstance(item, NeuralEstimator):
+            state = item.__getstate__() | {"checkpoint": None}
+            if "_weights" in state:
+                member = state["_weights_member"] = f"net-{len(self.weights)}.safetensors"
+                self.weights[member] = safetensors.numpy.save(state.pop("_weights"))
+        return state
+
+
+def _dump(estimator: Any, packer: Packer) -> bytes:
+    try:
+        packed = packer.pack(estimator)
+        for trail in packer.opaque:
+            _try_out(trail)
+    except Unstorable as error:
+        raise ValueError(
+            f"Cannot save {_describe(error.trail)}: it {error.reason}. Use plain data, or a "
+            "function or class at the top level of a module; or set it to None if predicting "
+            "does not need it."
+        ) from error.__cause__
+    if packer.in_main:
+        warnings.warn(
+            f"{sorted(packer.in_main)} are stored by name, so the file loads only in a program "
+            "that defines them too. Move them to a module that both programs import.",
+            SkbertWarning,
+            stacklevel=3,
+        )
+    return skops.io.dumps(packed)
+
+
+def _try_out(trail: Trail) -> None:
+    """skops writes some values that it cannot read back."""
+    value = trail[-1][1]
+    try:
+        content = skops.io.dumps(value)
+        found = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+        if type(found) is not type(value):
+            raise TypeError(f"It comes back as {type(found).__name__}.")
+    except Exception as error:  # a foreign object can fail in any way
+        raise Unstorable(trail, f"holds a {type(value).__name__} that cannot be stored") from error
+
+
+def _describe(trail: Trail) -> str:
+    """Name the place as ``set_params`` would; failing that, by the attributes that lead to it."""
+    estimator, owner = trail[0][1], type(trail[0][1]).__name__
+    parameters = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
+    for depth in range(len(trail) - 1, 0, -1):
+        for name, value in parameters.items():
+            if value is trail[depth][1]:
+                rest = "".join(f".{part}" for part, _ in trail[depth + 1 :] if part)
+                return f"the parameter {name!r} of this {owner}" + (rest and f" ({name}{rest})")
+    attributes = ".".join(name for name, _ in trail if name)
+    return f"the attribute {attributes!r} of this {owner}" if attributes else f"this {owner}"
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
