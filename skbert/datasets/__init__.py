@@ -1,6 +1,15 @@
-"""Data to try skbert on, and the table that several tasks share."""
+"""Read users' tables; data to try skbert on; and the table that several tasks share."""
 
 from skbert.datasets._demo import load_demo
+from skbert.datasets._emotion import fetch_emotion
+from skbert.datasets._reading import TableChunk, read_table, read_table_in_chunks
 from skbert.datasets._stack import stack_tasks
 
-__all__ = ["load_demo", "stack_tasks"]
+__all__ = [
+    "TableChunk",
+    "fetch_emotion",
+    "load_demo",
+    "read_table",
+    "read_table_in_chunks",
+    "stack_tasks",
+]

@@ -1,0 +1,96 @@
+"""Find a column by its name or number, or guess it where that is obvious."""
+
+import re
+
+from skbert.datasets._numbers import is_number
+from skbert.datasets._records import folded, listed
+
+_TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
+_TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}
+# The first of these sets that names any column must name just one.
+_LABEL_NAMES = (
+    {"label"},
+    {"labels", "target", "class", "y"},
+    {"category", "sentiment", "emotion", "intent", "topic", "tag", "rating", "stars", "score"},
+)
+KNOWN_NAMES = {"text", "id"}.union(_TEXT_NAMES, *_LABEL_NAMES)
+# In scripts that use no spaces, two characters count as a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_][^\s{_UNSPACED}]*")
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text[:300]))
+
+
+def find_column(names: list[str], wanted: str | int, option: str) -> int:
+    """A name counts before a number, and an exact name before one in another case."""
+    spelled = str(wanted)
+    for same in (str, folded) if isinstance(wanted, str) else ():
+        found = [k for k, name in enumerate(names) if same(name) == same(spelled)]
+        if len(found) > 1:
+            raise ValueError(
+                f"Columns {listed([k + 1 for k in found])} are all named {wanted!r}. Give the "
+                f"number of one with {option}=."
+            )
+        if found:
+            return found[0]
+    if spelled.isdecimal() and 1 <= int(spelled) <= len(names):
+        return int(spelled) - 1
+    raise ValueError(
+        f"It has no column {wanted!r}. Name one of {listed(names, 20)} with {option}=, or give "
+        "its number from 1."
+    )
+
+
+def guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
+    free = [k for k in range(len(names)) if k not in taken]
+    prose = [k for k in free if _is_prose(columns[k])]
+    # Labels can be phrases too, but they repeat.
+    varied = [k for k in prose if 2 * len(set(columns[k])) > len(columns[k])]
+    worded = [
+        k
+        for k in free
+        if any(map(count_words, columns[k])) and folded(names[k]) not in set().union(*_LABEL_NAMES)
+    ]
+    named = _named(names, free, _TEXT_NAMES)
+    return _only(names, _named(names, free, {"text"}) or varied or named or prose or worded, "text")
+
+
+def guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
+    free = [k for k in range(len(names)) if k not in taken]
+    for known in _LABEL_NAMES:
+        if found := _named(names, free, known):
+            return _only(names, found, "label")
+    return _only(names, [k for k in free if _may_be_labels(names[k], columns[k])], "label")
+
+
+def _named(names: list[str], free: list[int], known: set[str]) -> list[int]:
+    return [k for k in free if folded(names[k]) in known]
+
+
+def _is_prose(values: list[str]) -> bool:
+    words = [count_words(value) for value in values if value.strip()]
+    return bool(words) and sum(words) >= 3 * len(words)
+
+
+def _may_be_labels(name: str, values: list[str]) -> bool:
+    filled = [value.strip() for value in values if value.strip()]
+    if not filled or re.search(r"(^|[ _])id$", folded(name)):
+        return False
+    has_fractions = any(is_number(value) and not value.isdecimal() for value in filled)
+    return has_fractions or len(set(filled)) < len(filled)
+
+
+def _only(names: list[str], found: list[int], option: str) -> int:
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise ValueError(
+            f"None of its columns, {listed(names, 20)}, looks like the {option}s. Add that column, "
+            f"or name it with {option}=."
+        )
+    raise ValueError(
+        f"The {option}s could be in any of the columns {listed([names[k] for k in found], 20)}. "
+        f"Give the name or number of one with {option}=."
+    )

@@ -1,0 +1,239 @@
+"""Read users' files of texts, whole or in chunks."""
+
+import sys
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Generator
+from itertools import islice
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from skbert._choices import check_choice
+from skbert._files import PathLike
+from skbert.datasets._columns import find_column, guess_label, guess_text
+from skbert.datasets._numbers import NO_NUMBER, are_measurements, read_numbers
+from skbert.datasets._records import folded, listed
+from skbert.datasets._table import Layout, Table, open_table
+from skbert.exceptions import DataWarning
+
+Column = str | int | None
+_CHARACTERS_A_CHUNK = 2 * 10**7
+
+
+class TableChunk(NamedTuple):
+    """Some rows of a file, with all their cells as typed; their texts; and the file's length."""
+
+    rows: pd.DataFrame
+    texts: pd.Series
+    n_rows_in_file: int
+
+
+def read_table(
+    path: PathLike,
+    *,
+    text: Column | Literal[False] = None,
+    label: Column | Literal[False] = None,
+    group: Column = None,
+    task: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Read labelled texts from a CSV, TSV, Excel, JSON Lines or Parquet file.
+
+    Cells stay as typed, so "NA" and "007" are strings. Whatever is None is found from the file
+    where it is obvious; otherwise a ``ValueError`` names the option that settles it. Rows with no
+    text or label are left out, with a ``DataWarning``.
+
+    Parameters
+    ----------
+    path : str or path
+    text, label : str, int, None or False, default=None
+        A column's name, in any case, or its number from 1. False reads no such column.
+    group : str or int, optional
+        A column of groups for cross-validation. A row with none is a group of its own.
+    task : {"classification", "regression"}, optional
+        "regression" reads the labels as numbers. None does so if they have fractions.
+    header : bool, optional
+        Whether a row names the columns.
+    separator, encoding : str, optional
+    decimal : {".", ","}, optional
+    sheet : str, optional
+    verbose : bool, default=True
+        Print what was guessed on standard error.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``text``, ``label`` and, if asked for, ``group``. The index is each row's
+        position among the file's rows. ``attrs`` holds the file's ``n_rows``, the ``columns``
+        read, the ``task``, and the ``notes`` that ``verbose`` prints.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from skbert.datasets import read_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "reviews.csv")
+    ...     _ = path.write_text("Review;Stars\\nNot bad;3,5\\nNA;1\\nGood, truly;4,5\\n")
+    ...     read_table(path, verbose=False).to_dict("list")
+    {'text': ['Not bad', 'NA', 'Good, truly'], 'label': [3.5, 1.0, 4.5]}
+    """
+    check_choice("task", task, (None, "classification", "regression"))
+    check_choice("decimal", decimal, (None, ".", ","))
+    given: dict[str, Any] = {
+        "text": text,
+        "label": label,
+        "group": False if group is None else group,
+    }
+    given = {role: column for role, column in given.items() if column is not False}
+    if not given:
+        raise ValueError("text and label are both False, so there is nothing to read.")
+    layout = Layout(header, separator, encoding, sheet)
+    with open_table(path, layout, _names_in(given), is_held_whole=True) as table:
+        positions = _choose_columns(table, given)
+        rows = [(place, *(cells[k] for k in positions.values())) for place, cells in table.rows()]
+        frame = pd.DataFrame(rows, columns=["place", *positions])
+        if task is None and "label" in frame and are_measurements(frame.label.unique().tolist()):
+            task = "regression"
+            table.notes.append("The labels are numbers with fractions, so the task is regression.")
+        frame, problems = _drop_incomplete(frame, table.unit, is_numeric=task == "regression")
+        if "label" in frame and task == "regression":
+            places = [f"{table.unit} {place}" for place in frame.place]
+            frame["label"] = read_numbers(frame.label.tolist(), places, decimal, table.separator)
+        elif "label" in frame:
+            problems += _find_lookalikes(frame.label)
+    if "text" in frame:
+        frame["text"] = _with_plain_line_ends(frame.text)
+    if "group" in frame:
+        is_alone = frame.group.str.strip() == ""
+        frame["group"] = frame.group.mask(is_alone, "(alone) " + frame.index.astype(str))
+    _print_notes(table, verbose)
+    for problem in problems:
+        warnings.warn(problem, DataWarning, stacklevel=2)
+    frame = frame.drop(columns="place")
+    frame.attrs = {"n_rows": table.n_rows, "task": task or "classification", "notes": table.notes}
+    frame.attrs["columns"] = {role: table.names[k] for role, k in positions.items()}
+    return frame
+
+
+def read_table_in_chunks(
+    path: PathLike,
+    *,
+    text: Column = None,
+    chunk_size: int = 2000,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    verbose: bool = True,
+) -> Generator[TableChunk, None, None]:
+    """Yield every row of a file in order, a few at a time, to predict or to embed.
+
+    The whole file is checked before the first chunk. Only an Excel sheet is held in memory.
+
+    Parameters
+    ----------
+    path, text, header, separator, encoding, sheet, verbose : as in :func:`read_table`
+    chunk_size : int, default=2000
+        The most rows in a chunk.
+
+    Yields
+    ------
+    TableChunk
+        A named tuple: ``rows``, a DataFrame of strings with all the file's columns; ``texts``, a
+        Series in which a missing text is ""; and ``n_rows_in_file``. ``rows.attrs`` holds the
+        ``notes``.
+    """
+    if not isinstance(chunk_size, Integral) or chunk_size < 1:
+        raise ValueError(f"chunk_size must be an int, 1 or more; got {chunk_size!r}.")
+    layout, given = Layout(header, separator, encoding, sheet), {"text": text}
+    with open_table(path, layout, _names_in(given), is_held_whole=False) as table:
+        position = _choose_columns(table, given)["text"]
+        _print_notes(table, verbose)
+        records, done = table.rows(), 0
+        while True:
+            some, size = [], 0
+            for _, cells in islice(records, chunk_size):
+                some.append(cells)
+                if (size := size + sum(map(len, cells))) > _CHARACTERS_A_CHUNK:
+                    break
+            if not some:
+                return
+            rows = pd.DataFrame(some, range(done, done + len(some)), table.names)
+            rows.attrs["notes"] = table.notes
+            done += len(some)
+            yield TableChunk(rows, _with_plain_line_ends(rows.iloc[:, position]), table.n_rows)
+
+
+def _names_in(given: dict[str, Any]) -> list[str]:
+    return [column for column in given.values() if isinstance(column, str)]
+
+
+def _choose_columns(table: Table, given: dict[str, Any]) -> dict[str, int]:
+    found = {
+        role: find_column(table.names, column, role)
+        for role, column in given.items()
+        if column is not None
+    }
+    guesses = []
+    for role, guess in (("text", guess_text), ("label", guess_label)):
+        if role in given and role not in found:
+            # The texts may be their own groups, which keeps duplicates in one fold.
+            taken = {k for other, k in found.items() if (role, other) != ("text", "group")}
+            found[role] = guess(table.names, table.sample(), taken)
+            guesses.append(f"the {role}s are in {table.names[found[role]]!r}")
+    if "text" in found and found["text"] == found.get("label"):
+        raise ValueError("The texts and the labels are one column. Name another with label=.")
+    if guesses:
+        table.notes.append(f"Guessed columns: {', and '.join(guesses)}.")
+    return {role: found[role] for role in given}
+
+
+def _drop_incomplete(
+    frame: pd.DataFrame, unit: str, *, is_numeric: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    problems, total = [], len(frame)
+    for role in ("text", "label"):
+        if role in frame:
+            cells = frame[role].str.strip()
+            is_missing = cells == ""
+            if role == "label" and is_numeric:
+                is_missing |= cells.str.lower().isin(NO_NUMBER)
+            if is_missing.all():
+                raise ValueError(f"No row has a {role}. Name another column with {role}=.")
+            if is_missing.any():
+                places = listed(frame.place[is_missing].tolist(), 5)
+                problems.append(
+                    f"Left out {is_missing.sum()} of {total} rows with no {role} ({unit} {places})."
+                )
+                frame = frame[~is_missing].copy()
+    return frame, problems
+
+
+def _find_lookalikes(labels: pd.Series) -> list[str]:
+    counts, spellings = Counter(labels), defaultdict(list)
+    for label, count in counts.most_common():
+        spellings["".join(folded(label).split())].append(f"{label!r:.40} ({count})")
+    alike = [" and ".join(group[:4]) for group in spellings.values() if len(group) > 1]
+    if not alike:
+        return []
+    return [
+        f"Some labels differ only in case or spaces: {'; '.join(alike[:5])}. They count as "
+        "different classes. If they are one, spell them alike."
+    ]
+
+
+def _with_plain_line_ends(texts: pd.Series) -> pd.Series:
+    """Some tokenizers keep a carriage return, and the result would depend on who saved the file."""
+    return texts.str.replace(r"\r\n?", "\n", regex=True)
+
+
+def _print_notes(table: Table, verbose: bool) -> None:
+    for note in table.notes if verbose else ():
+        print(note, file=sys.stderr)

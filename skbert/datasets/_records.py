@@ -1,0 +1,84 @@
+"""What every file format is read into: numbered rows of strings."""
+
+import datetime
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+MOST_BYTES = 2 * 10**9
+MOST_ROWS = 10**7
+MOST_COLUMNS = 16_384
+MOST_CHARACTERS = 10**7
+# The rows from which a file's layout is told.
+HEAD = 1000
+
+
+class Record(NamedTuple):
+    place: int  # the line or row, as an editor or a spreadsheet numbers it
+    cells: list[str]
+
+
+@dataclass
+class Source:
+    """``records`` starts from the top at each call. ``names`` is set where the format has them."""
+
+    records: Callable[[], Iterator[Record]]
+    unit: str
+    names: list[str] | None = None
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def as_text(value: Any) -> str:
+    """Spell a typed value as a CSV file would."""
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float):  # a column of whole numbers turns to floats when it has a gap
+        return repr(value).removesuffix(".0")
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def n_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def folded(text: str) -> str:
+    """Return what is left when case and spacing do not count."""
+    return " ".join(text.replace("\ufeff", "").split()).casefold()
+
+
+def listed(items: list[Any], most: int = 8) -> str:
+    shown = [
+        item[:40] + "…" * (len(item) > 40) if isinstance(item, str) else item
+        for item in items[:most]
+    ]
+    return ", ".join(map(repr, shown)) + (f" and {len(items) - most} more" * (len(items) > most))
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"It has more than {limit:,} {what}, which is the limit. Split it.")
+
+
+@contextmanager
+def reporting_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # each reader has many types for a damaged file
+        raise ValueError(
+            f"It cannot be read as {kind} ({error!s:.120}). If it is damaged, packed or protected "
+            "by a password, save it again as CSV or .xlsx."
+        ) from error

@@ -1,0 +1,179 @@
+"""Open a file of any format as one table: its columns' names, and its rows of strings."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from skbert._choices import check_choice
+from skbert._files import PathLike
+from skbert.datasets._delimited import open_delimited
+from skbert.datasets._encoding import find_encoding, read_lines
+from skbert.datasets._header import find_header
+from skbert.datasets._named_formats import open_json_lines, open_parquet
+from skbert.datasets._records import (
+    HEAD,
+    MOST_BYTES,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Record,
+    Source,
+    check_limit,
+    n_filled,
+)
+from skbert.datasets._workbooks import open_xls, open_xlsx
+
+_NOT_TABLES = {
+    b"\x1f\x8b": "is compressed. Unpack it first",
+    b"\x93NUMPY": "is a NumPy array, not a table",
+    b"%PDF-": "is a PDF. Pass a CSV, TSV, Excel, JSON Lines or Parquet file",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user said of a file. None means that it is to be found out."""
+
+    header: bool | None
+    separator: str | None
+    encoding: str | None
+    sheet: str | None
+
+    def check(self) -> None:
+        check_choice("header", self.header, (None, True, False))
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"The separator must be one character; got {self.separator!r}.")
+
+
+class Table:
+    """The whole file is checked as it is opened, so a fault shows before any long work."""
+
+    def __init__(
+        self, source: Source, wanted: list[str], header: bool | None, most_rows: int | None
+    ) -> None:
+        self._source = source
+        self.unit, self.separator, self.notes = source.unit, source.separator, list(source.notes)
+        self._header: Record | None = None
+        head = list(islice((r for r in source.records() if n_filled(r.cells)), HEAD))
+        if not head:
+            raise ValueError("It has no rows.")
+        check_limit(max(len(record.cells) for record in head), MOST_COLUMNS, "columns")
+        names = self._find_names(head, wanted, header) if source.names is None else source.names
+        self._is_one_column = len(names) == 1
+        self._kept = self._survey(names, most_rows)
+        names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
+        self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
+
+    def rows(self) -> Iterator[Record]:
+        for place, cells in self._body():
+            yield Record(place, [cells[k] if k < len(cells) else "" for k in self._kept])
+
+    def sample(self) -> list[list[str]]:
+        """Return each column's values in rows from all over the file, which may be sorted."""
+        return [[cells[k] if k < len(cells) else "" for cells in self._sample] for k in self._kept]
+
+    def _find_names(self, head: list[Record], wanted: list[str], header: bool | None) -> list[str]:
+        position = find_header(head, wanted, header)
+        if position is None:
+            self.notes += ["No header: the first row is data."] * (header is None)
+            return [""] * Counter(len(record.cells) for record in head).most_common(1)[0][0]
+        self._header = head[position]
+        if position:
+            place = f"{self.unit} {self._header.place}"
+            self.notes.append(f"The header is on {place}; what stands above it is left out.")
+        return self._header.cells
+
+    def _body(self) -> Iterator[Record]:
+        start, names = self._header or (0, None)
+        for record in self._source.records():
+            # In a lone column, an empty cell is an empty text. In a wider table it is no row.
+            is_row = "".join(record.cells).strip() or (self._is_one_column and record.cells)
+            is_header_again = record.cells == names and not self._is_one_column
+            if record.place > start and is_row and not is_header_again:
+                yield record
+
+    def _survey(self, names: list[str], most_rows: int | None) -> list[int]:
+        """Count the rows, and return the positions of the columns that have a name or a value."""
+        used = {k for k, name in enumerate(names) if name.strip()}
+        self.n_rows, step = 0, 1
+        self._sample: list[list[str]] = []
+        for place, cells in self._body():
+            if self.separator and len(cells) > len(names) and n_filled(cells[len(names) :]):
+                raise ValueError(
+                    f"The row on line {place} has {len(cells)} cells, where the table has "
+                    f"{len(names)} columns. Put quotes around any cell that holds "
+                    f"{self.separator!r}."
+                )
+            if len(used) < len(names) or len(cells) > len(names):
+                used.update(k for k, cell in enumerate(cells) if cell.strip())
+            if self.n_rows % step == 0:
+                self._sample.append(cells)
+                if len(self._sample) == 2 * HEAD:
+                    self._sample, step = self._sample[::2], 2 * step
+            self.n_rows += 1
+            if most_rows is not None:
+                check_limit(self.n_rows, most_rows, "rows")
+        if not self.n_rows:
+            raise ValueError("It has a header, but no rows.")
+        return sorted(used)
+
+
+@contextmanager
+def open_table(
+    path: PathLike, layout: Layout, wanted: list[str], *, is_held_whole: bool
+) -> Iterator[Table]:
+    """Every ``ValueError`` inside the block is given the file's name."""
+    layout.check()
+    name, location = os.fspath(path), Path(path).expanduser()
+    if not location.exists():
+        raise FileNotFoundError(f"There is no file {name!r}. Check its name and its folder.")
+    if location.is_dir():
+        raise IsADirectoryError(f"{name!r} is a folder. Name a file in it.")
+    try:
+        with _readable_twice(location) as file:
+            if is_held_whole:
+                check_limit(file.stat().st_size, MOST_BYTES, "bytes")
+            source = _open_source(file, location.suffix.lower(), layout, is_held_whole)
+            yield Table(source, wanted, layout.header, MOST_ROWS if is_held_whole else None)
+    except ValueError as error:
+        raise ValueError(f"Cannot read {name!r}. {error}") from error.__cause__
+
+
+@contextmanager
+def _readable_twice(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with path.open("rb") as pipe, Path(folder, "table").open("wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+        yield Path(copy.name)
+
+
+def _open_source(path: Path, suffix: str, layout: Layout, is_held_whole: bool) -> Source:
+    """Go by the content, since files are often named for another format."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"PK\x03\x04"):
+        return open_xlsx(path, layout.sheet)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return open_xls(path, layout.sheet)
+    if start.startswith(b"PAR1"):
+        return open_parquet(path, is_held_whole=is_held_whole)
+    for mark, problem in _NOT_TABLES.items():
+        if start.startswith(mark):
+            raise ValueError(f"It {problem}.")
+    encoding = layout.encoding or find_encoding(path)
+    first = next((line.strip() for line in read_lines(path, encoding) if line.strip()), "")
+    if suffix in (".jsonl", ".ndjson", ".json") or (first.startswith('{"') and first.endswith("}")):
+        source = open_json_lines(path, encoding)
+    else:
+        source = open_delimited(path, suffix, encoding, layout.separator)
+    if layout.encoding is None and not encoding.startswith("utf"):
+        source.notes.append(f"It is not UTF-8, so it is read as {encoding}.")
+    return source
