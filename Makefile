@@ -5,7 +5,7 @@ PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test test-light lint
 
 demo: .venv/installed
-	$(BIN)/python examples/layer_search.py
+	$(BIN)/skbert search
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q

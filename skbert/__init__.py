@@ -70,5 +70,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    # help() fetches every name listed, and "plot" needs an extra.
+    # help() fetches every name listed, and an install of the scorer alone has no matplotlib.
     return sorted({*__all__, *_SUBMODULES, "__version__"} - {"plot"})

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 _SECONDS_BEFORE_AUTO_BAR = 3
+_SECONDS_BETWEEN_LOGGED_UPDATES = 5
 
 
 def check_verbose(verbose: Any) -> None:
@@ -29,5 +30,6 @@ def progress_bar(verbose: bool | str, *, total: int, description: str, unit: str
         unit_scale=total >= 10_000,
         disable=not (watched if auto else verbose),
         delay=_SECONDS_BEFORE_AUTO_BAR if auto else 0,
+        mininterval=0.1 if watched else _SECONDS_BETWEEN_LOGGED_UPDATES,
         leave=not auto,
     )

@@ -7,6 +7,7 @@ except ImportError as error:
         "skbert.plot needs matplotlib. Install it with: pip install 'matplotlib>=3.10'"
     ) from error
 
+from skbert.plot._cost import LayerCostDisplay
 from skbert.plot._embeddings import EmbeddingCorrelationsDisplay, NormByFrequencyDisplay
 from skbert.plot._layers import AnisotropyDisplay, LayerCKADisplay, LayerCorrelationsDisplay
 from skbert.plot._mix import MixWeightsDisplay
@@ -21,6 +22,7 @@ __all__ = [
     "EmbeddingCorrelationsDisplay",
     "LayerCKADisplay",
     "LayerCorrelationsDisplay",
+    "LayerCostDisplay",
     "LayerScoreDisplay",
     "MixWeightsDisplay",
     "NearestWordsDisplay",

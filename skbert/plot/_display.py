@@ -1,9 +1,12 @@
 """What all displays share: their axes, their colours, and labels that stay text."""
 
+import copy
+import io
 from collections.abc import Sequence
 from typing import Any, Self
 
-from matplotlib import pyplot as plt
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's palette, with grey for its faint yellow. Shapes repeat what colour says.
@@ -21,10 +24,20 @@ class Display:
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and set ``ax_`` and ``figure_``."""
         if ax is None:
+            from matplotlib import pyplot as plt
+
             ax = plt.subplots(figsize=self._size(), layout="constrained")[1]
         self.ax_, self.figure_ = ax, ax.figure
         self._draw(ax)
         return self
+
+    def to_svg(self, size: tuple[float, float] | None = None) -> str:
+        """Draw without a window, and return the SVG. ``size`` is in inches."""
+        figure, text = Figure(size or self._size(), layout="constrained"), io.StringIO()
+        copy.copy(self).plot(figure.subplots())
+        with rc_context({"svg.hashsalt": "skbert"}):  # the same picture gives the same text
+            figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+        return text.getvalue()
 
     def _size(self) -> tuple[float, float]:
         return 6.8, 4.2

@@ -149,10 +149,10 @@ WRITE = """
     warnings.simplefilter("error")
 
     class Entries(dict):
-        def items(self):
-            yield from super().items()
-            if sys.argv[2] == "kill" and b"50-0" in self:
+        def __getitem__(self, key):
+            if sys.argv[2] == "kill" and key == b"50-999":  # the last of its batch
                 os.kill(os.getpid(), 9)
+            return super().__getitem__(key)
 
     for batch in range(80):
         keys = [b"%d-%d" % (batch, row) for row in range(1000 if batch == 50 else 20)]

@@ -1,0 +1,27 @@
+"""skbert cache: show or empty what the other commands keep."""
+
+import json
+from argparse import Namespace
+
+import skbert
+from skbert.cli import _memo
+from skbert.cli._messages import Messages, printable
+from skbert.cli._options import cache_of
+
+
+def run(given: Namespace, messages: Messages) -> None:
+    cache = cache_of(given)
+    if given.action == "clear":
+        skbert.clear_cache(cache)
+    info = skbert.cache_info(cache)
+    for path in _memo.stored(info.location) if given.action == "clear" else ():
+        path.unlink()
+    n_searches = len(_memo.stored(info.location))
+    if given.json:
+        print(json.dumps(info._asdict() | {"searches": n_searches}, indent=1))
+        return
+    bound = "no bound" if info.max_bytes is None else f"at most {info.max_bytes / 2**20:,.0f} MB"
+    print(f"folder    {printable(info.location)}")
+    print(f"size      {info.bytes / 2**20:,.0f} MB ({bound})")
+    print(f"vectors   {info.entries:,}")
+    print(f"searches  {n_searches}")

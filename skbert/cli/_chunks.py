@@ -1,0 +1,39 @@
+"""Go through a file's rows a few at a time, with a progress bar."""
+
+from argparse import Namespace
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+
+from skbert._progress import progress_bar
+from skbert.cli._messages import Messages
+from skbert.cli._options import layout_options
+from skbert.datasets import TableChunk, read_table_in_chunks
+
+# Enough to fill the encoder's batches, and few enough to show progress.
+_ROWS = 256
+
+
+@contextmanager
+def open_chunks(
+    given: Namespace, messages: Messages, doing: str
+) -> Iterator[tuple[TableChunk, Iterator[TableChunk]]]:
+    """Check the file, and yield its first chunk and an iterator over all of them."""
+    options = layout_options(given) | {"text": given.text}
+    chunks = read_table_in_chunks(given.file, chunk_size=_ROWS, verbose=False, **options)
+
+    def watched() -> Generator[TableChunk, None, None]:
+        messages.release()
+        total, n_empty = first.n_rows_in_file, 0
+        with progress_bar(not given.quiet, total=total, description=doing, unit="row") as bar:
+            for chunk in chain([first], chunks):
+                yield chunk
+                n_empty += int((chunk.texts.str.strip() == "").sum())
+                bar.update(len(chunk.rows))
+        if n_empty:
+            messages.warn(f"{n_empty} of {total} rows have no text. They keep their places.")
+
+    with closing(chunks), closing(watched()) as everything, messages.summing_long_texts():
+        first = next(chunks)
+        messages.note(*first.rows.attrs["notes"])
+        yield first, everything

@@ -1,0 +1,68 @@
+"""Read the labelled texts of a command, and refuse at once what cannot be learned from."""
+
+import re
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+from skbert.cli._messages import Messages
+from skbert.cli._options import layout_options
+from skbert.datasets import load_demo, read_table
+
+_MOST_CLASSES = 2000
+
+
+def read_labelled(given: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
+    """Return what ``read_table`` does. ``attrs["options"]`` reads it again with no guess."""
+    options = {name: getattr(given, name, None) for name in ("text", "label", "group")}
+    options |= layout_options(given)
+    if given.file is None:
+        table = _demo(options, task)
+    else:
+        table = read_table(given.file, task=task, verbose=False, **options)
+        guessed = {
+            role: name for role, name in table.attrs["columns"].items() if options[role] is None
+        }
+        table.attrs["options"] = options | guessed | {"task": table.attrs["task"]}
+    messages.note(*table.attrs["notes"])
+    check_labels(table, messages)
+    return table
+
+
+def check_labels(table: pd.DataFrame, messages: Messages) -> None:
+    column, counts = table.attrs["columns"]["label"], table.label.value_counts()
+    if len(counts) < 2:
+        raise ValueError(
+            f"Every row has the label {counts.index.tolist()[0]!r:.40} in column {column!r}. Add "
+            "rows with other labels, or name another column with --label."
+        )
+    if table.attrs["task"] == "regression":
+        return
+    if len(counts) > _MOST_CLASSES or (counts == 1).sum() > len(table) / 2:
+        limit = f", and the limit is {_MOST_CLASSES:,}" * (len(counts) > _MOST_CLASSES)
+        raise ValueError(
+            f"Column {column!r} has {len(counts):,} distinct labels in {len(table):,} rows{limit}. "
+            "If they are quantities, pass --task regression; else name another column with --label."
+        )
+    # Plain whole numbers lose nothing as ints, and then sort well and suit --scoring f1.
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in counts.index):
+        table["label"] = table.label.astype(int)
+        if len(counts) > 2:
+            messages.note(
+                f"The labels are read as {len(counts)} classes. If they are quantities, pass "
+                "--task regression."
+            )
+
+
+def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
+    stray = [f"--{name}" for name, value in options.items() if value not in (None, name)]
+    if stray or task == "regression":
+        raise ValueError(
+            f"Name a FILE: {(stray or ['regression'])[0]} does not apply to the demo data."
+        )
+    table: pd.DataFrame = load_demo()
+    note = "No file was named, so this is the demo data: model-written and model-labelled."
+    table.attrs = {"n_rows": len(table), "task": "classification", "notes": [note]}
+    table.attrs["columns"] = {"text": "text", "label": "label"}
+    return table

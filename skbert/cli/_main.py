@@ -1,0 +1,67 @@
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from skbert.cli._arguments import build_parser
+from skbert.cli._messages import Messages, say
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    parser = build_parser()
+    given = parser.parse_args(arguments)
+    if given.command is None:
+        parser.print_help()
+        return 0
+    if hasattr(sys.stdout, "reconfigure"):  # a label may lie outside the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A notebook passes on its own backend, which matplotlib may then refuse. None is needed.
+    os.environ.pop("MPLBACKEND", None)
+    messages = Messages(given)
+    try:
+        with _stopping_cleanly(), messages.showing_warnings():
+            import_module(f"skbert.cli._{given.command}").run(given, messages)
+            sys.stdout.flush()
+    except KeyboardInterrupt as stop:
+        is_kept = not getattr(given, "no_cache", True)
+        say("skbert: interrupted." + " Run the same command to carry on." * is_kept)
+        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("SKBERT_DEBUG"):
+            raise
+        say(f"skbert: error: {messages.for_the_command(_describe(error))}")
+        return 1
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer rows, a smaller model, or a machine with more memory."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"{error!r}. To see where, set the environment variable SKBERT_DEBUG=1."
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat `kill` as Ctrl-C, so that work is stored and no part of a file is left."""
+
+    def interrupt(number: int, frame: Any) -> None:
+        raise KeyboardInterrupt(number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,46 @@
+"""Turn the options that several commands share into the library's arguments."""
+
+from argparse import Namespace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from skbert._files import check_writable
+
+
+def cache_of(given: Namespace, *, without_disk: str | None = None) -> Any:
+    if getattr(given, "no_cache", False):
+        return without_disk
+    # As a Path, a folder named "user" is just a folder.
+    return "user" if given.cache is None else Path(given.cache)
+
+
+def encoder_options(given: Namespace) -> dict[str, Any]:
+    """Return those that change the vectors."""
+    return _some(given, "model", "pooling", "prefix", "max_length", "long_texts")
+
+
+def layout_options(given: Namespace) -> dict[str, Any]:
+    return _some(given, "header", "separator", "encoding", "sheet", "decimal")
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    written = [path for path in outputs if path is not None]
+    for path in written:
+        check_writable(path)
+        if any(_is_same_file(path, other) for other in inputs if other is not None):
+            raise ValueError(f"{path!r} is an input, and would be overwritten. Name another file.")
+    for first, second in combinations(written, 2):
+        if _is_same_file(first, second):
+            raise ValueError(f"Two outputs would both go to {first!r}. Name another file.")
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    a, b = (Path(path).expanduser() for path in (first, second))
+    return (
+        a.is_file() and a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+    )
+
+
+def _some(given: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(given, name) for name in names if hasattr(given, name)}

@@ -1,0 +1,71 @@
+"""skbert predict: the input's rows, in order, with a model's predictions beside them."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import skbert
+from skbert.cli._chunks import open_chunks
+from skbert.cli._messages import Messages, ignoring_data_warnings
+from skbert.cli._options import cache_of, check_outputs
+from skbert.cli._row_writers import check_format, open_writer
+
+
+def run(given: Namespace, messages: Messages) -> None:
+    check_outputs([given.output], [given.saved, given.file])
+    check_format(given.output)
+    options = {"trusted": given.trusted, "model": given.model, "device": given.device}
+    model = skbert.load(given.saved, cache=cache_of(given), **options)
+    model = getattr(model, "best_estimator_", model)
+    try:
+        with ignoring_data_warnings():
+            added = list(_predict(model, ["A trial."]))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"The {type(model).__name__} in {given.saved!r} does not predict from one column of "
+            f"texts. Use it from Python, with skbert.load. The cause: {error}"
+        ) from error
+    with open_chunks(given, messages, "Predicting") as (first, chunks):
+        names = _distinct([*first.rows.columns, *added])
+        with open_writer(given.output, names) as write:
+            for chunk in chunks:
+                has_text = (chunk.texts.str.strip() != "").to_numpy()
+                found = np.full((len(has_text), len(added)), None, dtype=object)
+                if has_text.any():
+                    found[has_text] = _predict(model, chunk.texts[has_text].tolist()).astype(object)
+                write(np.hstack([chunk.rows.to_numpy(object), found]).tolist())
+    if given.output is not None:
+        messages.note(f"Wrote {first.n_rows_in_file:,} rows to {given.output!r}.")
+
+
+def _predict(model: Any, X: Any) -> pd.DataFrame:
+    """The encoder runs once, for both the predictions and the probabilities."""
+    while hasattr(model, "steps"):
+        X = model[:-1].transform(X) if len(model) > 1 else X
+        model = model[-1]
+    chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    is_single_label = isinstance(chances, np.ndarray) and np.allclose(chances.sum(axis=1), 1)
+    if isinstance(model, skbert.BertFineTuneClassifier) and is_single_label:
+        predicted = model.classes_[np.argmax(chances, axis=1)]  # type: ignore[arg-type]
+    else:
+        predicted = np.asarray(model.predict(X))
+    table = pd.DataFrame(predicted)
+    table.columns = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k}" for k in table]
+    if isinstance(chances, np.ndarray):
+        names = [f"probability_{label}" for label in model.classes_]
+        table = table.join(pd.DataFrame(chances.astype(float).round(8), columns=names))
+    return table
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Number a name that is taken, so that no column hides another."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in distinct or (number > 1 and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        distinct[candidate] = None
+    return list(distinct)

@@ -1,0 +1,136 @@
+"""skbert score: how well the labels separate at each layer, of texts or of ready vectors."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import skbert
+from skbert._progress import progress_bar
+from skbert.cli._findings import without_nan
+from skbert.cli._labelled import check_labels, read_labelled
+from skbert.cli._messages import Messages
+from skbert.cli._options import cache_of, encoder_options, layout_options
+from skbert.cli._printing import print_table
+from skbert.cli._recommendation import figure
+from skbert.datasets import read_table
+
+# The layers' numbers, and each one's vectors in turn, so that one is held at a time.
+Layers = tuple[list[int], Iterator[np.ndarray]]
+
+
+def run(given: Namespace, messages: Messages) -> None:
+    if _is_array(given.file):
+        table, (layers, arrays) = _read_vectors(given, messages)
+    elif given.labels is not None:
+        raise ValueError("--labels goes with a .npy file. For a table, name a column with --label.")
+    else:
+        table = read_labelled(given, messages, given.task)
+        layers, arrays = _encode(given, table.text)
+    task = table.attrs["task"]
+    criterion = given.criterion or ("logme" if task == "regression" else "h_score")
+    if task == "regression" and criterion != "logme":
+        raise ValueError("Numeric labels need --criterion logme, or --task classification.")
+    messages.release()
+    scorer, rows = skbert.DiscriminabilityScorer(criterion, task=task), []
+    first = [next(arrays)]  # the encoding has a progress bar of its own
+    with progress_bar(
+        not given.quiet, total=len(layers), description="Scoring", unit="layer"
+    ) as bar:
+        for layer in layers:
+            scorer.fit(first.pop() if first else next(arrays), table.label)
+            rows.append({"layer": layer} | scorer.summary().iloc[0].to_dict())
+            bar.update()
+    rows.sort(key=lambda row: row["layer"])
+    best = max(rows, key=lambda row: row["score"])
+    if given.json:
+        classes = None if task == "regression" else [str(label) for label in scorer.classes_]
+        result = {"n_rows": len(table), "classes": classes, "criterion": criterion}
+        result |= without_nan({"best_layer": best["layer"], "best_score": best["score"]})
+        print(
+            json.dumps(
+                result
+                | {"layers": [without_nan(row) for row in rows], "warnings": messages.warnings},
+                indent=1,
+            )
+        )
+    else:
+        cells = [
+            [str(row["layer"]), figure(row["score"]), "highest" * (row is best and len(rows) > 1)]
+            for row in rows
+        ]
+        print_table([["layer", criterion, ""], *cells])
+
+
+def _encode(given: Namespace, texts: pd.Series) -> Layers:
+    cache = cache_of(given, without_disk="auto")
+    running = {"cache": cache, "device": given.device, "verbose": not given.quiet}
+    featurizer = skbert.BertLayerFeaturizer(layer=given.layers, **encoder_options(given), **running)
+    # The deepest first: its pass leaves the others in the cache.
+    layers = sorted(set(featurizer.fit(texts).layers_), reverse=True)
+    return layers, (featurizer.set_params(layer=layer).transform(texts) for layer in layers)
+
+
+def _read_vectors(given: Namespace, messages: Messages) -> tuple[pd.DataFrame, Layers]:
+    vectors = _load(given.file)
+    if vectors.ndim not in (2, 3) or vectors.dtype.kind not in "biuf" or not vectors.size:
+        raise ValueError(
+            f"{given.file!r} must hold numbers of shape (n, d) or (n, layers, d); it holds "
+            f"{vectors.dtype} of shape {vectors.shape}."
+        )
+    stack = vectors if vectors.ndim == 3 else vectors[:, None]
+    layers = list(range(stack.shape[1])) if given.layers == "all" else given.layers
+    if len(layers) != stack.shape[1]:
+        raise ValueError(
+            f"{given.file!r} holds {stack.shape[1]} layer(s), so give --layers as many numbers."
+        )
+    table = _read_labels(given, messages)
+    if table.attrs["n_rows"] != len(stack):
+        raise ValueError(
+            f"{given.file!r} has {len(stack)} rows, but {given.labels!r} has "
+            f"{table.attrs['n_rows']}. Pass a label for each vector, in the same order."
+        )
+    return table, (layers, (stack[table.index, k] for k in range(len(layers))))
+
+
+def _read_labels(given: Namespace, messages: Messages) -> pd.DataFrame:
+    if given.labels is None:
+        raise ValueError("A .npy file has no labels. Pass a table or a .npy of them with --labels.")
+    if not _is_array(given.labels):
+        options = layout_options(given) | {"label": given.label, "task": given.task}
+        table = read_table(given.labels, text=False, verbose=False, **options)
+        messages.note(*table.attrs["notes"])
+        check_labels(table, messages)
+        return table
+    labels = _load(given.labels)
+    if labels.ndim == 0 or labels.size != len(labels):
+        raise ValueError(
+            f"{given.labels!r} must hold one label a row; its shape is {labels.shape}."
+        )
+    has_fractions = labels.dtype.kind == "f" and bool((labels % 1 > 0).any())
+    table = pd.DataFrame({"label": np.array(labels).ravel()})
+    table.attrs = {
+        "n_rows": len(table),
+        "task": given.task or ("regression" if has_fractions else "classification"),
+    }
+    return table
+
+
+def _is_array(path: str | None) -> bool:
+    return Path(path or "").suffix.lower() == ".npy"
+
+
+def _load(path: str) -> Any:
+    if not Path(path).expanduser().is_file():
+        raise FileNotFoundError(f"There is no file {path!r}. Check its name and its folder.")
+    try:
+        return np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(
+            f"{path!r} is damaged, or holds Python objects, which are not safe to load. Save it "
+            "again with numpy.save, as numbers or with astype(str)."
+        ) from error

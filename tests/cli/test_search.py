@@ -1,0 +1,209 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import skbert
+from skbert import BertLayerFeaturizer, LayerSearchCV
+from skbert.cli import _memo
+from skbert.cli._recommendation import recommend
+from skbert.encoder import _cache, _forward
+from tests.models import N_BLOCKS
+from tests.processes import run_python
+
+pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
+
+
+@pytest.mark.parametrize(
+    ("options", "params"),
+    [
+        ([], {}),
+        (
+            ["--scoring", "f1_macro", "--tolerance", "0.5"],
+            {"scoring": "f1_macro", "tolerance": 0.5},
+        ),
+        (["--group", "USER", "--probe", "ridge"], {"probe": "ridge"}),
+        (
+            ["--class-weight", "balanced", "--layers", "1,-1"],
+            {"class_weight": "balanced", "layers": [1, -1]},
+        ),
+    ],
+)
+def test_it_gives_and_saves_what_the_library_gives(search, bert, data, options, params):
+    found = search("--json", "--save", "model", *options).json
+    expected = LayerSearchCV(BertLayerFeaturizer(bert), cv=3, **params)
+    expected.fit(data.text, data.label, groups=data.user if "--group" in options else None)
+    assert (found["n_rows"], found["classes"]) == (120, expected.classes_.tolist())
+    assert found["best_params"] == expected.best_params_
+    assert (found["best_layer"], found["best_score"]) == (
+        expected.best_layer_,
+        expected.best_score_,
+    )
+    assert found["baselines"] == expected.baselines_
+    assert found["layers"] == expected.summary().to_dict("records")
+    saved = skbert.load("model")
+    assert_allclose(
+        saved.decision_function(data.text), expected.decision_function(data.text), atol=1e-3
+    )
+
+
+def test_with_no_file_it_prints_a_table_for_the_demo_data(command, bert):
+    status, out, err = command("search", "--model", bert, "--probe", "ridge")
+    assert status == 0
+    assert out.startswith("600 texts in 6 classes")
+    assert [line.split()[0] for line in out.splitlines()[3 : 4 + N_BLOCKS]] == list("01234")
+    assert "0.167  always the commonest label" in out
+    assert "Word counts beat the chosen layer" in out
+    assert "model-labelled" in err
+    assert "Encoding" in err
+    assert "Encoding" not in out
+
+
+def test_numbers_with_decimal_commas_are_a_regression(search, data):
+    table = data.assign(label=data.text.str.len() / 8)
+    table.to_csv("points.csv", index=False)
+    table.to_csv("commas.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+    found = search("--json", "--no-cache", file="commas.csv").json
+    assert (found["task"], found["scoring"], found["classes"]) == ("regression", "r2", None)
+    assert found == search("--json", "--no-cache", file="points.csv").json
+
+
+def test_whole_numbers_are_classes_unless_told(search, data):
+    data.assign(label=np.arange(120) % 2).to_csv("two.csv", index=False)
+    assert search("--json", "--scoring", "f1", file="two.csv").json["classes"] == ["0", "1"]
+    assert search("--json", "--scoring", "r2", file="two.csv").json["task"] == "regression"
+    data.assign(label=["007", "7", "NA"] * 40).to_csv("codes.csv", index=False)
+    assert search("--json", file="codes.csv").json["classes"] == ["007", "7", "NA"]
+
+
+def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
+    data.iloc[[*range(120), *range(10)]].to_csv("data.csv", index=False)
+    first = search("--json").json
+    assert any("name the text column in --group" in warning for warning in first["warnings"])
+    assert sum(work) == 120 * N_BLOCKS
+    skbert.clear_cache()
+    with monkeypatch.context() as patch:
+        patch.setattr(LayerSearchCV, "fit", None)
+        assert search("--json").json == first
+    assert search("--json", "--group", "text").json["layers"] != first["layers"]
+    for path in _memo.stored("home"):
+        path.write_bytes(path.read_bytes().replace(b"0.", b"1."))
+    assert search("--json").json == first
+    assert sum(work) == 120 * N_BLOCKS
+
+
+def test_other_rows_options_or_weights_are_searched_anew(search, data, model_folder, monkeypatch):
+    monkeypatch.setattr(_memo, "_MOST_SEARCHES", 3)
+    data.assign(label=data.label.to_numpy()[::-1]).to_csv("other.csv", index=False)
+    quick = ["--json", "--probe", "ridge"]
+    changes = [[], ["--cv", 4], ["--pooling", "max"], ["--model", model_folder("minilm")]]
+    runs = [search(*quick, *change) for change in changes] + [search(*quick, file="other.csv")]
+    assert len({str(run.json["layers"]) for run in runs}) == 5
+    assert len(_memo.stored("home")) == 3
+
+
+def test_an_interrupted_run_carries_on(search, work, monkeypatch):
+    run_job = _forward.run_job
+
+    def killed(job, settings):
+        if work:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return run_job(job, settings)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_forward, "run_job", killed)
+        status, out, err = search("--report", "report.html")
+    assert (status, out) == (143, "")
+    assert err.endswith("interrupted. Run the same command to carry on.\n")
+    assert 0 < len(work) < 120
+    assert search().status == 0
+    assert len(work) == 120
+
+
+def test_where_the_cache_is(search, command, tmp_path):
+    assert search("--no-cache").status == 0
+    assert command("cache", "--json").json["entries"] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+    search("--cache", "user")
+    assert not Path("home").exists()
+    info = command("cache", "--cache", "user", "--json").json
+    assert (info["entries"], info["searches"]) == (120 * (N_BLOCKS + 1), 1)
+    Path("user/mine.txt").touch()
+    assert "vectors   0\nsearches  0" in command("cache", "clear", "--cache", "user").out
+    assert Path("user/mine.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--text", "body"], "no column 'body'. Name one of 'text', 'label', 'user' with --text,"),
+        (["--text", "user", "--label", "text"], "120 distinct labels in 120 rows"),
+        (["--cv", "1"], "--cv: expected a whole number, 2 or more"),
+        (["--cv", "100"], "too few for 100 folds"),
+        (["--cv", "8", "--group", "user"], "only 7 group(s)"),
+        (["--tolerance", "nan"], "--tolerance: expected"),
+        (["--scoring", "f1-macro"], "Try f1_macro"),
+        (["--scoring", "f1"], "Use f1_macro"),
+        (["--scoring", "r2"], "Correct it, or pass --task classification."),
+        (["--layers", "9"], "9"),
+        (["--model", "./nowhere"], "There is no folder './nowhere'"),
+        (["--report", "nowhere/report.html"], "folder does not exist"),
+        (["--save", "."], "is a folder"),
+        (["--save", "./data.csv"], "is an input"),
+        (["--save", "a", "--report", "./a"], "Two outputs"),
+        (["--cache", "data.csv"], "is a file"),
+        (["--unknown"], "unrecognized arguments"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_encoding(search, work, tmp_path, options, message):
+    status, out, err = search(*options)
+    assert status in (1, 2)
+    assert (out, work, err.count("\n")) == ("", [], 1), err
+    assert err.startswith("skbert: error: ")
+    assert message in err
+    assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+
+
+def test_more_than_the_cache_holds_is_refused(search, monkeypatch):
+    monkeypatch.setattr(_cache, "_USER_FOLDER_BYTES", 10**4)
+    assert "Pass --cache DIR" in search().err
+
+
+@pytest.mark.parametrize(
+    ("baselines", "opening"),
+    [
+        ({"majority": 0.2, "tfidf": 0.5}, "Use layer 1. "),
+        ({"majority": 0.2, "tfidf": None}, "Use layer 1. "),
+        ({"majority": 0.2, "tfidf": 0.705}, "Use layer 1, or word counts."),
+        ({"majority": 0.2, "tfidf": 0.8}, "Word counts beat"),
+        ({"majority": 0.69, "tfidf": 0.5}, "Layer 1 is the choice, but it is not clearly better"),
+    ],
+)
+def test_the_recommendation_follows_the_figures(baselines, opening):
+    layers = [
+        {"layer": k, "score": score, "score_se": 0.01, "chosen": k == 1, "tied_with_best": k < 2}
+        for k, score in enumerate([0.69, 0.7, 0.6])
+    ]
+    result = {"layers": layers, "baselines": baselines, "n_blocks": 2, "n_candidates": 15}
+    words = " ".join(recommend(result | {"scoring": "accuracy"}))
+    assert words.startswith(opening)
+    assert "The last layer, which most tools use, scores 0.600. Layer 0 is cheaper" in words
+
+
+def test_help_imports_no_library():
+    code = """
+        import contextlib, sys
+        from skbert.cli import main
+        for command in ("search", "predict", "score", "embed", "cache"):
+            with contextlib.suppress(SystemExit):
+                main([command, "--help"])
+        assert not {"numpy", "pandas", "sklearn", "torch"} & set(sys.modules)
+    """
+    assert run_python(code).count("usage: skbert") == 5
+    version = subprocess.check_output([sys.executable, "-m", "skbert", "--version"], text=True)
+    assert version == f"skbert {skbert.__version__}\n"
