@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-light lint
+.PHONY: demo test test-light test-install lint api
 
 demo: .venv/installed
 	$(BIN)/skbert search
@@ -19,6 +19,13 @@ test-light:
 	! .venv-light/bin/python -m pip show --quiet torch transformers 2>/dev/null
 	.venv-light/bin/python examples/score_embeddings.py
 	.venv-light/bin/python -m pytest -q tests/metrics/test_functions.py
+
+# The main job, from the wheel and from git, in a new environment outside the checkout.
+test-install: .venv/installed
+	PYTHON=$(PYTHON) TORCH_INDEX=$(TORCH_INDEX) .ci/test-install
+
+api: .venv/installed
+	$(BIN)/python docs/build_api.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
