@@ -76,7 +76,7 @@ def _is_prose(values: list[str]) -> bool:
 
 def _may_be_labels(name: str, values: list[str]) -> bool:
     filled = [value.strip() for value in values if value.strip()]
-    if not filled or re.search(r"(^|[ _])id$", folded(name)):
+    if 2 * len(filled) < len(values) or re.search(r"(^|[ _])id$", folded(name)):
         return False
     has_fractions = any(is_number(value) and not value.isdecimal() for value in filled)
     return has_fractions or len(set(filled)) < len(filled)

@@ -19,6 +19,7 @@ from skbert.datasets._table import Layout, Table, open_table
 from skbert.exceptions import DataWarning
 
 Column = str | int | None
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 _CHARACTERS_A_CHUNK = 2 * 10**7
 
 
@@ -110,6 +111,9 @@ def read_table(
             problems += _find_lookalikes(frame.label)
     if "text" in frame:
         frame["text"] = _with_plain_line_ends(frame.text)
+        if folded(frame.text.iloc[-1]).removesuffix(":") in _TOTALS:
+            place = f"{table.unit} {frame.place.iloc[-1]}"
+            problems.append(f"The last row ({place}) looks like a total. If it is, delete it.")
     if "group" in frame:
         is_alone = frame.group.str.strip() == ""
         frame["group"] = frame.group.mask(is_alone, "(alone) " + frame.index.astype(str))
@@ -219,13 +223,15 @@ def _drop_incomplete(
 def _find_lookalikes(labels: pd.Series) -> list[str]:
     counts, spellings = Counter(labels), defaultdict(list)
     for label, count in counts.most_common():
-        spellings["".join(folded(label).split())].append(f"{label!r:.40} ({count})")
+        spellings["".join(folded(label).split()).removesuffix(".")].append(
+            f"{label!r:.40} ({count})"
+        )
     alike = [" and ".join(group[:4]) for group in spellings.values() if len(group) > 1]
     if not alike:
         return []
     return [
-        f"Some labels differ only in case or spaces: {'; '.join(alike[:5])}. They count as "
-        "different classes. If they are one, spell them alike."
+        f"Some labels differ only in case, spaces or the like: {'; '.join(alike[:5])}. They "
+        "count as different classes. If they are one, spell them alike."
     ]
 
 

@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -54,8 +55,8 @@ def n_filled(cells: list[str]) -> int:
 
 
 def folded(text: str) -> str:
-    """Return what is left when case and spacing do not count."""
-    return " ".join(text.replace("\ufeff", "").split()).casefold()
+    """Return what is left when case, spacing and the coding of accents do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").split()).casefold()
 
 
 def listed(items: list[Any], most: int = 8) -> str:

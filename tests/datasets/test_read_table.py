@@ -179,6 +179,18 @@ def test_incomplete_rows_are_counted_and_lookalikes_pointed_out(file):
         assert len(read_table(file("text,label\na,1.5\nb,NA\nc,2\nd,0\n"))) == 3
 
 
+@pytest.mark.parametrize("twin", ["cafe\u0301", "ｃａｆé", "café.", "ca fé"])
+def test_other_lookalikes(file, twin):
+    with pytest.warns(DataWarning, match="differ only"):
+        assert read_table(file(f"text,label\na,café\nb,{twin}\n")).label.nunique() == 2
+
+
+def test_a_total_is_pointed_out_and_sparse_remarks_are_no_labels(file):
+    path = file("text,points,remarks\na,1.5,odd\nb,2,\nc,3,odd\nd,1,\nTotal:,7.5,\n")
+    with pytest.warns(DataWarning, match=r"last row \(line 6\) looks like a total"):
+        assert read_table(path).label.tolist() == [1.5, 2, 3, 1, 7.5]
+
+
 def test_only_a_guess_is_printed(file, capsys):
     rows = [[str(k), "u" * (k % 3), *row] for k, row in enumerate(ROWS)]
     path = file(spell([["id", "user", "Body", "Sentiment"], *rows]))

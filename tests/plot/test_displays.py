@@ -158,6 +158,20 @@ def test_word_labels_stay_apart_and_stay_text(spread):
     assert legend_of(plot.NormByFrequencyDisplay(norms).plot())
 
 
+def test_cost_joins_the_layers_that_beat_every_cheaper_one(bert, demo):
+    display = plot.LayerCostDisplay([3, 0, 1, 2], [0.7, 0.5, 0.6, 0.55], [4e6, 1e6, 2e6, 3e6])
+    figures = plt.get_fignums()
+    assert display.to_svg() == display.to_svg()
+    assert plt.get_fignums() == figures
+    assert display.plot().frontier_.get_xydata().tolist() == [[1, 0.5], [2, 0.6], [4, 0.7]]
+    search = LayerSearchCV(BertLayerFeaturizer(bert), probe="ridge", baselines=False, cv=2)
+    drawn = plot.LayerCostDisplay.from_search(search.fit(demo.text, demo.label))
+    assert drawn.frontier_.get_ydata()[-1] == search.best_score_
+    search.set_params(featurizer="precomputed").fit(np.eye(8).reshape(8, 2, 4), [0, 1] * 4)
+    with pytest.raises(ValueError, match="over texts"):
+        plot.LayerCostDisplay.from_search(search)
+
+
 def test_without_matplotlib_the_error_names_the_install_command():
     code = """
         import sys, skbert.geometry
