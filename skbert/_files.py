@@ -1,5 +1,6 @@
 """Write a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -9,6 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+
+def check_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be the name of a file; got {path!r:.60}.")
 
 
 def check_writable(path: PathLike) -> None:
@@ -38,6 +44,7 @@ def written_whole(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def _target(path: PathLike) -> Path:
+    check_path(path)
     given = Path(path).expanduser()
     if given.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder. Name a file to write.")
@@ -63,6 +70,11 @@ def _staged(target: Path, given: PathLike) -> Iterator[BinaryIO]:
         raise OSError(f"Cannot write {name!r}: {error.strerror}. Choose another path.") from error
     try:
         yield file
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        advice = "Make room, or choose another path."
+        raise OSError(f"Cannot write {name!r}: {error.strerror}. {advice}") from error
     finally:
         with suppress(OSError):  # a full disk fails again here, and would hide the first error
             file.close()

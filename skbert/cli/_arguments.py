@@ -164,7 +164,7 @@ def _add_encoder(parser: argparse.ArgumentParser) -> None:
     add("--max-length", metavar="N", type=int, help="in tokens (default: the model's limit)")
     add(
         "--long-texts",
-        choices=["truncate", "chunk", "error"],
+        choices=["truncate", "chunk"],
         default="truncate",
         help="(default: truncate)",
     )

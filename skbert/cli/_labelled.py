@@ -20,12 +20,13 @@ def read_labelled(given: Namespace, messages: Messages, task: str | None) -> pd.
     if given.file is None:
         table = _demo(options, task)
     else:
-        table = read_table(given.file, task=task, verbose=False, **options)
+        table = read_table(given.file, task=task, line_numbers=True, verbose=False, **options)
         guessed = {
             role: name for role, name in table.attrs["columns"].items() if options[role] is None
         }
         table.attrs["options"] = options | guessed | {"task": table.attrs["task"]}
     messages.note(*table.attrs["notes"])
+    messages.lines = table.line.tolist()
     check_labels(table, messages)
     return table
 
@@ -62,6 +63,7 @@ def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
             f"Name a FILE: {(stray or ['regression'])[0]} does not apply to the demo data."
         )
     table: pd.DataFrame = load_demo()
+    table["line"] = table.index + 1
     note = "No file was named, so this is the demo data: model-written and model-labelled."
     table.attrs = {"n_rows": len(table), "task": "classification", "notes": [note]}
     table.attrs["columns"] = {"text": "text", "label": "label"}

@@ -37,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SKBERT_DEBUG"):
             raise
-        say(f"skbert: error: {messages.for_the_command(_describe(error))}")
+        causes = "".join(f" Note: {warning}" for warning in messages.unshown_warnings())
+        say(f"skbert: error: {messages.for_the_command(_describe(error))}{causes}")
         return 1
     return 0
 

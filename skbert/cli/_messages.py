@@ -4,21 +4,20 @@ import re
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from skbert.exceptions import DataWarning, TokenizerWarning, TruncationWarning
+from skbert.exceptions import BaselineWarning, DataWarning, TokenizerWarning, TruncationWarning
 
 _PHRASES = {
     "header=True or header=False": "--header or --no-header",
     "save with include_encoder=True": "save it with --include-encoder",
     "pass the texts as groups": "name the text column in --group",
     "pass a local folder as model": "pass a local folder as --model",
-    "long_texts to 'chunk' or 'truncate'": "--long-texts to chunk or truncate",
     "Try smaller Cs.": "Try --probe ridge.",
 }
-_KEYWORD = re.compile(r"(?<![\w'\"=-])([a-z_]+)=(?:'([^'\s]*)'|\[([^\]]*)\]|(?=[.,\s]|$))")
+_KEYWORD = re.compile(r"(?<![\w'\"=-])([a-z_]+)=(?:'([^'\s]*)'|\[([^\]]*)\]|(\d+)|(?=[.,\s]|$))")
 
 
 def say(text: str) -> None:
@@ -38,13 +37,15 @@ class Messages:
         self._is_quiet = getattr(given, "quiet", False)
         self._held: list[str] | None = []
         self.warnings: list[str] = []
+        self.lines: Sequence[int] = ()
 
     def note(self, *texts: str) -> None:
         for text in () if self._is_quiet else texts:
             self._show(self.for_the_command(text))
 
     def warn(self, text: str) -> None:
-        text = self.for_the_command(text)
+        # The library counts the rows that it was given from 0.
+        text = re.sub(r"(?<=\(the first is )row (\d+)", self._as_line, self.for_the_command(text))
         if text not in self.warnings:
             self.warnings.append(text)
             self._show(f"Warning: {text}")
@@ -54,11 +55,14 @@ class Messages:
         for text in held:
             say(text)
 
+    def unshown_warnings(self) -> list[str]:
+        return [] if self._held is None else self.warnings
+
     def for_the_command(self, text: str) -> str:
         """Turn the library's advice, such as task='regression', into --task regression."""
 
         def as_option(match: re.Match[str]) -> str:
-            name, value = match[1], match[2] or (match[3] or "").replace(",", "")
+            name, value = match[1], match[2] or match[4] or (match[3] or "").replace(",", "")
             is_option = name in self._options
             return f"--{name.replace('_', '-')} {value}".rstrip() if is_option else match[0]
 
@@ -74,6 +78,8 @@ class Messages:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.simplefilter("ignore", FutureWarning)  # meant for programmers
+            # The recommendation says these, with their noise in mind.
+            warnings.filterwarnings("ignore", "TF-IDF with|Always guessing", BaselineWarning)
             warnings.showwarning = show
             yield
         self.release()
@@ -98,6 +104,9 @@ class Messages:
             yield
         if counts:
             self.warn(f"{sum(counts)} text(s) are longer than {limit} tokens, and were cut.")
+
+    def _as_line(self, match: re.Match[str]) -> str:
+        return f"on line {self.lines[int(match[1])]}" if len(self.lines) else match[0]
 
     def _show(self, text: str) -> None:
         if self._held is None:

@@ -16,25 +16,34 @@ from skbert.cli._row_writers import check_format, open_writer
 def run(given: Namespace, messages: Messages) -> None:
     check_outputs([given.output], [given.saved, given.file])
     check_format(given.output)
+    if given.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
+        raise ValueError(f"{given.saved!r} is not a model. Name the model first, then the file.")
     options = {"trusted": given.trusted, "model": given.model, "device": given.device}
     model = skbert.load(given.saved, cache=cache_of(given), **options)
     model = getattr(model, "best_estimator_", model)
+    # A model that was fitted on a table of one column asks for it by name.
+    (column, *others) = getattr(model, "feature_names_in_", [None])
+
+    def predict(texts: list[str]) -> pd.DataFrame:
+        return _predict(model, texts if column is None or others else pd.DataFrame({column: texts}))
+
     try:
         with ignoring_data_warnings():
-            added = list(_predict(model, ["A trial."]))
+            added = list(predict(["A trial."]))
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(
             f"The {type(model).__name__} in {given.saved!r} does not predict from one column of "
             f"texts. Use it from Python, with skbert.load. The cause: {error}"
         ) from error
-    with open_chunks(given, messages, "Predicting") as (first, chunks):
+    usual_column = getattr(model, "text_column_", column)
+    with open_chunks(given, messages, "Predicting", usual_column) as (first, chunks):
         names = _distinct([*first.rows.columns, *added])
         with open_writer(given.output, names) as write:
             for chunk in chunks:
                 has_text = (chunk.texts.str.strip() != "").to_numpy()
                 found = np.full((len(has_text), len(added)), None, dtype=object)
                 if has_text.any():
-                    found[has_text] = _predict(model, chunk.texts[has_text].tolist()).astype(object)
+                    found[has_text] = predict(chunk.texts[has_text].tolist()).astype(object)
                 write(np.hstack([chunk.rows.to_numpy(object), found]).tolist())
     if given.output is not None:
         messages.note(f"Wrote {first.n_rows_in_file:,} rows to {given.output!r}.")

@@ -4,7 +4,7 @@ import textwrap
 from typing import Any
 
 from skbert.cli._messages import printable
-from skbert.cli._recommendation import BASELINE_NAMES, figure
+from skbert.cli._recommendation import BASELINE_NAMES, figures_of
 
 
 def print_search(result: dict[str, Any]) -> None:
@@ -12,7 +12,7 @@ def print_search(result: dict[str, Any]) -> None:
     print_table(layer_table(result))
     print("\nBaselines:")
     for name, value in result["baselines"].items():
-        print(f"  {figure(value)}  {BASELINE_NAMES[name]}")
+        print(f"  {figures_of(result)(value)}  {BASELINE_NAMES[name]}")
     for paragraph in result["recommendation"]:
         print("\n" + textwrap.fill(paragraph, 79, break_on_hyphens=False), flush=True)
 
@@ -37,7 +37,7 @@ def layer_table(result: dict[str, Any]) -> list[list[str]]:
         ]
     ]
     for row in result["layers"]:
-        scores = [figure(row[name]) for name in ("score", "score_se", *extra)]
+        scores = [figures_of(result)(row[name]) for name in ("score", "score_se", *extra)]
         costs = [f"{row['relative_cost']:.0%}", f"{row['n_parameters'] / 1e6:.1f} M"]
         mark = "chosen" if row["chosen"] else "tied with the top" if row["tied_with_best"] else ""
         table.append([str(row["layer"]), *scores, *costs, mark])

@@ -19,7 +19,7 @@ from skbert.cli._findings import Findings
 from skbert.cli._memo import LIBRARIES
 from skbert.cli._messages import ignoring_data_warnings
 from skbert.cli._printing import heading, layer_table
-from skbert.cli._recommendation import BASELINE_NAMES, figure
+from skbert.cli._recommendation import BASELINE_NAMES, figures_of
 from skbert.cli._reproduction import write_code
 
 # Separability takes n² time, and the mix holds all layers at once.
@@ -55,7 +55,7 @@ def render_report(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"figure": figure, "shorten": _shorten}
+    environment.filters |= {"figure": figures_of(result), "shorten": _shorten}
     template = resources.files("skbert.cli").joinpath("report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         title="the demo data" if given.file is None else Path(given.file).name,
@@ -128,7 +128,7 @@ def _worst_placed(vectors: np.ndarray, sample: pd.DataFrame) -> dict[str, Any]:
     scorer = skbert.DiscriminabilityScorer("knn", n_neighbors=min(10, len(sample) - 1))
     worst = scorer.worst_samples(vectors, sample.label, n=4 * _N_EXAMPLES, texts=sample.text)
     found = sample.iloc[worst.row]
-    worst = worst.assign(position=found.index + 1, predicted=found.predicted.to_numpy())
+    worst = worst.assign(line=found.line.to_numpy(), predicted=found.predicted.to_numpy())
     # A text that the model gets wrong as well is the likelier to be mislabelled.
     order = np.argsort((worst.predicted == worst.label).to_numpy(), kind="stable")
     return {"examples": worst.iloc[order[:_N_EXAMPLES]].to_dict("records")}
@@ -136,7 +136,7 @@ def _worst_placed(vectors: np.ndarray, sample: pd.DataFrame) -> dict[str, Any]:
 
 def _largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
     worst = rows.loc[(rows.label - rows.predicted).abs().nlargest(_N_EXAMPLES).index]
-    return {"examples": worst.assign(position=worst.index + 1).to_dict("records")}
+    return {"examples": worst.to_dict("records")}
 
 
 def _as_address(display: Any) -> str:

@@ -16,7 +16,6 @@ from skbert.cli._labelled import check_labels, read_labelled
 from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, encoder_options, layout_options
 from skbert.cli._printing import print_table
-from skbert.cli._recommendation import figure
 from skbert.datasets import read_table
 
 # The layers' numbers, and each one's vectors in turn, so that one is held at a time.
@@ -60,7 +59,7 @@ def run(given: Namespace, messages: Messages) -> None:
         )
     else:
         cells = [
-            [str(row["layer"]), figure(row["score"]), "highest" * (row is best and len(rows) > 1)]
+            [str(row["layer"]), f"{row['score']:.3f}", "highest" * (row is best and len(rows) > 1)]
             for row in rows
         ]
         print_table([["layer", criterion, ""], *cells])
@@ -88,6 +87,8 @@ def _read_vectors(given: Namespace, messages: Messages) -> tuple[pd.DataFrame, L
         raise ValueError(
             f"{given.file!r} holds {stack.shape[1]} layer(s), so give --layers as many numbers."
         )
+    if given.layers == "all":
+        messages.note("The array's layers are numbered from 0. To name them, pass --layers.")
     table = _read_labels(given, messages)
     if table.attrs["n_rows"] != len(stack):
         raise ValueError(

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -24,6 +25,8 @@ _SHARE_OF_CACHE = 0.7
 
 def run(given: Namespace, messages: Messages) -> None:
     check_outputs([given.report, given.save], [given.file])
+    if Path(given.report or "").suffix.lower() not in ("", ".html", ".htm"):
+        raise ValueError("The report is an HTML page. End --report in .html.")
     if given.include_encoder and given.save is None:
         raise ValueError("--include-encoder needs --save.")
     is_regression = (given.scoring or "").startswith(_REGRESSION_SCORES)
@@ -144,4 +147,5 @@ def _refit(search: Any, findings: Findings, table: pd.DataFrame) -> Any:
     )
     with ignoring_data_warnings():
         model = search.fit(table.text, table.label).best_estimator_
+    model.text_column_ = table.attrs["columns"]["text"]  # for skbert predict
     return model.set_params(features__verbose="auto")

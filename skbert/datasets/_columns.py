@@ -5,15 +5,15 @@ import re
 from skbert.datasets._numbers import is_number
 from skbert.datasets._records import folded, listed
 
-_TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
-_TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}
+TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
+TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}
 # The first of these sets that names any column must name just one.
 _LABEL_NAMES = (
     {"label"},
     {"labels", "target", "class", "y"},
-    {"category", "sentiment", "emotion", "intent", "topic", "tag", "rating", "stars", "score"},
+    {"category", "sentiment", "emotion", "intent", "topic", "tag", "rating", "stars"},
 )
-KNOWN_NAMES = {"text", "id"}.union(_TEXT_NAMES, *_LABEL_NAMES)
+KNOWN_NAMES = {"text", "id", "score", "name", "date", "timestamp"}.union(TEXT_NAMES, *_LABEL_NAMES)
 # In scripts that use no spaces, two characters count as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_][^\s{_UNSPACED}]*")
@@ -53,8 +53,9 @@ def guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> i
         for k in free
         if any(map(count_words, columns[k])) and folded(names[k]) not in set().union(*_LABEL_NAMES)
     ]
-    named = _named(names, free, _TEXT_NAMES)
-    return _only(names, _named(names, free, {"text"}) or varied or named or prose or worded, "text")
+    named = [k for k in _named(names, free, TEXT_NAMES) if k in worded]
+    likely = sorted({*varied, *named})
+    return _only(names, _named(names, free, {"text"}) or likely or prose or worded, "text")
 
 
 def guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
@@ -62,7 +63,7 @@ def guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> 
     for known in _LABEL_NAMES:
         if found := _named(names, free, known):
             return _only(names, found, "label")
-    return _only(names, [k for k in free if _may_be_labels(names[k], columns[k])], "label")
+    return _only(names, [k for k in free if _may_be_labels(columns[k])], "label")
 
 
 def _named(names: list[str], free: list[int], known: set[str]) -> list[int]:
@@ -74,9 +75,9 @@ def _is_prose(values: list[str]) -> bool:
     return bool(words) and sum(words) >= 3 * len(words)
 
 
-def _may_be_labels(name: str, values: list[str]) -> bool:
+def _may_be_labels(values: list[str]) -> bool:
     filled = [value.strip() for value in values if value.strip()]
-    if 2 * len(filled) < len(values) or re.search(r"(^|[ _])id$", folded(name)):
+    if 2 * len(filled) < len(values):
         return False
     has_fractions = any(is_number(value) and not value.isdecimal() for value in filled)
     return has_fractions or len(set(filled)) < len(filled)

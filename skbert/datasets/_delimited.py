@@ -9,7 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from skbert.datasets._columns import KNOWN_NAMES
 from skbert.datasets._encoding import read_lines
+from skbert.datasets._numbers import is_number
 from skbert.datasets._records import HEAD, MOST_CHARACTERS, Record, Source, listed, n_filled
 
 _SEPARATORS = ("\t", ";", ",", "|")
@@ -64,7 +66,7 @@ def _find_separator(head: list[str], suffix: str) -> str | None:
     """Take the one that cuts most rows alike. None means that each line is one text."""
     shares = {separator: _evenness(head, separator) for separator in _SEPARATORS}
     best = [separator for separator, share in shares.items() if share == max(shares.values())]
-    if shares[best[0]] < (0.9 if suffix == ".txt" else 0.5) or _is_one_column(head):
+    if shares[best[0]] < (0.9 if suffix == ".txt" else 0.5) or (best == [","] and _is_prose(head)):
         # A spreadsheet quotes the texts of a lone column. A person who types them does not.
         quoted = [
             d for d in (",", ";", "\t") if all(w <= 1 for w in _widths(head, {"delimiter": d}))
@@ -76,9 +78,14 @@ def _find_separator(head: list[str], suffix: str) -> str | None:
     return best[0]
 
 
-def _is_one_column(head: list[str]) -> bool:
-    """Under a lone header "text", commas that only look regular belong to the texts."""
-    return bool(head) and head[0].strip().strip('"').casefold() == "text"
+def _is_prose(head: list[str]) -> bool:
+    """Tell commas that only look regular, and belong to the texts of a lone column."""
+    if head[0].strip().strip('"').casefold() == "text":
+        return True
+    rows = [cells for cells in _leniently(head, {"skipinitialspace": True}) if len(cells) > 1]
+    has_names = any(cell.strip().casefold() in KNOWN_NAMES for row in rows[:3] for cell in row)
+    has_labels = 2 * len({row[-1] for row in rows}) <= len(rows)
+    return _is_spaced(head, ",") and not (has_names or has_labels)
 
 
 def _evenness(head: list[str], separator: str) -> float:
@@ -112,12 +119,25 @@ def _is_spaced(head: list[str], separator: str) -> bool:
 
 def _has_bare_quotes(lines: Iterable[str], again: Iterable[str]) -> bool:
     """Many TSV files do not quote. Then a text that starts with a quote would swallow others."""
-    tabs = Counter(line.count("\t") for line in lines if line.strip())
+    widths = Counter(line.count("\t") + 1 for line in lines if line.strip())
+    usual, n_bare = widths.most_common(1)[0] if widths else (1, 0)
     try:
-        records = (
-            record for record in _parse(again, {"delimiter": "\t"}) if n_filled(record.cells)
-        )
-        n_quoted = sum(1 for _ in records)
+        records = _parse(again, {"delimiter": "\t"})
+        n_quoted = sum(len(cells) == usual and n_filled(cells) > 0 for _, cells in records)
     except ValueError:
         return True
-    return len(tabs) == 1 and 0 not in tabs and n_quoted < tabs.total()
+    return usual > 1 and n_bare - n_quoted > widths.total() - n_bare
+
+
+def swallows_rows(cell: str, separator: str, starts: set[str], ends: set[str]) -> bool:
+    """Tell a cell whose lines begin or end as the table's rows do: two stray quotes made it."""
+
+    def is_like(piece: str, others: set[str]) -> bool:
+        return piece in others or (is_number(piece) and piece == piece.strip())
+
+    lines = [line.split(separator) for line in cell.splitlines() if line]
+    if len(lines) < 2:
+        return False
+    return all(len(line) > 1 and is_like(line[-1], ends) for line in lines[:-1]) or all(
+        len(line) > 1 and line[0] in starts for line in lines[1:]
+    )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from skbert.datasets._columns import KNOWN_NAMES, count_words
+from skbert.datasets._columns import KNOWN_NAMES, TEXT_NAMES, count_words
 from skbert.datasets._numbers import is_number
 from skbert.datasets._records import Record, folded, listed, n_filled
 
@@ -14,22 +14,54 @@ def find_header(head: list[Record], wanted: list[str], header: bool | None) -> i
     """Return the header's position in ``head``, or None if there is none."""
     if header is False:
         return None
-    usual = Counter(n_filled(record.cells) for record in head).most_common(1)[0][0]
-    first = next(k for k, record in enumerate(head) if n_filled(record.cells) >= min(usual, 2))
-    names = KNOWN_NAMES | {folded(name) for name in wanted if not name.isdecimal()}
-    counts = [_count_names(head, k, names) for k in range(min(len(head), _MOST_TITLE_ROWS))]
-    best = counts.index(max(counts))
-    is_set_apart = best > 0 and head[best].place > head[best - 1].place + 1
-    if counts[best] >= 2 or (counts[best] and (best <= first or is_set_apart)):
+    given = {folded(name) for name in wanted if not name.isdecimal()}
+    n_names = {k: _count_names(head, k, given) for k in _candidates(head)}
+    best = max(n_names, key=n_names.__getitem__)
+    if n_names[best] >= 2:
         return best
-    if header or _is_header(head[first], head[first + 1 :]):
-        return first
-    return None
+    found, *others = n_names
+    for later in others:
+        verdict = _is_header(head, later)
+        if verdict is False and not n_names[later]:
+            break
+        if n_names[later] > n_names[found]:
+            is_lower = _is_set_apart(head, found, later) or n_filled(head[later].cells) > 1
+        else:
+            is_lower = bool(verdict) and not n_names[found] and _is_set_apart(head, found, later)
+        found = later if is_lower else found
+    verdict = bool(header or n_names[found]) or _is_header(head, found)
+    if verdict is None:
+        raise ValueError(
+            f"Its first row, {listed(head[found].cells)}, could be a header or data. Say which, "
+            "with header=True or header=False."
+        )
+    return found if verdict else None
 
 
-def _count_names(head: list[Record], position: int, names: set[str]) -> int:
-    """A word that comes again in its column, such as the label "question", is no name."""
+def _candidates(head: list[Record]) -> list[int]:
+    """Leave out titles: a lone cell at the left of a wider table."""
+    usual = Counter(n_filled(record.cells) for record in head).most_common(1)[0][0]
+    starts = [next(k for k, cell in enumerate(cells) if cell.strip()) for _, cells in head]
+    # pandas writes a lone column as ",text" over numbered rows.
+    second = min(starts) + 1
+    found = [
+        k
+        for k, (_, cells) in enumerate(head[:_MOST_TITLE_ROWS])
+        if n_filled(cells) >= min(usual, 2) or (usual == 2 and starts[k] == second)
+    ]
+    return found or [0]
+
+
+def _is_set_apart(head: list[Record], upper: int, lower: int) -> bool:
+    above, below = head[upper].cells, head[lower].cells
+    has_gap = head[lower].place > head[lower - 1].place + 1
+    return has_gap or n_filled(above) < n_filled(below) or any(c.endswith(":") for c in above)
+
+
+def _count_names(head: list[Record], position: int, given: set[str]) -> int:
+    """A word that comes again in its column, or "question" beside a sentence, is a label."""
     record = head[position]
+    names = given | (KNOWN_NAMES - TEXT_NAMES if _has_sentence(record) else KNOWN_NAMES)
     return sum(
         folded(cell) in names and folded(cell) not in _column(head, column, record)
         for column, cell in enumerate(record.cells)
@@ -41,31 +73,34 @@ def _column(records: list[Record], column: int, but: Record) -> list[str]:
     return [folded(cells[column]) for cells in rows if cells[column].strip()]
 
 
-def _is_header(record: Record, rest: list[Record]) -> bool:
-    cells = [folded(cell) for cell in record.cells]
-    if [cell for cell in cells if cell] == [str(k) for k in range(n_filled(cells))]:
-        return True  # as pandas names columns
-    has_sentence = any(
-        count_words(cell) > _MOST_WORDS_IN_A_NAME or cell.endswith((".", "!")) for cell in cells
+def _has_sentence(record: Record) -> bool:
+    return any(
+        count_words(cell) > _MOST_WORDS_IN_A_NAME or cell.endswith((".", "!"))
+        for cell in record.cells
     )
+
+
+def _is_header(head: list[Record], position: int) -> bool | None:
+    """Compare a row with those below it. None means that they do not tell."""
+    record = head[position]
+    cells = [folded(cell) for cell in record.cells]
+    if [cell for cell in cells if cell] == [str(k) for k in range(max(n_filled(cells), 2))]:
+        return True  # as pandas names columns
     fits = tops_numbers = tops_labels = False
-    for position, cell in enumerate(cells):
-        values = _column(rest, position, record)
+    for column, cell in enumerate(cells):
+        values = _column(head[position + 1 :], column, record)
         if not cell or not values:
             continue
         counts = Counter(values)
-        if sum(map(is_number, values)) > 0.9 * len(values):
+        if cell in counts:
+            fits = True
+        elif sum(map(is_number, values)) > 0.9 * len(values):
             fits |= is_number(cell)
             tops_numbers |= not is_number(cell)
-        elif cell in counts:
-            fits = True
         elif sum(count == 1 for count in counts.values()) < 0.05 * len(values):
             tops_labels = True
-    if tops_numbers or (tops_labels and not has_sentence and not fits):
+    if fits:
+        return None if tops_numbers and not _has_sentence(record) else False
+    if tops_numbers or (tops_labels and not _has_sentence(record)):
         return True
-    if fits or (has_sentence and not tops_labels):
-        return False
-    raise ValueError(
-        f"Its first row, {listed(record.cells)}, could be a header or data. Say which, with "
-        "header=True or header=False."
-    )
+    return False if _has_sentence(record) and not tops_labels else None

@@ -38,6 +38,9 @@ def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
     with reporting_damage("Parquet"), parquet.ParquetFile(path) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         layout = file.metadata
+        # pandas keeps an index of evenly spaced numbers in the metadata alone.
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
     if is_held_whole:
         check_limit(layout.num_rows, MOST_ROWS, "rows")
         size = sum(layout.row_group(k).total_byte_size for k in range(layout.num_row_groups))
@@ -48,10 +51,11 @@ def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
         with reporting_damage("Parquet"), parquet.ParquetFile(path, pre_buffer=False) as file:
             for batch in file.iter_batches(HEAD, columns=names):
                 for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    counted = [index["start"] + number * index["step"] for index in ranges]
                     number += 1
-                    yield Record(number, [as_text(value) for value in values])
+                    yield Record(number, [as_text(value) for value in (*counted, *values)])
 
-    return Source(records, "row", names)
+    return Source(records, "row", [str(index["name"]) for index in ranges] + names)
 
 
 def _objects(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -40,9 +40,10 @@ def read_numbers(
     mark = min(faults, key=faults.__getitem__)
     if faults[mark]:
         row = next(k for k, value in enumerate(readings[mark]) if math.isnan(value))
+        others = f" like the others, whose decimal mark is {mark!r}" * is_number(labels[row])
         raise ValueError(
-            f"The label {labels[row][:40]!r} on {places[row]} is not a number like the others, "
-            f"whose decimal mark is {mark!r}. Correct it, or pass task='classification'."
+            f"The label {labels[row][:40]!r} on {places[row]} is not a number{others}. Correct "
+            "it, or pass task='classification'."
         )
     if decimal is None and not any(faults.values()):
         differing = [

@@ -19,6 +19,7 @@ from skbert.datasets._table import Layout, Table, open_table
 from skbert.exceptions import DataWarning
 
 Column = str | int | None
+_MOST_CODES = 50
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 _CHARACTERS_A_CHUNK = 2 * 10**7
 
@@ -43,6 +44,7 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    line_numbers: bool = False,
     verbose: bool = True,
 ) -> pd.DataFrame:
     """Read labelled texts from a CSV, TSV, Excel, JSON Lines or Parquet file.
@@ -65,6 +67,8 @@ def read_table(
     separator, encoding : str, optional
     decimal : {".", ","}, optional
     sheet : str, optional
+    line_numbers : bool, default=False
+        Add the column ``line``: each row's line in a text file, or its row in a sheet, from 1.
     verbose : bool, default=True
         Print what was guessed on standard error.
 
@@ -100,13 +104,16 @@ def read_table(
         positions = _choose_columns(table, given)
         rows = [(place, *(cells[k] for k in positions.values())) for place, cells in table.rows()]
         frame = pd.DataFrame(rows, columns=["place", *positions])
-        if task is None and "label" in frame and are_measurements(frame.label.unique().tolist()):
+        is_guess = task is None and "label" in frame
+        if is_guess and are_measurements(frame.label.unique().tolist()):
             task = "regression"
             table.notes.append("The labels are numbers with fractions, so the task is regression.")
         frame, problems = _drop_incomplete(frame, table.unit, is_numeric=task == "regression")
         if "label" in frame and task == "regression":
             places = [f"{table.unit} {place}" for place in frame.place]
-            frame["label"] = read_numbers(frame.label.tolist(), places, decimal, table.separator)
+            numbers = read_numbers(frame.label.tolist(), places, decimal, table.separator)
+            problems += _check_not_codes(frame.label.tolist(), numbers) if is_guess else []
+            frame["label"] = numbers
         elif "label" in frame:
             problems += _find_lookalikes(frame.label)
     if "text" in frame:
@@ -118,9 +125,10 @@ def read_table(
         is_alone = frame.group.str.strip() == ""
         frame["group"] = frame.group.mask(is_alone, "(alone) " + frame.index.astype(str))
     _print_notes(table, verbose)
-    for problem in problems:
-        warnings.warn(problem, DataWarning, stacklevel=2)
-    frame = frame.drop(columns="place")
+    _warn(table.problems + problems)
+    lines = frame.pop("place")
+    if line_numbers:
+        frame["line"] = lines
     frame.attrs = {"n_rows": table.n_rows, "task": task or "classification", "notes": table.notes}
     frame.attrs["columns"] = {role: table.names[k] for role, k in positions.items()}
     return frame
@@ -130,6 +138,7 @@ def read_table_in_chunks(
     path: PathLike,
     *,
     text: Column = None,
+    usual_text: str | None = None,
     chunk_size: int = 2000,
     header: bool | None = None,
     separator: str | None = None,
@@ -144,6 +153,8 @@ def read_table_in_chunks(
     Parameters
     ----------
     path, text, header, separator, encoding, sheet, verbose : as in :func:`read_table`
+    usual_text : str, optional
+        With ``text=None``, a column of this name is taken before any guess.
     chunk_size : int, default=2000
         The most rows in a chunk.
 
@@ -157,9 +168,13 @@ def read_table_in_chunks(
     if not isinstance(chunk_size, Integral) or chunk_size < 1:
         raise ValueError(f"chunk_size must be an int, 1 or more; got {chunk_size!r}.")
     layout, given = Layout(header, separator, encoding, sheet), {"text": text}
-    with open_table(path, layout, _names_in(given), is_held_whole=False) as table:
+    wanted = _names_in(given) or _names_in({"text": usual_text})
+    with open_table(path, layout, wanted, is_held_whole=False) as table:
+        if text is None and usual_text and folded(usual_text) in map(folded, table.names):
+            given["text"] = usual_text
         position = _choose_columns(table, given)["text"]
         _print_notes(table, verbose)
+        _warn(table.problems)
         records, done = table.rows(), 0
         while True:
             some, size = [], 0
@@ -189,11 +204,16 @@ def _choose_columns(table: Table, given: dict[str, Any]) -> dict[str, int]:
     for role, guess in (("text", guess_text), ("label", guess_label)):
         if role in given and role not in found:
             # The texts may be their own groups, which keeps duplicates in one fold.
-            taken = {k for other, k in found.items() if (role, other) != ("text", "group")}
+            is_groups_too = {"text": True, "label": folded(str(given.get("group"))) == "label"}[
+                role
+            ]
+            taken = {k for other, k in found.items() if other != "group" or not is_groups_too}
             found[role] = guess(table.names, table.sample(), taken)
             guesses.append(f"the {role}s are in {table.names[found[role]]!r}")
     if "text" in found and found["text"] == found.get("label"):
         raise ValueError("The texts and the labels are one column. Name another with label=.")
+    if "group" in found and found["group"] == found.get("label"):
+        raise ValueError("With labels as groups, no class is learned. Name another with group=.")
     if guesses:
         table.notes.append(f"Guessed columns: {', and '.join(guesses)}.")
     return {role: found[role] for role in given}
@@ -210,7 +230,10 @@ def _drop_incomplete(
             if role == "label" and is_numeric:
                 is_missing |= cells.str.lower().isin(NO_NUMBER)
             if is_missing.all():
-                raise ValueError(f"No row has a {role}. Name another column with {role}=.")
+                formulas = ", or, if they are formulas, save it from Excel" * (unit == "row")
+                raise ValueError(
+                    f"No row has a {role}. Name another column with {role}={formulas}."
+                )
             if is_missing.any():
                 places = listed(frame.place[is_missing].tolist(), 5)
                 problems.append(
@@ -218,6 +241,28 @@ def _drop_incomplete(
                 )
                 frame = frame[~is_missing].copy()
     return frame, problems
+
+
+def _check_not_codes(labels: list[str], numbers: list[float]) -> list[str]:
+    """Classes such as 1.1 and 1.10 look like measurements, but are few and repeat."""
+    values = {label.strip(): number for label, number in zip(labels, numbers, strict=True)}
+    if len(values) > min(_MOST_CODES, len(labels) / 5):
+        return []
+    counts = Counter(values.values())
+    if twins := [label for label, number in values.items() if number % 1 and counts[number] > 1]:
+        raise ValueError(
+            f"The labels {listed(twins)} could be numbers or the codes of classes. Pass "
+            "task='regression' or task='classification'."
+        )
+    return [
+        f"The labels are read as quantities, but have only {len(values)} values. If they are the "
+        "codes of classes, pass task='classification'."
+    ]
+
+
+def _warn(problems: list[str]) -> None:
+    for problem in problems:
+        warnings.warn(problem, DataWarning, stacklevel=3)
 
 
 def _find_lookalikes(labels: pd.Series) -> list[str]:

@@ -1,6 +1,7 @@
 """Open a file of any format as one table: its columns' names, and its rows of strings."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections import Counter
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from skbert._choices import check_choice
 from skbert._files import PathLike
-from skbert.datasets._delimited import open_delimited
+from skbert.datasets._columns import KNOWN_NAMES
+from skbert.datasets._delimited import open_delimited, swallows_rows
 from skbert.datasets._encoding import find_encoding, read_lines
 from skbert.datasets._header import find_header
 from skbert.datasets._named_formats import open_json_lines, open_parquet
@@ -24,6 +26,8 @@ from skbert.datasets._records import (
     Record,
     Source,
     check_limit,
+    folded,
+    listed,
     n_filled,
 )
 from skbert.datasets._workbooks import open_xls, open_xlsx
@@ -66,6 +70,7 @@ class Table:
         names = self._find_names(head, wanted, header) if source.names is None else source.names
         self._is_one_column = len(names) == 1
         self._kept = self._survey(names, most_rows)
+        self.problems = self._find_swallowed_rows(head) if self._has_line_breaks else []
         names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
         self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
 
@@ -78,6 +83,13 @@ class Table:
         return [[cells[k] if k < len(cells) else "" for cells in self._sample] for k in self._kept]
 
     def _find_names(self, head: list[Record], wanted: list[str], header: bool | None) -> list[str]:
+        first, *others = head[0].cells
+        pieces = {folded(piece) for piece in re.split("[,;\t]", first)}
+        if not any(others) and len(pieces & KNOWN_NAMES) > 1:
+            raise ValueError(
+                f"Whole rows, such as {first[:40]!r}, stand in single cells. Split them into "
+                "columns (in Excel: Data, Text to Columns), and save the file again."
+            )
         position = find_header(head, wanted, header)
         if position is None:
             self.notes += ["No header: the first row is data."] * (header is None)
@@ -102,6 +114,7 @@ class Table:
         used = {k for k, name in enumerate(names) if name.strip()}
         self.n_rows, step = 0, 1
         self._sample: list[list[str]] = []
+        self._has_line_breaks = False
         for place, cells in self._body():
             if self.separator and len(cells) > len(names) and n_filled(cells[len(names) :]):
                 raise ValueError(
@@ -111,6 +124,8 @@ class Table:
                 )
             if len(used) < len(names) or len(cells) > len(names):
                 used.update(k for k, cell in enumerate(cells) if cell.strip())
+            if self.separator and not self._is_one_column and not self._has_line_breaks:
+                self._has_line_breaks = any("\n" in cell or "\r" in cell for cell in cells)
             if self.n_rows % step == 0:
                 self._sample.append(cells)
                 if len(self._sample) == 2 * HEAD:
@@ -121,6 +136,20 @@ class Table:
         if not self.n_rows:
             raise ValueError("It has a header, but no rows.")
         return sorted(used)
+
+    def _find_swallowed_rows(self, head: list[Record]) -> list[str]:
+        starts, ends = ({record.cells[k] for record in head} - {""} for k in (0, -1))
+        places = [
+            place
+            for place, cells in self._body()
+            if any(swallows_rows(cell, self.separator or "", starts, ends) for cell in cells)
+        ]
+        if not places:
+            return []
+        return [
+            f"A quoted cell (line {listed(places, 5)}) runs over lines that look like rows of "
+            "their own, and they are read as one text. If its quote is a stray one, remove it."
+        ]
 
 
 @contextmanager
@@ -170,6 +199,8 @@ def _open_source(path: Path, suffix: str, layout: Layout, is_held_whole: bool) -
             raise ValueError(f"It {problem}.")
     encoding = layout.encoding or find_encoding(path)
     first = next((line.strip() for line in read_lines(path, encoding) if line.strip()), "")
+    if re.match(r"<(\?xml|!doctype|html|table)\b", first, re.IGNORECASE):
+        raise ValueError("It is a web page or XML. Open it in a spreadsheet, and save it as .xlsx.")
     if suffix in (".jsonl", ".ndjson", ".json") or (first.startswith('{"') and first.endswith("}")):
         source = open_json_lines(path, encoding)
     else:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -64,6 +65,18 @@ def test_predict_with_other_models(command, bert, data, kind):
     found = pd.read_json("out.jsonl", lines=True)
     assert_allclose(found.prediction, fitted.predict(data.text), atol=1e-3)
     assert ("probability_0" in found) == hasattr(fitted, "predict_proba")
+
+
+def test_predict_reads_the_column_that_the_model_was_fitted_on(command, search, bert, data):
+    table = pd.DataFrame({"Subject": data.text.str[:9], "Reply": data.text, "label": data.label})
+    table.to_csv("data.csv", index=False)
+    assert search("--text", "subject", "--save", "by-command").status == 0
+    columns = make_column_transformer((BertLayerFeaturizer(bert, layer=1), "Subject"))
+    fitted = make_pipeline(columns, RidgeClassifier()).fit(table[["Subject"]], table.label)
+    skbert.save(fitted, "by-python")
+    for name, X in (("by-command", table.Subject), ("by-python", table[["Subject"]])):
+        found = read(io.StringIO(command("predict", name, "data.csv").out))
+        assert found.prediction.tolist() == skbert.load(name).predict(X).tolist()
 
 
 def test_no_cell_is_a_formula(command, bert, data):
@@ -142,7 +155,7 @@ def test_vectors_without_a_label_are_left_out_with_it(command, data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("predict data.csv model", "was not written by skbert.save"),
+        ("predict data.csv model", "Name the model first"),
         ("predict model none.csv", "There is no file 'none.csv'"),
         ("predict featurizer data.csv", "does not predict from one column of texts"),
         ("predict model data.csv --output data.csv", "is an input"),

@@ -74,7 +74,7 @@ def test_every_part_is_there_and_right(show, data):
     examples = rows_of(page, "#examples")
     assert len(examples) == 15
     for number, text, label, predicted, *_ in examples:
-        row = int(number) - 1
+        row = int(number) - 2
         assert [text, label, predicted] == [
             data.text[row],
             data.label[row],
@@ -111,5 +111,5 @@ def test_many_rows_and_many_classes(show, data, monkeypatch):
     page, result = show("--probe", "ridge")
     assert "Measured on a random 90 of the rows" in page.content()
     assert len(rows_of(page, "#confusion")) == 25
-    assert all(text == data.text[int(row) - 1] for row, text, *_ in rows_of(page, "#examples"))
+    assert all(text == data.text[int(row) - 2] for row, text, *_ in rows_of(page, "#examples"))
     reproduce(page, result)

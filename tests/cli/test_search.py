@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose
 import skbert
 from skbert import BertLayerFeaturizer, LayerSearchCV
 from skbert.cli import _memo
-from skbert.cli._recommendation import recommend
+from skbert.cli._recommendation import figures_of, recommend
 from skbert.encoder import _cache, _forward
 from tests.models import N_BLOCKS
 from tests.processes import run_python
@@ -84,7 +85,9 @@ def test_whole_numbers_are_classes_unless_told(search, data):
 def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
     data.iloc[[*range(120), *range(10)]].to_csv("data.csv", index=False)
     first = search("--json").json
-    assert any("name the text column in --group" in warning for warning in first["warnings"])
+    (warning,) = first["warnings"]
+    assert "name the text column in --group" in warning
+    assert 2 <= int(re.search(r"the first is on line (\d+)", warning)[1]) <= 11
     assert sum(work) == 120 * N_BLOCKS
     skbert.clear_cache()
     with monkeypatch.context() as patch:
@@ -151,6 +154,8 @@ def test_where_the_cache_is(search, command, tmp_path):
         (["--scoring", "f1"], "Use f1_macro"),
         (["--scoring", "r2"], "Correct it, or pass --task classification."),
         (["--layers", "9"], "9"),
+        (["--group", "label"], "With labels as groups"),
+        (["--report", "out.pdf"], "End --report in .html"),
         (["--model", "./nowhere"], "There is no folder './nowhere'"),
         (["--report", "nowhere/report.html"], "folder does not exist"),
         (["--save", "."], "is a folder"),
@@ -175,24 +180,39 @@ def test_more_than_the_cache_holds_is_refused(search, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("baselines", "opening"),
+    ("baselines", "opening", "offers_cheaper"),
     [
-        ({"majority": 0.2, "tfidf": 0.5}, "Use layer 1. "),
-        ({"majority": 0.2, "tfidf": None}, "Use layer 1. "),
-        ({"majority": 0.2, "tfidf": 0.705}, "Use layer 1, or word counts."),
-        ({"majority": 0.2, "tfidf": 0.8}, "Word counts beat"),
-        ({"majority": 0.69, "tfidf": 0.5}, "Layer 1 is the choice, but it is not clearly better"),
+        ({"majority": 0.2, "tfidf": 0.5}, "Use layer 1. ", True),
+        ({"majority": 0.2, "tfidf": None}, "Use layer 1. ", True),
+        ({"majority": 0.2, "tfidf": 0.705}, "Use layer 1, or word counts.", False),
+        ({"majority": 0.2, "tfidf": 0.8}, "Word counts beat", False),
+        (
+            {"majority": 0.69, "tfidf": 0.5},
+            "Layer 1 is the choice, but it is not clearly better",
+            False,
+        ),
     ],
 )
-def test_the_recommendation_follows_the_figures(baselines, opening):
+def test_the_recommendation_follows_the_figures(baselines, opening, offers_cheaper):
     layers = [
         {"layer": k, "score": score, "score_se": 0.01, "chosen": k == 1, "tied_with_best": k < 2}
         for k, score in enumerate([0.69, 0.7, 0.6])
     ]
     result = {"layers": layers, "baselines": baselines, "n_blocks": 2, "n_candidates": 15}
-    words = " ".join(recommend(result | {"scoring": "accuracy"}))
+    words = " ".join(recommend(result | {"scoring": "accuracy", "task": "classification"}))
     assert words.startswith(opening)
-    assert "The last layer, which most tools use, scores 0.600. Layer 0 is cheaper" in words
+    assert "The last layer, which most tools use, scores 0.600." in words
+    assert ("Layer 0 is cheaper" in words) == offers_cheaper
+
+
+def test_tiny_errors_keep_their_digits():
+    figure = figures_of({"scoring": "neg_mean_squared_error", "best_score": -3.14e-6})
+    assert figure(-3.14e-6) == "-0.00000314"
+
+
+def test_an_error_carries_the_warning_that_explains_it(search, data):
+    data.assign(label=data.label.mask(data.label.duplicated())).to_csv("data.csv", index=False)
+    assert "Note: Left out 114 of 120 rows with no label" in search().err
 
 
 def test_help_imports_no_library():

@@ -69,6 +69,10 @@ LAYOUTS = {
     "untidy header": [[" TEXT ", "Label\u00a0"], *ROWS],
     "other names": [["Nachricht", "Art"], *ROWS],
     "title and other names": [["Umfrage"], ["Nachricht", "Art"], *ROWS],
+    "title that is a usual name": [["Feedback"], [], ["Response", "Kind"], *ROWS],
+    "wide title and other names": [["Survey", "March 2024"], [], ["Response", "Kind"], *ROWS],
+    "dated title": [["A survey"], ["Exported:", "2024-03-01"], ["Review", "Kind"], *ROWS],
+    "a gap under other names": [["Response", "Kind"], [], *ROWS],
     "no header": ROWS,
     "no header, labels first": [row[::-1] for row in ROWS],
     "an index": [["", *HEADER], *([str(k), *row] for k, row in enumerate(ROWS))],
@@ -128,6 +132,29 @@ def test_typed_values_are_spelled_as_in_a_csv(file, tmp_path):
 def test_a_tsv_that_does_not_quote_loses_no_row(file):
     for rows in ([['"Good" I said', "x"], ["Bad", "y"]], [['"Open', "x"], ['5 feet 2"', "y"]]):
         assert cells(file("".join(f"{a}\t{b}\n" for a, b in [HEADER, *rows]))) == rows
+
+
+def test_rows_between_two_stray_quotes_are_kept_or_reported(file):
+    rows = [[f"text number {k}", "xy"[k % 2]] for k in range(30)]
+    rows[5][0], rows[20][0] = '"Opens here', 'five feet 2"'
+    lines = [["A title"], HEADER, *rows]
+    assert cells(file("\n".join(map("\t".join, lines)))) == rows
+    for order in (1, -1):
+        with pytest.warns(DataWarning, match=r"quoted cell \(line 8\) runs over lines"):
+            read_table(file("\n".join(",".join(line[::order]) for line in lines)))
+
+
+def test_codes_that_look_like_fractions(file):
+    with pytest.raises(ValueError, match=r"'1.1', '1.10' could be numbers or the codes"):
+        read_table(file("text,label\n" + "a,1.1\nb,1.10\nc,2.1\n" * 5))
+    with pytest.warns(DataWarning, match="only 3 values"):
+        read_table(file("text,label\n" + "a,1.1\nb,1.2\nc,2.1\n" * 5))
+
+
+def test_a_parquet_file_keeps_its_named_index(file):
+    table = pd.DataFrame({"text": ["a", "b"]}, index=pd.RangeIndex(500, 504, 2, name="id"))
+    rows = next(read_table_in_chunks(file(table.to_parquet()))).rows
+    assert rows.to_dict("list") == {"id": ["500", "502"], "text": ["a", "b"]}
 
 
 def test_a_label_that_is_a_usual_name_is_no_header(file):
@@ -212,6 +239,12 @@ def test_only_a_guess_is_printed(file, capsys):
         ("text,a,b\nt,x,y\nu,x,y\n", "labels could be in.*'a', 'b'.*label="),
         ("text\nt\nu\n", "None of its columns, 'text', looks like the labels"),
         ("text,Text,label\nt,u,x\n", "texts could be in"),
+        ("Review,Product,label\nGood,A long product title,x\n", "in.*'Review', 'Product'"),
+        ("text,label_id,split\nt,1,a\nu,1,a\n", "in.*'label_id', 'split'"),
+        ("text,gold,score\nt,x,0.5\nu,x,0.7\n", "in.*'gold', 'score'"),
+        ("Where is the station?,question\n" + "It is late again.,x\n" * 9, "header or data"),
+        ('"text,label"\n"a,x"\n', "Whole rows"),
+        ("<html><table>", "a web page"),
         ("text,label\nt,\n", "No row has a label"),
         ("red,apple\nlime,pear\n", "could be a header or data.*header=False"),
         ("a b;1,5\nc d;2,5\n", "could be any of ';', ','.*separator="),
@@ -283,13 +316,19 @@ def test_chunks_keep_every_row_and_column(file):
     assert pd.concat(chunk.texts for chunk in chunks).tolist() == ["a\nb", "", "c"]
 
 
-@pytest.mark.parametrize("header", [[], ["Text"]])
+@pytest.mark.parametrize("header", [[], ["Text"], ["Review"]])
 def test_a_lone_column_keeps_its_commas(file, header):
     texts = ["Well, this is the first one.", "A second text", 'A "third", and, last', "Fine"]
     typed, saved = "\n".join(header + texts), spell([[text] for text in header + texts])
     objects = "\n".join(json.dumps({"body": text}) for text in texts)
     for content, name in ((typed, "a.txt"), (typed, "a.csv"), (saved, "a.csv"), (objects, "a")):
         assert next(read_table_in_chunks(file(content, name))).texts.tolist() == texts
+
+
+def test_one_comma_in_every_line_is_not_a_separator(file):
+    texts = ["Hello, where is my parcel?", "Thanks, that was quick.", "Well, it broke at once."]
+    for name in ("a.txt", "a.csv"):
+        assert next(read_table_in_chunks(file("\n".join(texts), name))).texts.tolist() == texts
 
 
 def test_a_pipe(tmp_path):
