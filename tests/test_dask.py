@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, get_worker
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -51,7 +52,16 @@ def test_encoding_loads_the_model_once_in_each_worker(client, bert, demo, work, 
     texts = [f"{number} {text}" for number in range(4) for text in demo.text]
     featurizer = BertLayerFeaturizer(bert, layer="all", cache=tmp_path, n_jobs=-1)
     with parallel_config("dask"):
+        clone(featurizer).set_params(layer=1, cache=None).fit_transform(texts)
         found = [featurizer.fit_transform(some) for some in (texts[:1200], texts[1200:])]
+        grid = GridSearchCV(
+            featurizer,
+            {"layer": [1, 2, 3]},
+            scoring=skbert.DiscriminabilityScorer("h_score"),
+            cv=2,
+            refit=False,
+        )
+        grid.fit(demo.text[:100], demo.label[:100])
     assert not work
     assert list(client.run(count_loading).values()) == [1, 1]
     expected = BertLayerFeaturizer(bert, layer="all", cache=None).fit_transform(texts)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import os
 import re
 import threading
@@ -159,6 +160,13 @@ class SharedTokenizer:
         """Return the text of each token of the vocabulary."""
         with self._lock:
             return self._tokenizer.batch_decode([[k] for k in range(self.vocabulary_size)])
+
+    def rules(self) -> dict[str, Any]:
+        """Return the settings by which a text is normalised and cut."""
+        with self._lock:
+            if self.has_offsets:
+                return json.loads(self._tokenizer.backend_tokenizer.to_str())
+            return {k: v for k, v in self._tokenizer.init_kwargs.items() if isinstance(v, bool)}
 
     def save(self, folder: Path) -> None:
         with self._lock:

@@ -6,14 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from skbert.encoder._checkpoint import Checkpoint, SharedTokenizer, cut_config, encoder_of
-from skbert.encoder._encoder import Encoder
 from skbert.encoder._portable import build_from, describe_model, read_config, read_tokenizer
-from skbert.encoder._settings import resolve_settings
-
-_SAMPLE = ("Café No. 7 opened!",)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ def include(checkpoint: Checkpoint, top: int) -> tuple[dict[str, bytes], bytes]:
     """Return the model's small files, and the weights up to layer ``top`` as safetensors."""
     from safetensors.torch import save
 
-    tensors = {name: tensor.contiguous() for name, tensor in _load_used(checkpoint, top).items()}
+    tensors = {name: tensor.contiguous() for name, tensor in load_used(checkpoint, top).items()}
     if isinstance(checkpoint, IncludedCheckpoint):
         return checkpoint.files, save(tensors)
     return describe_model(checkpoint, checkpoint.n_blocks), save(tensors)
@@ -72,32 +66,11 @@ def include(checkpoint: Checkpoint, top: int) -> tuple[dict[str, bytes], bytes]:
 
 def describe_included(top: int, files: dict[str, bytes], weights: bytes) -> dict[str, Any]:
     """Return what a featurizer keeps: plain values, so that its pickle names no private class."""
-    digest = _digest([str(top).encode(), *files.values(), weights])
+    digest = digest_of([str(top).encode(), *files.values(), weights])
     return {"top": top, "digest": digest, "files": files, "weights": weights}
 
 
-def sign(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
-    """Describe what decides layers 0 to ``top``, whatever the files' names, format and place."""
-    tensors = _load_used(checkpoint, top).values()
-    tokenizer = checkpoint.tokenizer
-    vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
-    # The sample shows what the digest cannot: the configuration, and the order of the tensors.
-    settings = resolve_settings(checkpoint, long_texts="chunk", device="cpu")
-    sample = Encoder(settings, cache=None, verbose=False).encode([_SAMPLE], [top])
-    return {
-        "digest": _digest([vocabulary.encode(), *(t.contiguous().numpy() for t in tensors)]),
-        "sample": sample[0, 0, :16].tolist(),
-    }
-
-
-def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool:
-    found, sample = sign(checkpoint, top), np.array(signature["sample"])
-    return found["digest"] == signature["digest"] and np.allclose(
-        found["sample"], sample, rtol=0, atol=1e-3 * np.abs(sample).max()
-    )
-
-
-def _digest(parts: Iterable[Any]) -> str:
+def digest_of(parts: Iterable[Any]) -> str:
     digests = sorted(hashlib.sha256(part).digest() for part in parts)
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
@@ -108,7 +81,7 @@ def _n_built(checkpoint: Checkpoint, top: int) -> int:
     return checkpoint.n_blocks if is_whole else min(top + 1, checkpoint.n_blocks)
 
 
-def _load_used(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
+def load_used(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
     return _tensors_used(checkpoint.load_model(n_blocks=_n_built(checkpoint, top)), top)
 
 

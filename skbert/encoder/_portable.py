@@ -83,7 +83,7 @@ def _tokenizer_files(checkpoint: Checkpoint) -> _Items:
         return tuple((path.name, path.read_bytes()) for path in paths)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _read_tokenizer(items: _Items) -> SharedTokenizer:
     with quiet_loading(), _as_folder(items) as folder:
         from transformers import AutoTokenizer
@@ -101,7 +101,16 @@ def _read_config(content: bytes) -> Any:
 
 @contextmanager
 def _as_folder(items: _Items, within: Path | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=within, prefix=".skbert-") as name:
+    try:
+        folder = tempfile.TemporaryDirectory(dir=within, prefix=".skbert-")
+    except OSError as error:
+        if within is not None:
+            raise
+        raise OSError(
+            "transformers reads a tokenizer only from a folder, and no temporary one can be made "
+            f"({error}). Set TMPDIR to a folder that can be written to."
+        ) from error
+    with folder as name:
         for file, content in items:
             safe = _without_code(content) if Path(file).name == _CONFIG else content
             (Path(name) / Path(file).name).write_bytes(safe)

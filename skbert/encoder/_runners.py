@@ -13,8 +13,10 @@ from skbert.encoder._library import GatedRunner, PlainRunner
 from skbert.encoder._packed import PACKED_FAMILIES, Emit, PackedRunner
 from skbert.encoder._settings import Settings
 from skbert.encoder._tokenize import Window
+from skbert.encoder._workers import in_dask_task, in_worker_process
 
-_MODELS_KEPT = 2
+# Whole models, and those from saved files, which are cut and of which a server may hold several.
+_MODELS_KEPT, _INCLUDED_MODELS_KEPT = 2, 8
 
 
 class Runner(Protocol):
@@ -34,10 +36,15 @@ def get_runner(settings: Settings, depth: int) -> Runner:
     key = (settings.checkpoint, settings.device, settings.precision)
     with LOADING_LOCK:
         if key not in _loaded or _loaded[key].depth < depth:
+            # A worker's next task may go deeper again, and should not have to load for it.
+            if in_dask_task() or (key in _loaded and in_worker_process()):
+                depth = settings.checkpoint.depth
             # Free the memory before the next model takes it.
             _loaded.pop(key, None)
-            while len(_loaded) >= _MODELS_KEPT:
-                _loaded.popitem(last=False)
+            is_whole = settings.checkpoint.is_portable
+            alike = [other for other in _loaded if other[0].is_portable == is_whole]
+            if len(alike) >= (_MODELS_KEPT if is_whole else _INCLUDED_MODELS_KEPT):
+                del _loaded[alike[0]]
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
                 dtype = getattr(torch, settings.precision)
                 _loaded[key] = _load(settings.checkpoint, depth, settings.device, dtype)

@@ -212,7 +212,17 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         included = getattr(self, "_included", None)
         if included and max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
             return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
-        return open_checkpoint(self.model, self.revision_)
+        try:
+            checkpoint = open_checkpoint(self.model, self.revision_)
+            _ = checkpoint.config
+        except OSError as error:
+            if not included:
+                raise
+            raise OSError(
+                f"The saved file holds the layers up to {included['top']}. A deeper one needs the "
+                f"original encoder: pass it to skbert.load as model=. The cause: {error}"
+            ) from error
+        return checkpoint
 
     def _encoder(self, checkpoint: Checkpoint) -> Encoder:
         settings = resolve_settings(

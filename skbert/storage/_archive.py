@@ -52,9 +52,9 @@ def open_archive(path: PathLike) -> Iterator[Archive]:
     if not location.is_file():
         raise FileNotFoundError(f"There is no file {name!r}. Pass one that skbert.save wrote.")
     with location.open("rb") as file:
-        if file.read(1) == b"\x80":
+        if file.read(2).startswith((b"\x80", b"\x78", b"\x1f\x8b")):  # or compressed by joblib
             raise ValueError(
-                f"{name!r} is a pickle, which can run any code. If you trust it, open it with "
+                f"{name!r} looks like a pickle, which can run any code. If you trust it, open it with "
                 "joblib.load; skbert.save can then store it safely."
             )
         with reporting_damage(path):
@@ -64,12 +64,13 @@ def open_archive(path: PathLike) -> Iterator[Archive]:
 
 
 @contextmanager
-def reporting_damage(path: PathLike) -> Iterator[None]:
+def reporting_damage(path: PathLike, *others: type[Exception]) -> Iterator[None]:
+    """``others`` are errors that have another cause."""
     try:
         yield
-    except (MemoryError, Warning):
-        raise
     except Exception as error:  # zipfile alone raises eight types for a changed byte
+        if isinstance(error, (MemoryError, Warning, *others)):
+            raise
         raise ValueError(
             f"{os.fspath(path)!r} is damaged, or was not written by skbert.save ({error!r:.200}). "
             "Copy it again, or save the model again."

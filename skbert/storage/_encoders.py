@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from skbert.encoder import Checkpoint, open_checkpoint, resolve_layers
-from skbert.encoder._included import describe_included, include, matches, sign
+from skbert.encoder._included import describe_included, include
+from skbert.encoder._signature import matches, sign
 from skbert.features import BertLayerFeaturizer
 from skbert.storage._archive import Archive
 
@@ -79,7 +80,10 @@ def _read_replacements(model: Any, names: list[str]) -> dict[str, Any]:
     if model is None:
         return {}
     if not names:
-        raise ValueError("model= replaces a frozen encoder, and this file uses none. Leave it out.")
+        raise ValueError(
+            "model= replaces a frozen encoder, and this file uses none. Leave it out. To fit again "
+            "from another place, call set_params(model=…) on the loaded estimator."
+        )
     if not isinstance(model, dict) and len(names) == 1:
         return {names[0]: model}
     if not isinstance(model, dict) or not set(map(os.fspath, model)) <= set(names):
@@ -95,8 +99,18 @@ def _find(entry: dict[str, Any], replacement: Any, archive: Archive) -> tuple[An
     if replacement is None and "from_file" in entry:
         # A relative path means another place once the working directory has changed.
         beside = os.path.normpath(archive.folder / entry["from_file"])
-        place = next((p for p in (place, beside) if Path(p).expanduser().is_dir()), Path(place))
+        folders = [p for p in (place, beside) if Path(p).expanduser().is_dir()] or [Path(place)]
+        for folder in folders[:-1]:
+            with suppress(OSError):
+                return _verified(entry, folder, archive, is_on_hub=False)
+        place = folders[-1]
     is_on_hub = replacement is None and "from_file" not in entry and not Path(place).is_dir()
+    return _verified(entry, place, archive, is_on_hub=is_on_hub)
+
+
+def _verified(
+    entry: dict[str, Any], place: Any, archive: Archive, *, is_on_hub: bool
+) -> tuple[Any, Checkpoint]:
     try:
         checkpoint = open_checkpoint(place, entry["revision"] if is_on_hub else None)
         is_same = checkpoint.n_blocks == entry["n_blocks"] and (

@@ -1,10 +1,14 @@
+import io
+import json
+import zipfile
 from typing import Any
 
 import safetensors.numpy
 import skops.io
 from sklearn.pipeline import Pipeline
+from skops.io._protocol import PROTOCOL
 
-from skbert._files import PathLike
+from skbert._files import PathLike, check_path
 from skbert.encoder import check_cache
 from skbert.encoder._settings import resolve_device
 from skbert.features import BertLayerFeaturizer
@@ -29,7 +33,7 @@ def load(
     ----------
     path : str or path
     trusted : list of classes, functions or their full names, optional
-        Needed for anything beyond skbert's and scikit-learn's estimators, splitters and scorers.
+        Needed for your own code, and for the parts of scikit-learn that skops does not trust.
         The error lists the names. They are imported, so pass only those that you know.
     model : str, path or dict, optional
         Where the frozen encoder is now: a hub name or a folder. It must have the same weights.
@@ -43,6 +47,7 @@ def load(
     -------
     The fitted estimator.
     """
+    check_path(path)
     allowed = names_of(trusted)
     check_cache(cache)
     if device != "auto":
@@ -64,6 +69,10 @@ def load(
 
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
     content = archive.read(ESTIMATOR)
+    with reporting_damage(archive.name), zipfile.ZipFile(io.BytesIO(content)) as inner:
+        is_newer = json.loads(inner.read("schema.json"))["protocol"] > PROTOCOL
+    if is_newer:
+        raise ValueError(f"{archive.name!r} was saved with a newer skops. Upgrade skops.")
     with reporting_damage(archive.name):
         needed = skops.io.get_untrusted_types(data=content)
     if unknown := sorted(set(needed) - built_in_names() - allowed):
@@ -87,5 +96,5 @@ def _rebuild_net(estimator: NeuralEstimator, archive: Archive) -> None:
     member = estimator.__dict__.pop("_weights_member", None)
     if member is not None:
         content = archive.read(member)
-        with reporting_damage(archive.name):
+        with reporting_damage(archive.name, OSError):
             estimator.__setstate__({"_weights": safetensors.numpy.load(content)})

@@ -95,7 +95,9 @@ class Unpacker:
 def _is_plain_object(value: Any) -> bool:
     """Tell an object whose attributes are all its state from one that stores itself its own way."""
     kind = type(value)
-    if isinstance(value, type | FunctionType | ModuleType) or not hasattr(value, "__dict__"):
+    if isinstance(value, type | FunctionType | ModuleType | np.ufunc) or not hasattr(
+        value, "__dict__"
+    ):
         return False
     get_state = kind.__getstate__
     is_usual = get_state in (object.__getstate__, BaseEstimator.__getstate__)

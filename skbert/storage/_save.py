@@ -1,3 +1,4 @@
+import re
 import warnings
 from contextlib import suppress
 from importlib import metadata
@@ -7,6 +8,7 @@ from typing import Any
 import safetensors.numpy
 import skops.io
 from sklearn.pipeline import Pipeline
+from sklearn.utils._metadata_requests import MetadataRequest, MethodMetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
@@ -71,13 +73,16 @@ class _Parts:
         state = dict(vars(item))
         if isinstance(item, Pipeline):
             state["memory"] = None
+        elif isinstance(item, MetadataRequest | MethodMetadataRequest):
+            if not isinstance(item.owner, str):  # it is only named in messages
+                state["owner"] = type(item.owner).__name__
         elif isinstance(item, BertLayerFeaturizer):
-            state["cache"] = None
+            state |= {"cache": None, "device": "auto"}
             state.pop("_included", None)
             if hasattr(item, "revision_"):
                 self.frozen.append(item)
         elif isinstance(item, NeuralEstimator):
-            state = item.__getstate__() | {"checkpoint": None}
+            state = item.__getstate__() | {"checkpoint": None, "device": "auto"}
             if "_weights" in state:
                 member = state["_weights_member"] = f"net-{len(self.weights)}.safetensors"
                 self.weights[member] = safetensors.numpy.save(state.pop("_weights"))
@@ -111,8 +116,9 @@ def _try_out(trail: Trail) -> None:
     try:
         content = skops.io.dumps(value)
         found = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
-        if type(found) is not type(value):
-            raise TypeError(f"It comes back as {type(found).__name__}.")
+        before, after = (re.sub("0x[0-9a-fA-F]+", "", repr(item)) for item in (value, found))
+        if type(found) is not type(value) or after != before:
+            raise TypeError(f"It comes back as {after:.200}.")
     except Exception as error:  # a foreign object can fail in any way
         raise Unstorable(trail, f"holds a {type(value).__name__} that cannot be stored") from error
 

@@ -1,22 +1,37 @@
 """Plain forms of the values that skops stores wrongly, slowly or not at all."""
 
 import json
+import re
+from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.utils import Bunch
 
 # A dict with this key is a stand-in: the key's value names its kind.
 MARK = "skbert stand-in"
 _MANY = 32
+_STRING_METHODS = {
+    name: getattr(str, name) for name in ("lower", "upper", "casefold", "strip", "split")
+}
 
 
 def take_apart(value: Any) -> tuple[str, list[Any]] | None:
     """Return a value's kind and parts, or None if it needs no stand-in."""
-    if type(value) in (dict, Bunch):
+    if type(value) in (dict, Bunch, Counter, OrderedDict):
         return _take_dict_apart(value)
+    if type(value) is defaultdict:
+        return "defaultdict", [value.default_factory, dict(value)]
+    if type(value) is re.Pattern:
+        return "pattern", [value.pattern, value.flags]
+    if any(value is method for method in _STRING_METHODS.values()):
+        return "string method", [value.__name__]
+    if isinstance(value, stats.distributions.rv_frozen):  # as RandomizedSearchCV takes
+        is_stock = type(getattr(stats, value.dist.name, None)) is type(value.dist)
+        return ("distribution", [value.dist.name, value.args, value.kwds]) if is_stock else None
     if type(value) is np.ma.MaskedArray:
         return "masked", [value.data, np.ma.getmaskarray(value)]
     if type(value) is np.ndarray and value.dtype == object:
@@ -54,8 +69,11 @@ def _take_pandas_apart(value: Any) -> tuple[str, list[Any]] | None:
         return "index", [range(value.start, value.stop, value.step), "int64", value.name]
     if type(value) is pd.Index:
         return "index", [value.to_numpy(), str(value.dtype), value.name]
+    if type(value) is pd.Categorical:
+        return "categorical", [value.codes, value.categories, value.ordered]
     if type(value) is pd.Series:
-        return "series", [value.to_numpy(), value.index, str(value.dtype), value.name]
+        values = value.array if value.dtype == "category" else value.to_numpy()
+        return "series", [values, value.index, str(value.dtype), value.name]
     if type(value) is pd.DataFrame:
         columns = [column.reset_index(drop=True) for _, column in value.items()]
         return "table", [columns, value.index, value.columns]
@@ -66,6 +84,13 @@ def _objects(shape: tuple[int, ...], items: list[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
 
 
+def _distribution(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    family = getattr(stats, name)
+    if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+        raise TypeError(f"{name!r} is no distribution")
+    return family(*args, **options)
+
+
 def _table(columns: list[pd.Series], index: pd.Index, names: pd.Index) -> pd.DataFrame:
     table = pd.DataFrame(dict(enumerate(columns)), index=range(len(index)))
     return table.set_axis(index).set_axis(names, axis=1)
@@ -73,6 +98,10 @@ def _table(columns: list[pd.Series], index: pd.Index, names: pd.Index) -> pd.Dat
 
 _BUILDERS: dict[str, Any] = {
     "bunch": lambda keys, values: Bunch(**dict(zip(keys, values, strict=True))),
+    "categorical": pd.Categorical.from_codes,
+    "counter": lambda keys, values: Counter(dict(zip(keys, values, strict=True))),
+    "defaultdict": defaultdict,
+    "distribution": _distribution,
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "frozenset": frozenset,
     "index": lambda values, dtype, name: pd.Index(values, dtype=dtype, name=name),
@@ -80,9 +109,12 @@ _BUILDERS: dict[str, Any] = {
     "masked": np.ma.MaskedArray,
     "missing": lambda: pd.NA,
     "objects": _objects,
+    "ordereddict": lambda keys, values: OrderedDict(zip(keys, values, strict=True)),
     "path": Path,
+    "pattern": re.compile,
     "range": range,
     "series": lambda values, index, dtype, name: pd.Series(values, index, dtype, name),
     "set": set,
+    "string method": _STRING_METHODS.__getitem__,
     "table": _table,
 }

@@ -1,12 +1,15 @@
 """What cannot be saved or loaded gets a message, and nothing is lost."""
 
+import io
 import json
 import os
 import pickle
 import shutil
 import threading
 import zipfile
+from functools import partial
 
+import joblib
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -17,9 +20,11 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from skops.io._utils import SaveContext
 
 import skbert
 from skbert import BertLayerFeaturizer, LayerSearchCV
+from skbert.encoder import _portable
 from skbert.encoder._portable import read_config
 from skbert.exceptions import SkbertWarning
 from tests.models import write_model
@@ -30,6 +35,10 @@ y = np.arange(20) % 2
 
 def double(values):
     return 2 * values
+
+
+class Weights(dict):
+    pass
 
 
 def rewrite(path, name, change):
@@ -100,6 +109,8 @@ def test_a_link_and_the_permissions_are_kept(path, tmp_path):
 def test_mistaken_arguments(path, tmp_path):
     with pytest.raises(TypeError, match="estimator and then a path"):
         skbert.save(path, Ridge())
+    with pytest.raises(TypeError, match="name of a file"):
+        skbert.load(io.BytesIO())
     with pytest.raises(NotFittedError):
         skbert.save(LayerSearchCV(), path)
     with pytest.raises(OSError, match="is a folder"):
@@ -144,7 +155,10 @@ class Maker:
 def test_no_code_from_a_file_runs(path, tmp_path):
     mark = str(tmp_path / "ran")
     path.write_bytes(pickle.dumps(Maker(mark)))
-    with pytest.raises(ValueError, match="is a pickle"):
+    with pytest.raises(ValueError, match="like a pickle"):
+        skbert.load(path)
+    joblib.dump(Maker(mark), path, compress=3)
+    with pytest.raises(ValueError, match="like a pickle"):
         skbert.load(path)
 
     skops.io.dump((mark,), tmp_path / "arguments")
@@ -169,10 +183,15 @@ def test_a_stored_configuration_cannot_name_code():
     assert not hasattr(config, "auto_map")
 
 
-def test_newer_and_foreign_files(path):
+def test_newer_and_foreign_files(path, monkeypatch):
     skbert.save(FunctionTransformer(), path)
     rewrite(path, "skbert.json", lambda text: json.dumps(json.loads(text) | {"format": 99}))
     with pytest.raises(ValueError, match=r"format 99.*upgrade skbert"):
+        skbert.load(path)
+    with monkeypatch.context() as patch:
+        patch.setattr("skops.io._persist.SaveContext", partial(SaveContext, protocol=99))
+        skbert.save(FunctionTransformer(), path)
+    with pytest.raises(ValueError, match="Upgrade skops"):
         skbert.load(path)
     skops.io.dump(Ridge(), path)
     with pytest.raises(ValueError, match="written by skops"):
@@ -206,6 +225,19 @@ def test_damaged_weights_are_noticed(bert, texts, path):
         skbert.load(path)
 
 
+def test_a_missing_temporary_folder_is_not_called_damage(bert, texts, labels, path, monkeypatch):
+    skbert.save(skbert.BertFineTuneClassifier(bert, layer=1, max_epochs=1).fit(texts, labels), path)
+    _portable._read_config.cache_clear()
+    monkeypatch.setattr("tempfile.tempdir", str(path.parent / "missing"))
+    with pytest.raises(OSError, match="Set TMPDIR"):
+        skbert.load(path)
+
+
+def test_a_value_that_would_come_back_changed_is_refused(path):
+    with pytest.raises(ValueError, match="'kw_args'"):
+        skbert.save(FunctionTransformer(kw_args={"value": Weights({False: 9, True: 1})}), path)
+
+
 def change_one_unused_word(folder):
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
     weights["embeddings.word_embeddings.weight"][-1, 0] += 0.01
@@ -217,7 +249,26 @@ def change_the_activation(folder):
     config.write_text(config.read_text().replace('"gelu"', '"tanh"'))
 
 
-@pytest.mark.parametrize("change", [change_one_unused_word, change_the_activation])
+def change_the_norm_a_little(folder):
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace("1e-12", "1e-9"))
+
+
+def change_how_chinese_is_cut(folder):
+    rules = json.loads((folder / "tokenizer.json").read_text())
+    rules["normalizer"]["handle_chinese_chars"] = False
+    (folder / "tokenizer.json").write_text(json.dumps(rules))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        change_one_unused_word,
+        change_the_activation,
+        change_the_norm_a_little,
+        change_how_chinese_is_cut,
+    ],
+)
 def test_a_changed_encoder_is_refused(bert, texts, path, tmp_path, change):
     folder = shutil.copytree(bert, tmp_path / "encoder")
     skbert.save(BertLayerFeaturizer(folder).fit(texts), path)
@@ -236,6 +287,12 @@ def test_an_encoder_that_moved_or_was_written_again_is_found(bert, texts, tmp_pa
     monkeypatch.chdir(tmp_path)
     new = (tmp_path / "old").rename(tmp_path / "new")
     assert_allclose(skbert.load(new / "model").predict_proba(texts), expected, atol=1e-5)
+
+    skbert.save(BertLayerFeaturizer(new / "encoder").fit(texts), new / "absolute")
+    newer = new.rename(tmp_path / "newer")
+    write_model(new / "encoder", seed=1)
+    assert skbert.load(newer / "absolute").model == str(newer / "encoder")
+    new = newer
 
     copy = (new / "encoder").rename(tmp_path / "copy")
     with (copy / "config.json").open("a") as file:

@@ -1,8 +1,10 @@
 """What is loaded equals what was saved."""
 
 import pickle
+import re
 import shutil
 import zipfile
+from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -19,7 +23,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, get_scorer, get_scorer_names, make_scorer
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
@@ -129,6 +133,37 @@ def test_the_scorer_and_every_named_scorer(tmp_path):
     assert repr(round_trip(holding(scorers), tmp_path).kw_args["value"]) == repr(scorers)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.log1p,
+        special.expit,
+        str.lower,
+        re.compile(r"\w+", re.IGNORECASE),
+        OrderedDict({False: 9, True: 1}),
+        Counter("aab"),
+        defaultdict(int, {False: 2}),
+        pd.Categorical(["b", None], ["b", "a"], ordered=True),
+        pd.Series(pd.Categorical(["b"], ["b", "a"], ordered=True)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_values_that_parameters_hold(value, tmp_path):
+    assert repr(round_trip(holding(value), tmp_path).kw_args["value"]) == repr(value)
+
+
+def test_random_searches_and_routed_metadata(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 2
+    with config_context(enable_metadata_routing=True):
+        probe = LogisticRegression().set_fit_request(sample_weight=True)
+        spread = {"C": stats.loguniform(0.1, 10), "max_iter": stats.randint(low=50, high=60)}
+        options = {"n_iter": 2, "cv": 2, "random_state": 0}
+        search = RandomizedSearchCV(probe.set_score_request(sample_weight=False), spread, **options)
+        loaded = round_trip(search.fit(X, y, sample_weight=1 + y), tmp_path)
+        again = clone(loaded).fit(X, y, sample_weight=1 + y)
+    assert_array_equal(again.predict_proba(X), search.predict_proba(X))
+
+
 KEYS = st.none() | st.booleans() | st.integers() | st.text() | st.tuples(st.integers(), st.text())
 VALUES = st.recursive(
     KEYS | st.floats(allow_nan=False) | st.binary() | st.builds(range, st.integers(0, 9)),
@@ -179,9 +214,19 @@ def test_a_model_with_its_encoder_can_be_stored_again_and_go_deeper(bert, texts,
     folder.rename(tmp_path / "away")
     again = round_trip(pickle.loads(pickle.dumps(loaded)), tmp_path, include_encoder=True)
     assert_allclose(again.set_params(layer=[0, 2]).transform(texts), expected[:, [0, 2]], atol=1e-4)
+    with pytest.raises(OSError, match="holds the layers up to 2"):
+        again.set_params(layer=3).transform(texts)
     (tmp_path / "away").rename(folder)
     deeper = again.set_params(layer=N_BLOCKS, n_jobs=None).transform(texts)
     assert_allclose(deeper, expected[:, -1], atol=1e-4)
+
+
+def test_a_server_keeps_several_included_models_loaded(bert, texts, tmp_path, monkeypatch):
+    fitted = [BertLayerFeaturizer(bert, layer=layer).fit(texts) for layer in (1, 2, 3)]
+    models = [round_trip(one, tmp_path, include_encoder=True) for one in fitted]
+    first = [model.transform(texts) for model in models]
+    monkeypatch.setattr("skbert.encoder._runners._load", None)
+    assert_array_equal([model.transform(texts) for model in models], first)
 
 
 def test_a_new_process_predicts_offline_with_an_empty_model_cache(texts, labels, tmp_path):

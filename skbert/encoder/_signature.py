@@ -1,0 +1,63 @@
+"""Tell whether two copies of a model give the same states, whatever their files look like."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from skbert.encoder._checkpoint import Checkpoint
+from skbert.encoder._encoder import Encoder
+from skbert.encoder._included import digest_of, load_used
+from skbert.encoder._settings import resolve_settings
+
+_SAMPLE = ("Café No. 7 opened!",)
+# Settings of storage, of training and of heads. The vocabulary is in the digest.
+_IDLE = re.compile(
+    r"^_|^architectures|version|dtype|drop|^initializer|label|^problem_type|^use_cache|^output_"
+    r"|^return_dict|^task_specific|^finetuning|^classifier|^gradient|^(vocab|padding|truncation)$"
+    r"|^(decoder|added_tokens)$"
+)
+
+
+def sign(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
+    """Describe what decides layers 0 to ``top``."""
+    tensors = load_used(checkpoint, top).values()
+    tokenizer = checkpoint.tokenizer
+    vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
+    # The sample shows what the digest cannot, such as the order of the tensors.
+    settings = resolve_settings(checkpoint, long_texts="chunk", device="cpu")
+    sample = Encoder(settings, cache=None, verbose=False).encode([_SAMPLE], [top])
+    config = json.loads(checkpoint.config.to_json_string(use_diff=False))
+    return {
+        "digest": digest_of([vocabulary.encode(), *(t.contiguous().numpy() for t in tensors)]),
+        "sample": sample[0, 0, :16].tolist(),
+        "settings": _flatten({"config": config, "tokenizer": tokenizer.rules()}),
+    }
+
+
+def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool:
+    found, sample = sign(checkpoint, top), np.array(signature["sample"])
+    # Another version of transformers may add or drop a setting, with no change to the model.
+    shared = found["settings"].keys() & signature["settings"].keys()
+    return (
+        found["digest"] == signature["digest"]
+        and all(found["settings"][name] == signature["settings"][name] for name in shared)
+        and np.allclose(found["sample"], sample, rtol=0, atol=1e-3 * np.abs(sample).max())
+    )
+
+
+def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    flat = {}
+    for name, value in fields.items():
+        if _IDLE.search(name):
+            continue
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{name}.")
+        else:
+            text = json.dumps(value, sort_keys=True)
+            flat[prefix + name] = (
+                text if len(text) < 40 else hashlib.sha256(text.encode()).hexdigest()[:16]
+            )
+    return flat
