@@ -19,7 +19,8 @@ def open_chunks(
     given: Namespace, messages: Messages, doing: str, usual_column: str | None = None
 ) -> Iterator[tuple[TableChunk, Iterator[TableChunk]]]:
     """Check the file, and yield its first chunk and an iterator over all of them."""
-    options = layout_options(given) | {"text": given.text, "usual_text": usual_column}
+    options = layout_options(given)
+    options.update(text=given.text, usual_text=usual_column)
     chunks = read_table_in_chunks(given.file, chunk_size=_ROWS, verbose=False, **options)
 
     def watched() -> Generator[TableChunk, None, None]:

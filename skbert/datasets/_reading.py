@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections import Counter, defaultdict
 from collections.abc import Generator
 from itertools import islice
 from numbers import Integral
@@ -13,14 +12,13 @@ import pandas as pd
 from skbert._choices import check_choice
 from skbert._files import PathLike
 from skbert.datasets._columns import find_column, guess_label, guess_text
-from skbert.datasets._numbers import NO_NUMBER, are_measurements, read_numbers
-from skbert.datasets._records import folded, listed
+from skbert.datasets._numbers import are_measurements, read_numbers
+from skbert.datasets._problems import check_not_codes, drop_incomplete, find_lookalikes, find_total
+from skbert.datasets._records import folded
 from skbert.datasets._table import Layout, Table, open_table
 from skbert.exceptions import DataWarning
 
 Column = str | int | None
-_MOST_CODES = 50
-_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 _CHARACTERS_A_CHUNK = 2 * 10**7
 
 
@@ -108,22 +106,20 @@ def read_table(
         if is_guess and are_measurements(frame.label.unique().tolist()):
             task = "regression"
             table.notes.append("The labels are numbers with fractions, so the task is regression.")
-        frame, problems = _drop_incomplete(frame, table.unit, is_numeric=task == "regression")
+        frame, problems = drop_incomplete(frame, table.unit, is_numeric=task == "regression")
         if "label" in frame and task == "regression":
             places = [f"{table.unit} {place}" for place in frame.place]
             numbers = read_numbers(frame.label.tolist(), places, decimal, table.separator)
-            problems += _check_not_codes(frame.label.tolist(), numbers) if is_guess else []
+            problems += check_not_codes(frame.label.tolist(), numbers) if is_guess else []
             frame["label"] = numbers
         elif "label" in frame:
-            problems += _find_lookalikes(frame.label)
+            problems += find_lookalikes(frame.label)
     if "text" in frame:
         frame["text"] = _with_plain_line_ends(frame.text)
-        if folded(frame.text.iloc[-1]).removesuffix(":") in _TOTALS:
-            place = f"{table.unit} {frame.place.iloc[-1]}"
-            problems.append(f"The last row ({place}) looks like a total. If it is, delete it.")
+        problems += find_total(frame, table.unit)
     if "group" in frame:
-        is_alone = frame.group.str.strip() == ""
-        frame["group"] = frame.group.mask(is_alone, "(alone) " + frame.index.astype(str))
+        groups = frame.group.str.strip()
+        frame["group"] = groups.mask(groups == "", "(alone) " + frame.index.astype(str))
     _print_notes(table, verbose)
     _warn(table.problems + problems)
     lines = frame.pop("place")
@@ -203,11 +199,10 @@ def _choose_columns(table: Table, given: dict[str, Any]) -> dict[str, int]:
     guesses = []
     for role, guess in (("text", guess_text), ("label", guess_label)):
         if role in given and role not in found:
+            taken = {k for other, k in found.items() if other != "group"}
             # The texts may be their own groups, which keeps duplicates in one fold.
-            is_groups_too = {"text": True, "label": folded(str(given.get("group"))) == "label"}[
-                role
-            ]
-            taken = {k for other, k in found.items() if other != "group" or not is_groups_too}
+            if role == "label" and "group" in found and folded(table.names[found["group"]]) != role:
+                taken.add(found["group"])
             found[role] = guess(table.names, table.sample(), taken)
             guesses.append(f"the {role}s are in {table.names[found[role]]!r}")
     if "text" in found and found["text"] == found.get("label"):
@@ -219,65 +214,9 @@ def _choose_columns(table: Table, given: dict[str, Any]) -> dict[str, int]:
     return {role: found[role] for role in given}
 
 
-def _drop_incomplete(
-    frame: pd.DataFrame, unit: str, *, is_numeric: bool
-) -> tuple[pd.DataFrame, list[str]]:
-    problems, total = [], len(frame)
-    for role in ("text", "label"):
-        if role in frame:
-            cells = frame[role].str.strip()
-            is_missing = cells == ""
-            if role == "label" and is_numeric:
-                is_missing |= cells.str.lower().isin(NO_NUMBER)
-            if is_missing.all():
-                formulas = ", or, if they are formulas, save it from Excel" * (unit == "row")
-                raise ValueError(
-                    f"No row has a {role}. Name another column with {role}={formulas}."
-                )
-            if is_missing.any():
-                places = listed(frame.place[is_missing].tolist(), 5)
-                problems.append(
-                    f"Left out {is_missing.sum()} of {total} rows with no {role} ({unit} {places})."
-                )
-                frame = frame[~is_missing].copy()
-    return frame, problems
-
-
-def _check_not_codes(labels: list[str], numbers: list[float]) -> list[str]:
-    """Classes such as 1.1 and 1.10 look like measurements, but are few and repeat."""
-    values = {label.strip(): number for label, number in zip(labels, numbers, strict=True)}
-    if len(values) > min(_MOST_CODES, len(labels) / 5):
-        return []
-    counts = Counter(values.values())
-    if twins := [label for label, number in values.items() if number % 1 and counts[number] > 1]:
-        raise ValueError(
-            f"The labels {listed(twins)} could be numbers or the codes of classes. Pass "
-            "task='regression' or task='classification'."
-        )
-    return [
-        f"The labels are read as quantities, but have only {len(values)} values. If they are the "
-        "codes of classes, pass task='classification'."
-    ]
-
-
 def _warn(problems: list[str]) -> None:
     for problem in problems:
         warnings.warn(problem, DataWarning, stacklevel=3)
-
-
-def _find_lookalikes(labels: pd.Series) -> list[str]:
-    counts, spellings = Counter(labels), defaultdict(list)
-    for label, count in counts.most_common():
-        spellings["".join(folded(label).split()).removesuffix(".")].append(
-            f"{label!r:.40} ({count})"
-        )
-    alike = [" and ".join(group[:4]) for group in spellings.values() if len(group) > 1]
-    if not alike:
-        return []
-    return [
-        f"Some labels differ only in case, spaces or the like: {'; '.join(alike[:5])}. They "
-        "count as different classes. If they are one, spell them alike."
-    ]
 
 
 def _with_plain_line_ends(texts: pd.Series) -> pd.Series:

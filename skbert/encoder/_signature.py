@@ -49,7 +49,7 @@ def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool
 
 
 def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in fields.items():
         if _IDLE.search(name):
             continue

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
+from skbert._progress import progress_bar
 from skbert.encoder import read_texts
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._evaluation import Evaluation
@@ -27,7 +28,7 @@ _TOKENS = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}"
 
 
 def score_baselines(
-    source: Any, X: Any, evaluation: Evaluation, folds: list[Fold]
+    source: Any, X: Any, evaluation: Evaluation, folds: list[Fold], verbose: bool | str
 ) -> dict[str, float]:
     y, is_regression = evaluation.y, evaluation.probe.task == "regression"
     scoring = evaluation.scoring.only(evaluation.scoring.comparable)
@@ -39,6 +40,7 @@ def score_baselines(
             fitted = fit_weighted(clone(model), X_train, y[train], evaluation.weights_of(train))
             found, _ = scoring.of_model(fitted, X_test, y[test], evaluation.weights_of(test))
             scores.append(found[scoring.selecting])
+            bar.update()
         return float(np.mean(scores))
 
     name, guesser = ("mean", DummyRegressor()) if is_regression else ("majority", DummyClassifier())
@@ -48,14 +50,16 @@ def score_baselines(
     if tfidf is not None:
         contenders["tfidf"] = (_linear_model(evaluation), Refitted(tfidf, X))
     results = {}
-    for name, contender in contenders.items():
-        try:
-            with config_context(transform_output="default"):
-                results[name] = cross_validate(*contender)
-        except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
-            message = f"The baseline {name!r} could not be scored: {error}"
-            warnings.warn(message, BaselineWarning, stacklevel=3)
-            results[name] = np.nan
+    total = len(contenders) * len(folds)
+    with progress_bar(verbose, total=total, description="Baselines", unit="fold") as bar:
+        for name, contender in contenders.items():
+            try:
+                with config_context(transform_output="default"):
+                    results[name] = cross_validate(*contender)
+            except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
+                message = f"The baseline {name!r} could not be scored: {error}"
+                warnings.warn(message, BaselineWarning, stacklevel=3)
+                results[name] = np.nan
     return results
 
 

@@ -216,7 +216,9 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
             )
             self.best_estimator_ = Pipeline([("features", features), ("probe", model)])
             self.refit_time_ = time.perf_counter() - start
-        self.baselines_ = score_baselines(source, X, evaluation, folds) if self.baselines else {}
+        self.baselines_ = {}
+        if self.baselines:
+            self.baselines_ = score_baselines(source, X, evaluation, folds, self.verbose)
         self._baseline_metric = scoring.comparable
         top = np.nanmax(results[f"mean_test_{scoring.comparable}"])
         warn_if_beaten(self.baselines_, top, scoring.comparable, is_tuned=tunes_encoder(self.probe))

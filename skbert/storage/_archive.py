@@ -13,6 +13,7 @@ from skbert._files import PathLike, written_whole
 FORMAT_VERSION = 1
 ESTIMATOR = "estimator.skops"
 _MANIFEST = "skbert.json"
+_PICKLES = (b"\x80", b"\x78", b"\x1f\x8b")  # plain, and as joblib compresses them
 
 
 class Archive:
@@ -52,10 +53,10 @@ def open_archive(path: PathLike) -> Iterator[Archive]:
     if not location.is_file():
         raise FileNotFoundError(f"There is no file {name!r}. Pass one that skbert.save wrote.")
     with location.open("rb") as file:
-        if file.read(2).startswith((b"\x80", b"\x78", b"\x1f\x8b")):  # or compressed by joblib
+        if file.read(2).startswith(_PICKLES):
             raise ValueError(
-                f"{name!r} looks like a pickle, which can run any code. If you trust it, open it with "
-                "joblib.load; skbert.save can then store it safely."
+                f"{name!r} looks like a pickle, which can run any code. If you trust it, open it "
+                "with joblib.load; skbert.save can then store it safely."
             )
         with reporting_damage(path):
             members = zipfile.ZipFile(file)

@@ -1,0 +1,67 @@
+"""Check a search's options against its data, before any encoding."""
+
+from argparse import Namespace
+from difflib import get_close_matches
+from typing import Any
+
+import pandas as pd
+from sklearn.metrics import get_scorer_names
+
+import skbert
+
+REGRESSION_SCORES = ("r2", "explained_variance", "neg_m", "neg_root", "d2_absolute")
+# Past this share of a bounded cache, the featurizer no longer keeps all layers of one pass.
+_SHARE_OF_CACHE = 0.7
+
+
+def check_folds(table: pd.DataFrame, n_folds: int) -> None:
+    if table.attrs["task"] == "regression":
+        most, reason = len(table) // 2, f"There are only {len(table)} rows"
+    else:
+        most = int(table.label.value_counts().max())
+        reason = f"The largest class has only {most} rows"
+    if "group" in table and table.group.nunique() < most:
+        most = table.group.nunique()
+        reason = f"There are only {most} group(s)"
+    if most < n_folds:
+        fix = f"Pass --cv {most}, or add rows." if most >= 2 else "Add more."
+        raise ValueError(f"{reason}, too few for {n_folds} folds. {fix}")
+
+
+def search_options(given: Namespace, task: str) -> dict[str, Any]:
+    names = [*get_scorer_names(), "adjusted_balanced_accuracy"]
+    if given.scoring not in (None, *names):
+        close = get_close_matches(given.scoring, names) or ["accuracy", "f1_macro", "r2"]
+        raise ValueError(f"There is no scoring {given.scoring!r}. Try {', '.join(close)}.")
+    if task == "regression" and (given.probe == "logistic" or given.class_weight):
+        raise ValueError(
+            "Numbers take neither --probe logistic nor --class-weight. Leave them out."
+        )
+    if given.scoring and given.scoring.startswith(REGRESSION_SCORES) != (task == "regression"):
+        raise ValueError(f"--scoring {given.scoring} does not suit {task}. Change it, or --task.")
+    probe = given.probe or ("ridge" if task == "regression" else "logistic")
+    names = ["layers", "cv", "scoring", "tolerance", "class_weight"]
+    return {"probe": probe, "task": task} | {name: getattr(given, name) for name in names}
+
+
+def check_scoring(search: Any, table: pd.DataFrame) -> None:
+    """The library finds these too, but its scorers speak of arguments that the command lacks."""
+    classes = set(table.label)
+    if search.scoring in ("f1", "precision", "recall", "jaccard") and classes != {0, 1}:
+        raise ValueError(
+            f"--scoring {search.scoring} needs the labels 0 and 1. Use {search.scoring}_macro."
+        )
+    if search.scoring == "roc_auc" and len(classes) > 2:
+        raise ValueError("--scoring roc_auc needs two classes. Use roc_auc_ovr.")
+
+
+def check_room(featurizer: Any, n_rows: int) -> str:
+    """Return the cache's folder."""
+    info = skbert.cache_info(featurizer.cache)
+    needed = 4 * n_rows * (max(featurizer.layers_) + 1) * featurizer.hidden_size_
+    if info.max_bytes is not None and needed > _SHARE_OF_CACHE * info.max_bytes:
+        raise ValueError(
+            f"The layers of {n_rows:,} texts take {needed / 1e9:.1f} GB, too much for the bounded "
+            "cache. Pass --cache DIR, with a folder that has the room."
+        )
+    return info.location
