@@ -1,4 +1,6 @@
-"""The layer-mix paper's experiments: one multitask model, its ablation, and the single tasks.
+"""The layer-mix paper's experiments: one model, its ablation, and the single tasks.
+
+"show" is four blocks of bert-base, and "control" the same without the mix.
 
 Each run is added to a JSON Lines file when it finishes, and a second call does only the rest.
 Every run trains on the training files and is scored on the development files. With no --parts,
@@ -55,11 +57,14 @@ def split(df):
 def runs_of(part, given):
     """Yield each run's name, function, tasks and options."""
     training = TRAINING | {"max_epochs": given.epochs}
-    if part == "show":
+    if part in ("show", "control"):
         options = {"model": BASE, "layer": 4, "learning_rate": 1e-4, "mix": "softmax"}
         # The best of four settings for the small model, on a held-out fifth of the training rows.
         options |= {"pairs": True, "task_weights": {"sts": 0.3}}
-        yield "four blocks", multitask, TASKS, training | options
+        if part == "show":
+            yield "four blocks", multitask, TASKS, training | options
+        else:
+            yield "four blocks, no mix", multitask, TASKS, training | options | {"mix": None}
     for seed in range(given.seeds):
         shared = training | {
             "model": given.model,
@@ -126,7 +131,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of sst5-train.csv and the others")
     parser.add_argument("results", type=Path, help="the file that holds the finished runs")
-    parser.add_argument("--parts", nargs="+", choices=["show", "ablation", "single"], default=[])
+    parts = ["show", "control", "ablation", "single"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[])
     parser.add_argument("--model", default=SMALL, help="for the ablation and the single tasks")
     parser.add_argument("--rate", type=float, default=2e-4, help="their learning rate")
     parser.add_argument("--epochs", type=int, default=1)
