@@ -4,9 +4,7 @@ import zipfile
 from typing import Any
 
 import safetensors.numpy
-import skops.io
 from sklearn.pipeline import Pipeline
-from skops.io._protocol import PROTOCOL
 
 from skbert._files import PathLike, check_path
 from skbert.encoder import check_cache
@@ -68,6 +66,9 @@ def load(
 
 
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
+    import skops.io  # late: it imports all of scikit-learn, and through that torch
+    from skops.io._protocol import PROTOCOL
+
     content = archive.read(ESTIMATOR)
     with reporting_damage(archive.name), zipfile.ZipFile(io.BytesIO(content)) as inner:
         is_newer = json.loads(inner.read("schema.json"))["protocol"] > PROTOCOL

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
-import skops.io
 from sklearn.pipeline import Pipeline
 from sklearn.utils._metadata_requests import MetadataRequest, MethodMetadataRequest
 from sklearn.utils.validation import check_is_fitted
@@ -90,6 +89,8 @@ class _Parts:
 
 
 def _dump(estimator: Any, packer: Packer) -> bytes:
+    import skops.io  # late: it imports all of scikit-learn, and through that torch
+
     try:
         packed = packer.pack(estimator)
         for trail in packer.opaque:
@@ -112,6 +113,8 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
 
 def _try_out(trail: Trail) -> None:
     """skops writes some values that it cannot read back."""
+    import skops.io
+
     value = trail[-1][1]
     try:
         content = skops.io.dumps(value)
