@@ -84,7 +84,8 @@ def _is_prose(head: list[str]) -> bool:
         return True
     rows = [cells for cells in _leniently(head, {"skipinitialspace": True}) if len(cells) > 1]
     has_names = any(cell.strip().casefold() in KNOWN_NAMES for row in rows[:3] for cell in row)
-    has_labels = 2 * len({row[-1] for row in rows}) <= len(rows)
+    words = {row[-1] for row in rows if not is_number(row[-1])}
+    has_labels = 2 * len(words) <= len(rows)
     return _is_spaced(head, ",") and not (has_names or has_labels)
 
 

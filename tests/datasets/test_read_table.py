@@ -98,6 +98,8 @@ def test_formats_go_by_content(file, tmp_path):
     assert cells(workbook(tmp_path / "misnamed.csv", Data=[HEADER, *ROWS])) == ROWS
     assert cells(file("sep=;\n" + spell([HEADER, *ROWS], ";"))) == ROWS
     assert cells(file('text, label\n"a, b", x\nc, y\n')) == [["a, b", "x"], ["c", "y"]]
+    spaced = file('Antwort, Punkte\n"a, b", 1.5\nc, 2.5\nd, 3\n')
+    assert cells(spaced) == [["a, b", 1.5], ["c", 2.5], ["d", 3]]
 
 
 CELL = st.text(
