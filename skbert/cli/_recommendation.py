@@ -59,7 +59,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
             advice = advice.replace("Classifier", "Regressor")
         return (
             f"Word counts beat the chosen layer, layer {layer}.",
-            f"{words}, and is far cheaper. {advice}",
+            f"{words}, and needs no encoder. {advice}",
         )
     if score <= guess + margin:
         advice = "Check that the labels belong to the texts, or add rows."
@@ -74,7 +74,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     if tfidf >= score - margin:
         return (
             f"Use layer {layer}, or word counts.",
-            f"{words}, which is about as good, and is far cheaper.",
+            f"{words}, which is about as good, and needs no encoder.",
         )
     return f"Use layer {layer}.", f"It beats word counts: {words}."
 

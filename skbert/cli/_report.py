@@ -131,7 +131,7 @@ def _worst_placed(vectors: np.ndarray, sample: pd.DataFrame) -> dict[str, Any]:
     worst = worst.assign(line=found.line.to_numpy(), predicted=found.predicted.to_numpy())
     # A text that the model gets wrong as well is the likelier to be mislabelled.
     order = np.argsort((worst.predicted == worst.label).to_numpy(), kind="stable")
-    return {"examples": worst.iloc[order[:_N_EXAMPLES]].to_dict("records")}
+    return {"examples": worst.iloc[order].drop_duplicates("text")[:_N_EXAMPLES].to_dict("records")}
 
 
 def _largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
