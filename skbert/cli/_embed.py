@@ -4,11 +4,10 @@ from argparse import Namespace
 
 from numpy.lib.format import write_array_header_1_0
 
-import skbert
 from skbert._files import written_whole
 from skbert.cli._chunks import open_chunks
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, check_outputs, encoder_options
+from skbert.cli._options import cache_of, check_outputs, make_featurizer
 
 
 def run(given: Namespace, messages: Messages) -> None:
@@ -16,9 +15,8 @@ def run(given: Namespace, messages: Messages) -> None:
     if not given.output.lower().endswith(".npy"):
         raise ValueError("The vectors are written in NumPy's format. End --output in .npy.")
     is_single = given.layer != "all" and len(given.layer) == 1
-    running = {"cache": cache_of(given), "device": given.device, "verbose": False}
     layer = given.layer[0] if is_single else given.layer
-    featurizer = skbert.BertLayerFeaturizer(layer=layer, **encoder_options(given), **running)
+    featurizer = make_featurizer(given, layer, cache=cache_of(given), verbose=False)
     with open_chunks(given, messages, "Encoding") as (first, chunks):
         featurizer.fit(first.texts)
         layer_axis = () if is_single else (len(featurizer.layers_),)

@@ -5,6 +5,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import skbert
 from skbert._files import check_writable
 
 
@@ -18,6 +19,11 @@ def cache_of(given: Namespace, *, without_disk: str | None = None) -> Any:
 def encoder_options(given: Namespace) -> dict[str, Any]:
     """Return those that change the vectors."""
     return _some(given, "model", "pooling", "prefix", "max_length", "long_texts")
+
+
+def make_featurizer(given: Namespace, layer: Any, *, cache: Any, verbose: bool) -> Any:
+    options = encoder_options(given) | {"device": given.device}
+    return skbert.BertLayerFeaturizer(layer=layer, cache=cache, verbose=verbose, **options)
 
 
 def layout_options(given: Namespace) -> dict[str, Any]:

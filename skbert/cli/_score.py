@@ -14,7 +14,7 @@ from skbert._progress import progress_bar
 from skbert.cli._findings import without_nan
 from skbert.cli._labelled import check_labels, read_labelled
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, encoder_options, layout_options
+from skbert.cli._options import cache_of, layout_options, make_featurizer
 from skbert.cli._printing import print_table
 from skbert.datasets import read_table
 
@@ -67,8 +67,7 @@ def run(given: Namespace, messages: Messages) -> None:
 
 def _encode(given: Namespace, texts: pd.Series) -> Layers:
     cache = cache_of(given, without_disk="auto")
-    running = {"cache": cache, "device": given.device, "verbose": not given.quiet}
-    featurizer = skbert.BertLayerFeaturizer(layer=given.layers, **encoder_options(given), **running)
+    featurizer = make_featurizer(given, given.layers, cache=cache, verbose=not given.quiet)
     # The deepest first: its pass leaves the others in the cache.
     layers = sorted(set(featurizer.fit(texts).layers_), reverse=True)
     return layers, (featurizer.set_params(layer=layer).transform(texts) for layer in layers)

@@ -13,7 +13,7 @@ from skbert.cli import _memo
 from skbert.cli._findings import Findings, describe, summarize
 from skbert.cli._labelled import read_labelled
 from skbert.cli._messages import Messages, ignoring_data_warnings
-from skbert.cli._options import cache_of, check_outputs, encoder_options
+from skbert.cli._options import cache_of, check_outputs, encoder_options, make_featurizer
 from skbert.cli._printing import print_search
 from skbert.cli._recommendation import recommend
 from skbert.cli._search_options import (
@@ -37,11 +37,9 @@ def run(given: Namespace, messages: Messages) -> None:
     options = search_options(given, table.attrs["task"])
     # In memory, the report and the refit still need no second pass.
     cache = cache_of(given, without_disk="auto")
-    running = {"cache": cache, "device": given.device, "verbose": not given.quiet}
-    featurizer = skbert.BertLayerFeaturizer(**encoder_options(given), **running)
-    featurizer.set_params(layer=given.layers).fit(table.text)
+    featurizer = make_featurizer(given, given.layers, cache=cache, verbose=not given.quiet)
+    featurizer.fit(table.text)
     folder = None if given.no_cache else check_room(featurizer, len(table))
-    featurizer.set_params(layer=-1)
     search = skbert.LayerSearchCV(featurizer, refit=False, verbose=not given.quiet, **options)
     check_scoring(search, table)
     messages.release()

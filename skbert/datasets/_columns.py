@@ -2,6 +2,7 @@
 
 import re
 
+from skbert._scripts import UNSPACED
 from skbert.datasets._numbers import is_number
 from skbert.datasets._records import folded, listed
 
@@ -15,8 +16,7 @@ _LABEL_NAMES = (
 )
 KNOWN_NAMES = {"text", "id", "score", "name", "date", "timestamp"}.union(TEXT_NAMES, *_LABEL_NAMES)
 # In scripts that use no spaces, two characters count as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_][^\s{_UNSPACED}]*")
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_][^\s{UNSPACED}]*")
 
 
 def count_words(text: str) -> int:

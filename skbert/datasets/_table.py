@@ -76,11 +76,14 @@ class Table:
 
     def rows(self) -> Iterator[Record]:
         for place, cells in self._body():
-            yield Record(place, [cells[k] if k < len(cells) else "" for k in self._kept])
+            yield Record(place, self._kept_cells(cells))
 
     def sample(self) -> list[list[str]]:
         """Return each column's values in rows from all over the file, which may be sorted."""
-        return [[cells[k] if k < len(cells) else "" for cells in self._sample] for k in self._kept]
+        return [list(column) for column in zip(*map(self._kept_cells, self._sample), strict=True)]
+
+    def _kept_cells(self, cells: list[str]) -> list[str]:
+        return [cells[k] if k < len(cells) else "" for k in self._kept]
 
     def _find_names(self, head: list[Record], wanted: list[str], header: bool | None) -> list[str]:
         first, *others = head[0].cells

@@ -210,14 +210,14 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
     def _fitted_checkpoint(self) -> Checkpoint:
         """Return the blocks that came in a saved file if they suffice, or else the whole model."""
         included = getattr(self, "_included", None)
-        if included and max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
+        if not included:
+            return open_checkpoint(self.model, self.revision_)
+        if max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
             return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
         try:
             checkpoint = open_checkpoint(self.model, self.revision_)
-            _ = checkpoint.config
+            _ = checkpoint.config  # a hub model's files are first looked for here
         except OSError as error:
-            if not included:
-                raise
             raise OSError(
                 f"The saved file holds the layers up to {included['top']}. A deeper one needs the "
                 f"original encoder: pass it to skbert.load as model=. The cause: {error}"

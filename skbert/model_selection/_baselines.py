@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from skbert._progress import progress_bar
+from skbert._scripts import UNSPACED
 from skbert.encoder import read_texts
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._evaluation import Evaluation
@@ -23,8 +24,7 @@ from skbert.model_selection._probes import fit_weighted
 from skbert.model_selection._sources import Refitted
 
 # Words of two letters or more; in scripts that use no spaces, single characters.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKENS = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}"
+_TOKENS = rf"[{UNSPACED}]|[^\W{UNSPACED}]{{2,}}"
 
 
 def score_baselines(
