@@ -7,14 +7,17 @@ import json
 import os
 import pickle
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert.datasets import stack_tasks
+from tests.neural.helpers import Interrupt
 
 FOLDER = Path(__file__).parent
 ENCODER = "encoder"  # relative to FOLDER, so that no file names the machine that wrote it
@@ -34,7 +37,16 @@ DATA = {
     "regressor": (TEXTS, NUMBERS),
     "multitask": TASKS,
     "scorer": (VECTORS, LABELS),
+    "scored-search": (TEXTS, LABELS),
+    "numbers-search": (VECTORS, NUMBERS),
+    "tuned-search": (TEXTS, LABELS),
+    "shallow": (
+        np.arange(48.0).reshape(12, 4) % 7,
+        np.column_stack([NUMBERS > 5, NUMBERS % 2]).astype(int),
+    ),
 }
+# These also leave a training checkpoint, stopped in the second of three epochs.
+RESUMED = ("shallow", "classifier", "multitask")
 
 
 def estimators():
@@ -54,7 +66,19 @@ def estimators():
         "regressor": skbert.BertFineTuneRegressor(**tuned),
         "multitask": skbert.BertMultitaskEstimator(kinds, mix="free", **tuned),
         "scorer": skbert.DiscriminabilityScorer(),
+        "scored-search": skbert.LayerSearchCV(frozen(), cv=2, scoring="neg_log_loss"),
+        "numbers-search": skbert.LayerSearchCV(
+            "precomputed", probe="ridge", task="regression", cv=2
+        ),
+        "tuned-search": skbert.LayerSearchCV(
+            probe=skbert.BertFineTuneClassifier(pooling="mean", **tuned), cv=2, baselines=False
+        ),
+        "shallow": skbert.ShallowClassifier(4),
     }
+
+
+def resumable(name, folder):
+    return estimators()[name].set_params(max_epochs=3, checkpoint=folder, device="cpu")
 
 
 def output_of(name, fitted):
@@ -76,6 +100,23 @@ def write(folder):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator))
         if hasattr(skbert, "save"):
             skbert.save(estimator, folder / f"{name}.skbert", include_encoder=name == "search")
+        if hasattr(estimator, "best_score_"):
+            outputs[f"{name} scores"] = [estimator.score(*DATA[name]), *estimator.summary().score]
+    for name in RESUMED:
+        stopped = resumable(name, folder / "checkpoints")
+        whole = clone(stopped).set_params(checkpoint=None).fit(*DATA[name])
+        outputs[f"{name} resumed"] = output_of(name, whole).tolist()
+        with suppress(KeyboardInterrupt):
+            stopped.set_params(callbacks=[Interrupt(2)]).fit(*DATA[name])
+    # Public values whose pickles name the modules that define them.
+    net = estimators()["classifier"].fit(TEXTS, LABELS).net_
+    chunk = skbert.datasets.TableChunk(None, TEXTS, 12)
+    values = [skbert.cache_info(None), chunk, skbert.datasets.read_table, skbert.clear_cache, net]
+    object.__setattr__(net.module__pretrained, "source", ENCODER)  # not this machine's path
+    net.module_.encoder.model.config.name_or_path = net.module_.encoder.model.name_or_path = ENCODER
+    (folder / "values.pkl").write_bytes(pickle.dumps(values))
+    outputs["net"] = net.module_.head.weight.tolist()
+    (folder / "checkpoints/.lock").unlink(missing_ok=True)
     (folder / "outputs.json").write_text(json.dumps(outputs))
 
 

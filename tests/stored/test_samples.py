@@ -9,28 +9,36 @@ import pytest
 from numpy.testing import assert_allclose
 
 import skbert
-from tests.stored.samples import DATA, ENCODER, FOLDER, TEXTS, output_of
+from tests.neural.helpers import Record
+from tests.stored.samples import DATA, ENCODER, FOLDER, RESUMED, TEXTS, output_of, resumable
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-WITH_SAVED_MODELS = ["model-format-1"]
-SETS = ["cache-format-1", *WITH_SAVED_MODELS]
+SETS = sorted(path.parent.name for path in FOLDER.glob("*/outputs.json"))
+
+
+def samples(suffix):
+    return [(path.parent.name, path.stem) for path in sorted(FOLDER.glob(f"*/*.{suffix}"))]
+
+
+def check_numbers(estimator, folder, name):
+    assert_allclose(output_of(name, estimator), expected(folder, name), atol=1e-4)
+    if scores := expected(folder, f"{name} scores"):
+        found = [estimator.score(*DATA[name]), *estimator.summary().score]
+        assert_allclose(found, scores, atol=1e-4)
 
 
 def expected(folder, name):
-    return json.loads((FOLDER / folder / "outputs.json").read_text())[name]
+    return json.loads((FOLDER / folder / "outputs.json").read_text()).get(name)
 
 
-@pytest.mark.parametrize("name", DATA)
-@pytest.mark.parametrize("folder", WITH_SAVED_MODELS)
+@pytest.mark.parametrize(("folder", "name"), samples("skbert"))
 def test_saved_models(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    loaded = skbert.load(FOLDER / folder / f"{name}.skbert")
-    assert_allclose(output_of(name, loaded), expected(folder, name), atol=1e-4)
+    check_numbers(skbert.load(FOLDER / folder / f"{name}.skbert"), folder, name)
 
 
-@pytest.mark.parametrize("name", DATA)
-@pytest.mark.parametrize("folder", SETS)
+@pytest.mark.parametrize(("folder", "name"), samples("pickle"))
 def test_pickles_predict_and_can_be_saved(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(FOLDER)
     content = Path(folder, f"{name}.pickle").read_bytes()
@@ -38,7 +46,17 @@ def test_pickles_predict_and_can_be_saved(folder, name, tmp_path, monkeypatch):
     loaded = pickle.loads(content)
     skbert.save(loaded, tmp_path / "model")
     for estimator in (loaded, skbert.load(tmp_path / "model")):
-        assert_allclose(output_of(name, estimator), expected(folder, name), atol=1e-4)
+        check_numbers(estimator, folder, name)
+
+
+@pytest.mark.parametrize("name", RESUMED)
+@pytest.mark.parametrize("folder", [s for s in SETS if (FOLDER / s / "checkpoints").exists()])
+def test_training_resumes_from_checkpoints(folder, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(FOLDER)
+    record, copy = Record(), shutil.copytree(Path(folder, "checkpoints"), tmp_path / "copy")
+    fitted = resumable(name, copy).set_params(callbacks=[record]).fit(*DATA[name])
+    assert record.epochs_ == [2, 3]
+    assert_allclose(output_of(name, fitted), expected(folder, f"{name} resumed"), atol=1e-3)
 
 
 @pytest.mark.parametrize("folder", SETS)
@@ -48,3 +66,11 @@ def test_cache_folders_spare_all_work(folder, tmp_path, work):
     found = skbert.BertLayerFeaturizer(FOLDER / ENCODER, **options).fit_transform(TEXTS[:3])
     assert not work
     assert found.tolist() == expected(folder, "cache")
+
+
+def test_pickles_of_values_whose_classes_have_moved():
+    info, chunk, read, clear, net = pickle.loads((FOLDER / "dd8fdab/values.pkl").read_bytes())
+    assert (info, type(info)) == (("off", 0, 0, 0), type(skbert.cache_info()))
+    assert (chunk.texts, type(chunk)) == (TEXTS, skbert.datasets.TableChunk)
+    assert (read, clear) == (skbert.datasets.read_table, skbert.clear_cache)
+    assert net.module_.head.weight.tolist() == expected("dd8fdab", "net")

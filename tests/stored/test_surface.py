@@ -1,0 +1,57 @@
+"""A program written against a release keeps working: the public surface may only grow."""
+
+import json
+
+import pytest
+
+from tests.stored.surface import FOLDER, describe
+
+
+def breaks(released, current):
+    found = []
+    for path, old in released["names"].items():
+        new = current["names"].get(path)
+        if new is None:
+            found.append(f"{path} is gone")
+        elif "parameters" in old:
+            before, after = old["parameters"], new["parameters"]
+            found += [
+                f"{path}: {name} changed" for name in before if after.get(name) != before[name]
+            ]
+            added = [name for name in after if name not in before]
+            found += [
+                f"{path}: {name} is required" for name in added if after[name][1] == "required"
+            ]
+        elif not set(old.get("bases", ())) <= set(new.get("bases", ())):
+            found.append(f"{path} lost a base")
+        elif old.get("fields") != new.get("fields"):
+            found.append(f"{path} changed")
+    for flag, old in released["flags"].items():
+        new = current["flags"].get(flag)
+        if new is None or new | {"choices": None} != old | {"choices": None}:
+            found.append(f"{flag} changed")
+        elif new["choices"] and not (old["choices"] and set(old["choices"]) <= set(new["choices"])):
+            found.append(f"{flag} lost a choice")
+    commands = {flag.rpartition(" ")[0] for flag in released["flags"]}
+    for flag in current["flags"].keys() - released["flags"].keys():
+        if current["flags"][flag]["required"] and flag.rpartition(" ")[0] in commands:
+            found.append(f"{flag} is required")
+    return found
+
+
+@pytest.mark.parametrize("release", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
+def test_nothing_released_has_changed(release):
+    assert breaks(json.loads(release.read_text()), describe()) == []
+
+
+def test_each_kind_of_break_is_noticed():
+    current = describe()
+    del current["names"]["skbert.LayerSearchCV.summary"]
+    current["names"]["skbert.LayerSearchCV"]["parameters"]["cv"][1] = "5"
+    current["names"]["skbert.save"]["parameters"]["path"][0] = 0
+    current["names"]["skbert.load"]["parameters"]["key"] = ["KEYWORD_ONLY", "required"]
+    current["names"]["skbert.exceptions.DataWarning"]["bases"].remove("UserWarning")
+    current["flags"]["skbert search --cv"]["default"] = "5"
+    current["flags"]["skbert search --probe"]["choices"].remove("ridge")
+    current["flags"]["skbert search --key"] = {"required": True}
+    assert len(breaks(describe(), current)) == 8
