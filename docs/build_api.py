@@ -27,10 +27,12 @@ def build():
 
 
 def describe(path, item):
-    is_warning = inspect.isclass(item) and issubclass(item, Warning)
-    lines = [] if is_warning else ["", f"`{path}{signature_of(item)}`"]
+    is_exception = inspect.isclass(item) and issubclass(item, Exception)
+    lines = [] if is_exception or item is skbert.Report else ["", f"`{path}{signature_of(item)}`"]
     lines += documentation(item)
     for name, method in methods_of(item):
+        if is_exception and item is not skbert.exceptions.SkbertError:
+            break  # they all have the same
         lines += ["", f"**`{name}{signature_of(method)}`**", *documentation(method)]
     return lines
 

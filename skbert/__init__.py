@@ -1,62 +1,43 @@
 """Find which layer of a BERT-like encoder suits your texts, inside scikit-learn."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from skbert._dask import dask_backend
-    from skbert.encoder import TokenStates, cache_info, clear_cache
-    from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
-    from skbert.metrics import DiscriminabilityScorer
-    from skbert.model_selection import LayerSearchCV
-    from skbert.neural import (
-        BertFineTuneClassifier,
-        BertFineTuneRegressor,
-        BertMultitaskEstimator,
-        BiLSTMClassifier,
-        ShallowClassifier,
-    )
-    from skbert.storage import load, save
+from skbert._moved import MovedModules
 
-__all__ = [
-    "BertFineTuneClassifier",
-    "BertFineTuneRegressor",
-    "BertLayerFeaturizer",
-    "BertMultitaskEstimator",
-    "BiLSTMClassifier",
-    "DiscriminabilityScorer",
-    "LayerMixTransformer",
-    "LayerSearchCV",
-    "ShallowClassifier",
-    "SiameseFeaturizer",
-    "TokenStates",
-    "cache_info",
-    "clear_cache",
-    "dask_backend",
-    "load",
-    "save",
-]
+if TYPE_CHECKING:
+    from skbert._dask import dask_backend as dask_backend
+    from skbert.cache import cache_info as cache_info
+    from skbert.cache import clear_cache as clear_cache
+    from skbert.encoder import TokenStates as TokenStates
+    from skbert.features import *
+    from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
+    from skbert.model_selection import *
+    from skbert.neural import *
+    from skbert.reporting import *
+    from skbert.storage import *
 
 # Names load on first use, so that a program pays only for the packages that it needs.
-_PACKAGE_OF = {
-    "BertFineTuneClassifier": "neural",
-    "BertFineTuneRegressor": "neural",
-    "BertLayerFeaturizer": "features",
-    "BertMultitaskEstimator": "neural",
-    "BiLSTMClassifier": "neural",
-    "DiscriminabilityScorer": "metrics",
-    "LayerMixTransformer": "features",
-    "LayerSearchCV": "model_selection",
-    "ShallowClassifier": "neural",
-    "SiameseFeaturizer": "features",
-    "TokenStates": "encoder",
-    "cache_info": "encoder",
-    "clear_cache": "encoder",
-    "dask_backend": "_dask",
-    "load": "storage",
-    "save": "storage",
-}
+_EXPORTS = {
+    "_dask": ["dask_backend"],
+    "cache": ["cache_info", "clear_cache"],
+    "encoder": ["TokenStates"],
+    "features": ["BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer"],
+    "metrics": ["DiscriminabilityScorer"],
+    "model_selection": ["LayerSearchCV"],
+    "neural": [
+        "BertFineTuneClassifier", "BertFineTuneRegressor", "BertMultitaskEstimator",
+        "BiLSTMClassifier", "ShallowClassifier",
+    ],
+    "reporting": ["Report", "report"],
+    "storage": ["load", "save"],
+}  # fmt: skip
+_PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_PACKAGE_OF)
 _SUBMODULES = ("datasets", "exceptions", "geometry", "metrics", "plot")
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

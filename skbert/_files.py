@@ -45,10 +45,10 @@ def written_whole(path: PathLike) -> Iterator[BinaryIO]:
 
 def _target(path: PathLike) -> Path:
     check_path(path)
-    given = Path(path).expanduser()
-    if given.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+    expanded = Path(path).expanduser()
+    if expanded.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder. Name a file to write.")
-    return given if _is_stream(given) else given.resolve()
+    return expanded if _is_stream(expanded) else expanded.resolve()
 
 
 def _is_stream(path: Path) -> bool:
@@ -57,8 +57,8 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _staged(target: Path, given: PathLike) -> Iterator[BinaryIO]:
-    name = os.fspath(given)
+def _staged(target: Path, path: PathLike) -> Iterator[BinaryIO]:
+    name = os.fspath(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {name!r}: its folder does not exist. Make it first.")
     staged = target.with_name(f".skbert-{secrets.token_hex(8)}.part")

@@ -1,18 +1,46 @@
-"""The warnings that skbert raises, for use with :func:`warnings.filterwarnings`."""
+"""The warnings and errors that skbert raises, to filter or to catch."""
+
+from skbert._wording import HasFields
 
 __all__ = [
     "BaselineWarning",
     "CacheWarning",
     "CheckpointWarning",
     "DataWarning",
+    "InputError",
+    "ModelError",
+    "SkbertError",
     "SkbertWarning",
     "TokenizerWarning",
     "TruncationWarning",
 ]
 
 
-class SkbertWarning(UserWarning):
-    """The base of all of skbert's warnings."""
+class SkbertError(HasFields, Exception):
+    """The base of the errors that carry their facts as fields. One that does not apply is None.
+
+    Attributes
+    ----------
+    rows : list of int
+        The positions of the rows concerned.
+    column : str or int
+    option : str
+        The parameter that settles the matter.
+    fields : dict
+        These, and the message's other facts. Each is an attribute too.
+    """
+
+
+class InputError(SkbertError, ValueError):
+    """A file, the data or an option cannot be used as it is."""
+
+
+class ModelError(SkbertError, OSError):
+    """An encoder cannot be found or loaded."""
+
+
+class SkbertWarning(HasFields, UserWarning):
+    """The base of all of skbert's warnings. They have the fields of :class:`SkbertError`."""
 
 
 class BaselineWarning(SkbertWarning):

@@ -1,5 +1,7 @@
+import gc
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,6 +17,28 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every full collection would otherwise walk all that torch and transformers hold
+
+
+@pytest.fixture(scope="session")
+def warm_dask():
+    """Start Dask's workers from a server that has done their imports, which take seconds each."""
+    import multiprocessing.forkserver
+
+    import dask
+
+    modules = ["distributed", "skbert.training", "skbert.model_selection", "tests.models"]
+    modules += ["transformers.models.bert.modeling_bert", "torch._dynamo"]
+    multiprocessing.set_forkserver_preload(modules)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("OMP", "MKL", "OPENBLAS"):  # as Dask sets them for a worker
+            patch.setenv(f"{name}_NUM_THREADS", "1")
+        multiprocessing.forkserver.ensure_running()
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +84,35 @@ def work(monkeypatch):
     skbert.clear_cache()
     monkeypatch.setattr(_forward, "_run_batch", counting)
     return blocks
+
+
+@pytest.fixture(scope="session")
+def steady(tmp_path_factory):
+    """The folder of a model without dropout."""
+    from tests.models import write_model
+
+    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    return write_model(tmp_path_factory.mktemp("steady"), **no_dropout)
+
+
+@pytest.fixture(params=["shallow", "bilstm", "fine-tune"])
+def case(request, bert):
+    """A small classifier of each kind, with 60 rows of three classes that it can learn."""
+    from tests.neural.helpers import sequences
+
+    X, y = sequences(0)
+    options = {"max_epochs": 3, "batch_size": 16, "learning_rate": 0.02}
+    if request.param == "shallow":
+        return (
+            skbert.ShallowClassifier(16, **options),
+            np.stack([item.mean(axis=0) for item in X]),
+            y,
+        )
+    if request.param == "bilstm":
+        return skbert.BiLSTMClassifier(8, **options), X, y
+    words = np.random.default_rng(0).choice(["the", "my", "this", "your", "a"], size=(len(y), 3))
+    texts = [
+        " ".join([*some[: 1 + row % 3], ["train", "coffee", "door"][label]])
+        for row, (some, label) in enumerate(zip(words, y, strict=True))
+    ]
+    return skbert.BertFineTuneClassifier(bert, layer=2, pooling="mean", **options), texts, y

@@ -21,7 +21,7 @@ from skbert import BertFineTuneClassifier, BertLayerFeaturizer, LayerSearchCV, S
 
 
 @pytest.fixture(scope="module")
-def client():
+def client(warm_dask):
     environment = dict(os.environ)  # Dask sets its workers' thread counts in this process too
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
@@ -32,7 +32,7 @@ def client():
 
 
 def watch_loading():
-    from skbert.encoder import _runners
+    from skbert.backends import _runners
 
     def counting(*arguments):
         counting.calls += 1
@@ -42,7 +42,7 @@ def watch_loading():
 
 
 def count_loading():
-    from skbert.encoder import _runners
+    from skbert.backends import _runners
 
     return _runners._load.calls
 

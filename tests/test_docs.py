@@ -9,8 +9,8 @@ import matplotlib
 import pytest
 
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, datasets
+from skbert.cache import _stores
 from skbert.cli import _arguments, main
-from skbert.encoder import _cache
 from tests.models import write_model
 from tests.processes import ROOT
 
@@ -31,12 +31,12 @@ def twelve_blocks(tmp_path_factory):
 
 
 @pytest.fixture
-def as_a_reader(twelve_blocks, monkeypatch, tmp_path, demo):
+def as_a_reader(twelve_blocks, warm_dask, monkeypatch, tmp_path, demo):
     """Work in a folder that holds the files that the docs speak of."""
     for estimator in (BertLayerFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
     monkeypatch.setattr(_arguments, "DEFAULT_MODEL", twelve_blocks)
-    monkeypatch.setattr(_cache.platformdirs, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(datasets, "fetch_emotion", lambda split="train": demo)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["script"])

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import skbert
@@ -41,159 +42,117 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _adder(parser: Any) -> Callable[..., Any]:
+    """Return a function of a flag, the name or the choices of its value, and its help."""
+
+    def add(flag: str, takes: str | list[str] | None, purpose: str, **options: Any) -> None:
+        if takes is None:
+            options.setdefault("action", "store_true")
+        else:
+            options["choices" if isinstance(takes, list) else "metavar"] = takes
+        parser.add_argument(flag, help=purpose, **options)
+
+    return add
+
+
 def _search(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", nargs="?", help=f"{_FORMATS} (default: the demo data)")
+    add = _adder(parser)
+    add("file", "FILE", f"{_FORMATS} (default: the demo data)", nargs="?")
     _add_columns(parser, with_labels=True)
-    add("--group", metavar="COL", help="keep rows that agree in this column in one fold")
-    add("--cv", metavar="N", type=_folds, default=10, help="the number of folds (default: 10)")
-    add("--scoring", metavar="NAME", help="such as f1_macro (default: accuracy, or r2 for numbers)")
-    add(
-        "--tolerance",
-        metavar="T",
-        type=_tolerance,
-        default=0.0,
-        help="take the cheapest layer within T of the top score; one_se is one standard error",
-    )
-    add(
-        "--layers", metavar="LIST", type=_layers, default="all", help="such as 0,4,8 (default: all)"
-    )
-    add(
-        "--probe",
-        choices=["logistic", "ridge"],
-        help="the linear model; ridge is faster, but gives no probabilities",
-    )
-    add("--class-weight", choices=["balanced"], help="give rare classes an equal say")
-    add("--report", metavar="out.html", help="write a report as one HTML page")
-    add("--save", metavar="PATH", help="save the chosen model, for 'skbert predict'")
-    add("--include-encoder", action="store_true", help="put the encoder in the saved file too")
-    add("--json", action="store_true", help="print one JSON object")
+    add("--group", "COL", "keep rows that agree in this column in one fold")
+    add("--cv", "N", "the number of folds (default: 10)", type=_folds, default=10)
+    add("--scoring", "NAME", "such as f1_macro (default: accuracy, or r2 for numbers)")
+    cheapest = "take the cheapest layer within T of the top score; one_se is one standard error"
+    add("--tolerance", "T", cheapest, type=_tolerance, default=0.0)
+    add("--layers", "LIST", "such as 0,4,8 (default: all)", type=_layers, default="all")
+    probes = ["logistic", "ridge"]
+    add("--probe", probes, "the linear model; ridge is faster, but gives no probabilities")
+    add("--class-weight", ["balanced"], "give rare classes an equal say")
+    add("--report", "out.html", "write a report as one HTML page")
+    add("--save", "PATH", "save the chosen model, for 'skbert predict'")
+    add("--include-encoder", None, "put the encoder in the saved file too")
+    add("--json", None, "print one JSON object")
     _add_encoder(parser)
-    _add_layout(parser, with_labels=True)
-    _add_running(parser)
+    _add_layout_and_running(parser, with_labels=True)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("saved", metavar="MODEL", help="a file from 'skbert search --save' or skbert.save")
-    add("file", metavar="FILE", help=_FORMATS)
+    add = _adder(parser)
+    add("saved", "MODEL", "a file from 'skbert search --save' or skbert.save")
+    add("file", "FILE", _FORMATS)
     _add_columns(parser, with_labels=False)
-    add(
-        "--output", metavar="out.csv", help=".csv, .tsv or .jsonl (default: CSV on standard output)"
-    )
-    add("--model", metavar="NAME", help="where the model's encoder is now, if it has moved")
-    add("--trusted", metavar="NAME", nargs="+", help="your own code that the model may import")
-    _add_layout(parser, with_labels=False)
-    _add_running(parser)
+    add("--output", "out.csv", ".csv, .tsv or .jsonl (default: CSV on standard output)")
+    add("--model", "NAME", "where the model's encoder is now, if it has moved")
+    add("--trusted", "NAME", "your own code that the model may import", nargs="+")
+    _add_layout_and_running(parser, with_labels=False)
 
 
 def _score(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "file",
-        metavar="FILE",
-        nargs="?",
-        help="labelled texts, or a .npy of shape (n, d) or (n, layers, d) (default: the demo data)",
-    )
-    add("--labels", metavar="FILE", help="for a .npy: a table or a .npy with a label for each row")
+    add = _adder(parser)
+    files = "labelled texts, or a .npy of shape (n, d) or (n, layers, d) (default: the demo data)"
+    add("file", "FILE", files, nargs="?")
+    add("--labels", "FILE", "for a .npy: a table or a .npy with a label for each row")
     _add_columns(parser, with_labels=True)
-    add(
-        "--criterion",
-        choices=["h_score", "logme", "knn", "ratio", "silhouette"],
-        help="the measure (default: h_score, or logme for numbers)",
-    )
-    add(
-        "--layers",
-        metavar="LIST",
-        type=_layers,
-        default="all",
-        help="the layers to score; for a .npy, the numbers of those that it holds",
-    )
-    add("--json", action="store_true", help="print one JSON object")
+    criteria = ["h_score", "logme", "knn", "ratio", "silhouette"]
+    add("--criterion", criteria, "the measure (default: h_score, or logme for numbers)")
+    layers = "the layers to score; for a .npy, the numbers of those that it holds"
+    add("--layers", "LIST", layers, type=_layers, default="all")
+    add("--json", None, "print one JSON object")
     _add_encoder(parser)
-    _add_layout(parser, with_labels=True)
-    _add_running(parser)
+    _add_layout_and_running(parser, with_labels=True)
 
 
 def _embed(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help=_FORMATS)
-    add("--output", metavar="out.npy", required=True, help="float32, a row for each row of FILE")
+    add = _adder(parser)
+    add("file", "FILE", _FORMATS)
+    add("--output", "out.npy", "float32, a row for each row of FILE", required=True)
     _add_columns(parser, with_labels=False)
-    add(
-        "--layer",
-        metavar="K",
-        type=_layers,
-        default=[-1],
-        help="a layer (default: the last); 'all' or a list such as 0,4,8 adds a layer axis",
-    )
+    layer = "a layer (default: the last); 'all' or a list such as 0,4,8 adds a layer axis"
+    add("--layer", "K", layer, type=_layers, default=[-1])
     _add_encoder(parser)
-    _add_layout(parser, with_labels=False)
-    _add_running(parser)
+    _add_layout_and_running(parser, with_labels=False)
 
 
 def _cache(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("action", nargs="?", choices=["info", "clear"], default="info", help="(default: info)")
-    add("--cache", metavar="DIR", type=_folder, help="(default: the user's cache folder)")
-    add("--json", action="store_true", help="print one JSON object")
+    add = _adder(parser)
+    add("action", ["info", "clear"], "(default: info)", nargs="?", default="info")
+    add("--cache", "DIR", "(default: the user's cache folder)", type=_folder)
+    add("--json", None, "print one JSON object")
 
 
 def _add_columns(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
-    add = parser.add_argument
-    add("--text", metavar="COL", help="the texts' column: a name, or a number from 1")
+    add = _adder(parser)
+    add("--text", "COL", "the texts' column: a name, or a number from 1")
     if with_labels:
-        add("--label", metavar="COL", help="the labels' column; both are guessed where obvious")
-        add(
-            "--task",
-            choices=["classification", "regression"],
-            help="(default: regression if the labels are numbers with fractions)",
-        )
+        add("--label", "COL", "the labels' column; both are guessed where obvious")
+        tasks = ["classification", "regression"]
+        add("--task", tasks, "(default: regression if the labels are numbers with fractions)")
 
 
 def _add_encoder(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the encoder").add_argument
-    add(
-        "--model",
-        metavar="NAME",
-        default=DEFAULT_MODEL,
-        help="a hub name or a folder (default: %(default)s)",
-    )
-    add("--pooling", choices=["mean", "cls", "max", "last"], default="mean", help="(default: mean)")
-    add("--prefix", metavar="TEXT", default="", help="put before each text, such as 'query: '")
-    add("--max-length", metavar="N", type=int, help="in tokens (default: the model's limit)")
-    add(
-        "--long-texts",
-        choices=["truncate", "chunk"],
-        default="truncate",
-        help="(default: truncate)",
-    )
+    add = _adder(parser.add_argument_group("the encoder"))
+    add("--model", "NAME", "a hub name or a folder (default: %(default)s)", default=DEFAULT_MODEL)
+    add("--pooling", ["mean", "cls", "max", "last"], "(default: mean)", default="mean")
+    add("--prefix", "TEXT", "put before each text, such as 'query: '", default="")
+    add("--max-length", "N", "in tokens (default: the model's limit)", type=int)
+    add("--long-texts", ["truncate", "chunk"], "(default: truncate)", default="truncate")
 
 
-def _add_layout(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
-    add = parser.add_argument_group("the file, where it is ambiguous").add_argument
-    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
-    add("--separator", metavar="CHAR", type=_separator, help="such as ';' or tab")
-    add("--encoding", metavar="NAME", help="such as cp1251")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+def _add_layout_and_running(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
+    add = _adder(parser.add_argument_group("the file, where it is ambiguous"))
+    add("--header", None, "whether a row names the columns", action=argparse.BooleanOptionalAction)
+    add("--separator", "CHAR", "such as ';' or tab", type=_separator)
+    add("--encoding", "NAME", "such as cp1251")
+    add("--sheet", "NAME", "the sheet of a workbook")
     if with_labels:
-        add(
-            "--decimal", metavar="MARK", choices=[".", ","], help="the labels' decimal mark: . or ,"
-        )
-
-
-def _add_running(parser: argparse.ArgumentParser) -> None:
+        add("--decimal", "MARK", "the labels' decimal mark: . or ,", choices=[".", ","])
     group = parser.add_argument_group("running")
-    either = group.add_mutually_exclusive_group().add_argument
-    either(
-        "--cache",
-        metavar="DIR",
-        type=_folder,
-        help="keep work here, with no bound (default: the user's cache folder, 10 GB)",
-    )
-    either("--no-cache", action="store_true", help="keep nothing on disk")
-    group.add_argument("--device", default="auto", help="such as cpu or cuda (default: auto)")
-    group.add_argument("--quiet", action="store_true", help="show only warnings and errors")
+    add, either = _adder(group), _adder(group.add_mutually_exclusive_group())
+    folder = "keep work here, with no bound (default: the user's cache folder, 10 GB)"
+    either("--cache", "DIR", folder, type=_folder)
+    either("--no-cache", None, "keep nothing on disk")
+    add("--device", "DEVICE", "such as cpu or cuda (default: auto)", default="auto")
+    add("--quiet", None, "show only warnings and errors")
 
 
 def _folds(text: str) -> int:

@@ -9,15 +9,15 @@ from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of
 
 
-def run(given: Namespace, messages: Messages) -> None:
-    cache = cache_of(given)
-    if given.action == "clear":
+def run(args: Namespace, messages: Messages) -> None:
+    cache = cache_of(args)
+    if args.action == "clear":
         skbert.clear_cache(cache)
     info = skbert.cache_info(cache)
-    for path in _memo.stored(info.location) if given.action == "clear" else ():
+    for path in _memo.stored(info.location) if args.action == "clear" else ():
         path.unlink()
     n_searches = len(_memo.stored(info.location))
-    if given.json:
+    if args.json:
         print(json.dumps(info._asdict() | {"searches": n_searches}, indent=1))
         return
     bound = "no bound" if info.max_bytes is None else f"at most {info.max_bytes / 2**20:,.0f} MB"

@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
 
-from skbert._progress import progress_bar
 from skbert.cli._messages import Messages
 from skbert.cli._options import layout_options
 from skbert.datasets import TableChunk, read_table_in_chunks
@@ -16,17 +15,17 @@ _ROWS = 256
 
 @contextmanager
 def open_chunks(
-    given: Namespace, messages: Messages, doing: str, usual_column: str | None = None
+    args: Namespace, messages: Messages, doing: str, usual_column: str | None = None
 ) -> Iterator[tuple[TableChunk, Iterator[TableChunk]]]:
     """Check the file, and yield its first chunk and an iterator over all of them."""
-    options = layout_options(given)
-    options.update(text=given.text, usual_text=usual_column)
-    chunks = read_table_in_chunks(given.file, chunk_size=_ROWS, verbose=False, **options)
+    options = layout_options(args)
+    options.update(text=args.text, usual_text=usual_column)
+    chunks = read_table_in_chunks(args.file, chunk_size=_ROWS, verbose=False, **options)
 
     def watched() -> Generator[TableChunk, None, None]:
         messages.release()
         total, n_empty = first.n_rows_in_file, 0
-        with progress_bar(not given.quiet, total=total, description=doing, unit="row") as bar:
+        with messages.progress(doing, total, "row") as bar:
             for chunk in chain([first], chunks):
                 yield chunk
                 n_empty += int((chunk.texts.str.strip() == "").sum())

@@ -4,25 +4,25 @@ from argparse import Namespace
 
 from numpy.lib.format import write_array_header_1_0
 
-from skbert._files import written_whole
 from skbert.cli._chunks import open_chunks
 from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, check_outputs, make_featurizer
+from skbert.tables import written_whole
 
 
-def run(given: Namespace, messages: Messages) -> None:
-    check_outputs([given.output], [given.file])
-    if not given.output.lower().endswith(".npy"):
+def run(args: Namespace, messages: Messages) -> None:
+    check_outputs([args.output], [args.file])
+    if not args.output.lower().endswith(".npy"):
         raise ValueError("The vectors are written in NumPy's format. End --output in .npy.")
-    is_single = given.layer != "all" and len(given.layer) == 1
-    layer = given.layer[0] if is_single else given.layer
-    featurizer = make_featurizer(given, layer, cache=cache_of(given), verbose=False)
-    with open_chunks(given, messages, "Encoding") as (first, chunks):
+    is_single = args.layer != "all" and len(args.layer) == 1
+    layer = args.layer[0] if is_single else args.layer
+    featurizer = make_featurizer(args, layer, cache=cache_of(args), verbose=False)
+    with open_chunks(args, messages, "Encoding") as (first, chunks):
         featurizer.fit(first.texts)
         layer_axis = () if is_single else (len(featurizer.layers_),)
         shape = (first.n_rows_in_file, *layer_axis, featurizer.hidden_size_)
-        with written_whole(given.output) as file:
+        with written_whole(args.output) as file:
             write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
             for chunk in chunks:
                 file.write(featurizer.transform(chunk.texts).astype("<f4").tobytes())
-    messages.note(f"Wrote an array of shape {shape} to {given.output!r}.")
+    messages.note(f"Wrote an array of shape {shape} to {args.output!r}.")

@@ -10,25 +10,25 @@ from skbert.cli._messages import Messages
 from skbert.cli._options import layout_options
 from skbert.datasets import load_demo, read_table
 
-_MOST_CLASSES = 2000
+_MAX_CLASSES = 2000
 
 
-def read_labelled(given: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
-    """Return what ``read_table`` does. ``attrs["options"]`` reads it again with no guess."""
-    options = {name: getattr(given, name, None) for name in ("text", "label", "group")}
-    options |= layout_options(given)
-    if given.file is None:
+def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
+    """Return what ``read_table`` does."""
+    options = {name: getattr(args, name, None) for name in ("text", "label", "group")}
+    options |= layout_options(args)
+    if args.file is None:
         table = _demo(options, task)
     else:
-        table = read_table(given.file, task=task, line_numbers=True, verbose=False, **options)
-        guessed = {
-            role: name for role, name in table.attrs["columns"].items() if options[role] is None
-        }
-        table.attrs["options"] = options | guessed | {"task": table.attrs["task"]}
+        table = read_table(args.file, task=task, line_numbers=True, verbose=False, **options)
     messages.note(*table.attrs["notes"])
     messages.lines = table.line.tolist()
     check_labels(table, messages)
     return table
+
+
+def has_numbers(table: pd.DataFrame) -> bool:
+    return table.attrs["task"] == "regression"
 
 
 def check_labels(table: pd.DataFrame, messages: Messages) -> None:
@@ -38,10 +38,10 @@ def check_labels(table: pd.DataFrame, messages: Messages) -> None:
             f"Every row has the label {counts.index.tolist()[0]!r:.40} in column {column!r}. Add "
             "rows with other labels, or name another column with --label."
         )
-    if table.attrs["task"] == "regression":
+    if has_numbers(table):
         return
-    if len(counts) > _MOST_CLASSES or (counts == 1).sum() > len(table) / 2:
-        limit = f", and the limit is {_MOST_CLASSES:,}" * (len(counts) > _MOST_CLASSES)
+    if len(counts) > _MAX_CLASSES or (counts == 1).sum() > len(table) / 2:
+        limit = f", and the limit is {_MAX_CLASSES:,}" if len(counts) > _MAX_CLASSES else ""
         raise ValueError(
             f"Column {column!r} has {len(counts):,} distinct labels in {len(table):,} rows{limit}. "
             "If they are quantities, pass --task regression; else name another column with --label."
@@ -66,5 +66,5 @@ def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
     table["line"] = table.index + 1
     note = "No file was named, so this is the demo data: model-written and model-labelled."
     table.attrs = {"n_rows": len(table), "task": "classification", "notes": [note]}
-    table.attrs["columns"] = {"text": "text", "label": "label"}
+    table.attrs |= {"columns": {"text": "text", "label": "label"}, "source": {}}
     return table

@@ -14,22 +14,22 @@ from skbert.cli._messages import Messages, say
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = build_parser()
-    given = parser.parse_args(arguments)
-    if given.command is None:
+    args = parser.parse_args(arguments)
+    if args.command is None:
         parser.print_help()
         return 0
     if hasattr(sys.stdout, "reconfigure"):  # a label may lie outside the terminal's alphabet
         sys.stdout.reconfigure(errors="backslashreplace")
     # A notebook passes on its own backend, which matplotlib may then refuse. None is needed.
     os.environ.pop("MPLBACKEND", None)
-    messages = Messages(given)
+    messages = Messages(args)
     try:
         with _stopping_cleanly(), messages.showing_warnings():
-            import_module(f"skbert.cli._{given.command}").run(given, messages)
+            import_module(f"skbert.cli._{args.command}").run(args, messages)
             sys.stdout.flush()
     except KeyboardInterrupt as stop:
-        is_kept = not getattr(given, "no_cache", True)
-        say("skbert: interrupted." + " Run the same command to carry on." * is_kept)
+        advice = "" if getattr(args, "no_cache", True) else " Run the same command to carry on."
+        say(f"skbert: interrupted.{advice}")
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -38,16 +38,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("SKBERT_DEBUG"):
             raise
         causes = "".join(f" Note: {warning}" for warning in messages.unshown_warnings())
-        say(f"skbert: error: {messages.for_the_command(_describe(error))}{causes}")
+        say(f"skbert: error: {_describe(error, messages)}{causes}")
         return 1
     return 0
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, messages: Messages) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer rows, a smaller model, or a machine with more memory."
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return str(error)
+        return messages.word(error)
     return f"{error!r}. To see where, set the environment variable SKBERT_DEBUG=1."
 
 

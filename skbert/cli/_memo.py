@@ -1,4 +1,4 @@
-"""Keep the findings of recent searches in the cache folder, so that a repeat fits nothing."""
+"""Keep the results of recent searches in the cache folder, so that a repeat fits nothing."""
 
 import hashlib
 import json
@@ -10,43 +10,42 @@ from typing import Any
 import pandas as pd
 
 import skbert
-from skbert._files import written_whole
-from skbert.cli._findings import Findings
+from skbert.tables import written_whole
 
 _SUBFOLDER = "skbert-searches"
-_MOST_SEARCHES = 20
-LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
+_MAX_SEARCHES = 20
+_LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
 
 
 def key_of(table: pd.DataFrame, settings: dict[str, Any]) -> str:
     """Name all that the scores depend on. skbert's code changes more often than its version."""
-    versions = [metadata.version(name) for name in LIBRARIES]
+    versions = [metadata.version(name) for name in _LIBRARIES]
     digest = hashlib.sha256(json.dumps([settings, versions]).encode())
-    for _, column in table.items():
+    for _, column in table.drop(columns="line").items():
         digest.update(json.dumps(column.tolist()).encode())
     for module in sorted(Path(skbert.__file__).parent.rglob("*.py")):
         digest.update(module.read_bytes())
     return digest.hexdigest()[:32]
 
 
-def recall(folder: str | None, key: str) -> Findings | None:
+def recall(folder: str | None, key: str) -> dict[str, Any] | None:
     if folder is not None:
         with suppress(OSError, ValueError, TypeError):
             checksum, content = Path(folder, _SUBFOLDER, key).read_bytes().split(b"\n", 1)
             if checksum == _checksum(content):
-                return Findings(**json.loads(content))
+                return json.loads(content)
     return None
 
 
-def keep(folder: str | None, key: str, findings: Findings) -> None:
+def keep(folder: str | None, key: str, result: dict[str, Any]) -> None:
     if folder is None:
         return
-    content = json.dumps(findings._asdict()).encode()
+    content = json.dumps(result).encode()
     with suppress(OSError):  # the featurizer has warned of a cache that cannot be written
         Path(folder, _SUBFOLDER).mkdir(mode=0o700, exist_ok=True)
         with written_whole(Path(folder, _SUBFOLDER, key)) as file:
             file.write(_checksum(content) + b"\n" + content)
-        for old in sorted(stored(folder), key=lambda path: path.stat().st_mtime)[:-_MOST_SEARCHES]:
+        for old in sorted(stored(folder), key=lambda path: path.stat().st_mtime)[:-_MAX_SEARCHES]:
             old.unlink()
 
 

@@ -1,6 +1,7 @@
 """Everything for standard error: one line each, and in terms of the command's options."""
 
-import re
+import ast
+import shlex
 import sys
 import warnings
 from argparse import Namespace
@@ -8,16 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from skbert.exceptions import BaselineWarning, DataWarning, TokenizerWarning, TruncationWarning
+from skbert.exceptions import DataWarning, TokenizerWarning, TruncationWarning
 
-_PHRASES = {
-    "header=True or header=False": "--header or --no-header",
-    "save with include_encoder=True": "save it with --include-encoder",
-    "pass the texts as groups": "name the text column in --group",
-    "pass a local folder as model": "pass a local folder as --model",
-    "Try smaller Cs.": "Try --probe ridge.",
-}
-_KEYWORD = re.compile(r"(?<![\w'\"=-])([a-z_]+)=(?:'([^'\s]*)'|\[([^\]]*)\]|(\d+)|(?=[.,\s]|$))")
+# The command's own advice, for parameters that it has no flag for.
+_ADVICE = {"groups": "name the text column in --group", "Cs": "Try --probe ridge"}
 
 
 def say(text: str) -> None:
@@ -32,23 +27,30 @@ def printable(text: str) -> str:
 class Messages:
     """Holds notes back until the input has passed its checks, so that an error stands alone."""
 
-    def __init__(self, given: Namespace) -> None:
-        self._options = set(vars(given))
-        self._is_quiet = getattr(given, "quiet", False)
+    def __init__(self, args: Namespace) -> None:
+        self._options = set(vars(args))
+        self._is_quiet = getattr(args, "quiet", False)
         self._held: list[str] | None = []
         self.warnings: list[str] = []
         self.lines: Sequence[int] = ()
 
     def note(self, *texts: str) -> None:
         for text in () if self._is_quiet else texts:
-            self._show(self.for_the_command(text))
+            self._show(text)
 
-    def warn(self, text: str) -> None:
-        # The library counts the rows that it was given from 0.
-        text = re.sub(r"(?<=\(the first is )row (\d+)", self._as_line, self.for_the_command(text))
-        if text not in self.warnings:
+    def warn(self, warning: Any) -> None:
+        text = self.word(warning)
+        # The recommendation says when a baseline wins, with the noise in mind.
+        if text not in self.warnings and not hasattr(warning, "winner"):
             self.warnings.append(text)
             self._show(f"Warning: {text}")
+
+    def progress(self, doing: str, total: int, unit: str) -> Any:
+        from tqdm import tqdm
+
+        seconds = 0.1 if sys.stderr.isatty() else 5  # a log needs fewer updates
+        options = {"disable": self._is_quiet, "mininterval": seconds, "unit_scale": total >= 10_000}
+        return tqdm(desc=doing, total=total, unit=unit, **options)
 
     def release(self) -> None:
         held, self._held = self._held or [], None
@@ -58,55 +60,47 @@ class Messages:
     def unshown_warnings(self) -> list[str]:
         return [] if self._held is None else self.warnings
 
-    def for_the_command(self, text: str) -> str:
-        """Turn the library's advice, such as task='regression', into --task regression."""
+    def word(self, problem: Any) -> str:
+        """Return an error's or a warning's message, with this command's flags and file's lines."""
+        if not hasattr(problem, "reword"):
+            return str(problem)
+        own = {"advice": _ADVICE.get(problem.option)}
+        if problem.rows and len(self.lines):
+            own["place"] = f"on line {self.lines[problem.rows[0]]}"
+        return problem.reword(self.word_option, **{k: v for k, v in own.items() if v})
 
-        def as_option(match: re.Match[str]) -> str:
-            name, value = match[1], match[2] or match[4] or (match[3] or "").replace(",", "")
-            is_option = name in self._options
-            return f"--{name.replace('_', '-')} {value}".rstrip() if is_option else match[0]
-
-        for phrase, replacement in _PHRASES.items():
-            text = text.replace(phrase, replacement)
-        return _KEYWORD.sub(as_option, text)
+    def word_option(self, name: str, value: str) -> str:
+        """Turn task='regression' into --task regression."""
+        if name not in self._options:
+            return f"{name}={value}"
+        flag, setting = name.replace("_", "-"), ast.literal_eval(value or "True")
+        if isinstance(setting, bool):
+            return f"--{flag}" if setting else f"--no-{flag}"
+        return shlex.join([f"--{flag}", *map(str, setting if type(setting) is list else [setting])])
 
     @contextmanager
     def showing_warnings(self) -> Iterator[None]:
-        def show(message: Any, *_: Any, **__: Any) -> None:
-            self.warn(str(message))
-
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.simplefilter("ignore", FutureWarning)  # meant for programmers
-            # The recommendation says these, with their noise in mind.
-            warnings.filterwarnings("ignore", "TF-IDF with|Always guessing", BaselineWarning)
-            warnings.showwarning = show
+            warnings.showwarning = lambda message, *_, **__: self.warn(message)
             yield
         self.release()
 
     @contextmanager
     def summing_long_texts(self) -> Iterator[None]:
         """Each chunk of a file reports its own long texts. Report their sum, once."""
-        counts: list[int] = []
-        limit = ""
+        found: list[Any] = []
 
-        def show(message: Any, category: type, *_: Any, **__: Any) -> None:
-            nonlocal limit
-            found = re.match(r"(\d+) of \d+ texts are longer than (\d+) tokens", str(message))
-            if issubclass(category, TruncationWarning) and found:
-                counts.append(int(found[1]))
-                limit = found[2]
-            else:
-                self.warn(str(message))
+        def show(message: Any, *_: Any, **__: Any) -> None:
+            (found.append if isinstance(message, TruncationWarning) else self.warn)(message)
 
         with warnings.catch_warnings():
             warnings.showwarning = show
             yield
-        if counts:
-            self.warn(f"{sum(counts)} text(s) are longer than {limit} tokens, and were cut.")
-
-    def _as_line(self, match: re.Match[str]) -> str:
-        return f"on line {self.lines[int(match[1])]}" if len(self.lines) else match[0]
+        if found:
+            count, limit = sum(len(warning.rows) for warning in found), found[0].max_length
+            self.warn(f"{count} text(s) are longer than {limit} tokens, and were cut.")
 
     def _show(self, text: str) -> None:
         if self._held is None:

@@ -6,28 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import skbert
-from skbert._files import check_writable
+from skbert.tables import check_writable
 
 
-def cache_of(given: Namespace, *, without_disk: str | None = None) -> Any:
-    if getattr(given, "no_cache", False):
+def cache_of(args: Namespace, *, without_disk: str | None = None) -> Any:
+    if getattr(args, "no_cache", False):
         return without_disk
     # As a Path, a folder named "user" is just a folder.
-    return "user" if given.cache is None else Path(given.cache)
+    return "user" if args.cache is None else Path(args.cache)
 
 
-def encoder_options(given: Namespace) -> dict[str, Any]:
+def encoder_options(args: Namespace) -> dict[str, Any]:
     """Return those that change the vectors."""
-    return _some(given, "model", "pooling", "prefix", "max_length", "long_texts")
+    return _some(args, "model", "pooling", "prefix", "max_length", "long_texts")
 
 
-def make_featurizer(given: Namespace, layer: Any, *, cache: Any, verbose: bool) -> Any:
-    options = encoder_options(given) | {"device": given.device}
+def make_featurizer(args: Namespace, layer: Any, *, cache: Any, verbose: bool) -> Any:
+    options = encoder_options(args) | {"device": args.device}
     return skbert.BertLayerFeaturizer(layer=layer, cache=cache, verbose=verbose, **options)
 
 
-def layout_options(given: Namespace) -> dict[str, Any]:
-    return _some(given, "header", "separator", "encoding", "sheet", "decimal")
+def layout_options(args: Namespace) -> dict[str, Any]:
+    return _some(args, "header", "separator", "encoding", "sheet", "decimal")
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
@@ -48,5 +48,5 @@ def _is_same_file(first: str, second: str) -> bool:
     )
 
 
-def _some(given: Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(given, name) for name in names if hasattr(given, name)}
+def _some(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if hasattr(args, name)}

@@ -10,16 +10,16 @@ import skbert
 from skbert.cli._chunks import open_chunks
 from skbert.cli._messages import Messages, ignoring_data_warnings
 from skbert.cli._options import cache_of, check_outputs
-from skbert.cli._row_writers import check_format, open_writer
+from skbert.tables import check_format, open_writer
 
 
-def run(given: Namespace, messages: Messages) -> None:
-    check_outputs([given.output], [given.saved, given.file])
-    check_format(given.output)
-    if given.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
-        raise ValueError(f"{given.saved!r} is not a model. Name the model first, then the file.")
-    options = {"trusted": given.trusted, "model": given.model, "device": given.device}
-    model = skbert.load(given.saved, cache=cache_of(given), **options)
+def run(args: Namespace, messages: Messages) -> None:
+    check_outputs([args.output], [args.saved, args.file])
+    check_format(args.output)
+    if args.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
+        raise ValueError(f"{args.saved!r} is not a model. Name the model first, then the file.")
+    options = {"trusted": args.trusted, "model": args.model, "device": args.device}
+    model = skbert.load(args.saved, cache=cache_of(args), **options)
     model = getattr(model, "best_estimator_", model)
     # A model that was fitted on a table of one column asks for it by name.
     (column, *others) = getattr(model, "feature_names_in_", [None])
@@ -32,21 +32,21 @@ def run(given: Namespace, messages: Messages) -> None:
             added = list(predict(["A trial."]))
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(
-            f"The {type(model).__name__} in {given.saved!r} does not predict from one column of "
+            f"The {type(model).__name__} in {args.saved!r} does not predict from one column of "
             f"texts. Use it from Python, with skbert.load. The cause: {error}"
         ) from error
     usual_column = getattr(model, "text_column_", column)
-    with open_chunks(given, messages, "Predicting", usual_column) as (first, chunks):
+    with open_chunks(args, messages, "Predicting", usual_column) as (first, chunks):
         names = _distinct([*first.rows.columns, *added])
-        with open_writer(given.output, names) as write:
+        with open_writer(args.output, names) as write:
             for chunk in chunks:
                 has_text = (chunk.texts.str.strip() != "").to_numpy()
                 found = np.full((len(has_text), len(added)), None, dtype=object)
                 if has_text.any():
                     found[has_text] = predict(chunk.texts[has_text].tolist()).astype(object)
                 write(np.hstack([chunk.rows.to_numpy(object), found]).tolist())
-    if given.output is not None:
-        messages.note(f"Wrote {first.n_rows_in_file:,} rows to {given.output!r}.")
+    if args.output is not None:
+        messages.note(f"Wrote {first.n_rows_in_file:,} rows to {args.output!r}.")
 
 
 def _predict(model: Any, X: Any) -> pd.DataFrame:
@@ -54,12 +54,11 @@ def _predict(model: Any, X: Any) -> pd.DataFrame:
     while hasattr(model, "steps"):
         X = model[:-1].transform(X) if len(model) > 1 else X
         model = model[-1]
-    chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
-    is_single_label = isinstance(chances, np.ndarray) and np.allclose(chances.sum(axis=1), 1)
-    if isinstance(model, skbert.BertFineTuneClassifier) and is_single_label:
-        predicted = model.classes_[np.argmax(chances, axis=1)]  # type: ignore[arg-type]
+    if hasattr(model, "predict_with_proba"):
+        predicted, chances = model.predict_with_proba(X)
     else:
         predicted = np.asarray(model.predict(X))
+        chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     table = pd.DataFrame(predicted)
     table.columns = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k}" for k in table]
     if isinstance(chances, np.ndarray):

@@ -10,112 +10,101 @@ import numpy as np
 import pandas as pd
 
 import skbert
-from skbert._progress import progress_bar
-from skbert.cli._findings import without_nan
-from skbert.cli._labelled import check_labels, read_labelled
+from skbert.cli._labelled import check_labels, has_numbers, read_labelled
 from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, layout_options, make_featurizer
-from skbert.cli._printing import print_table
 from skbert.datasets import read_table
 
 # The layers' numbers, and each one's vectors in turn, so that one is held at a time.
 Layers = tuple[list[int], Iterator[np.ndarray]]
 
 
-def run(given: Namespace, messages: Messages) -> None:
-    if _is_array(given.file):
-        table, (layers, arrays) = _read_vectors(given, messages)
-    elif given.labels is not None:
+def run(args: Namespace, messages: Messages) -> None:
+    if _is_array(args.file):
+        table, (layers, arrays) = _read_vectors(args, messages)
+    elif args.labels is not None:
         raise ValueError("--labels goes with a .npy file. For a table, name a column with --label.")
     else:
-        table = read_labelled(given, messages, given.task)
-        layers, arrays = _encode(given, table.text)
-    task = table.attrs["task"]
-    criterion = given.criterion or ("logme" if task == "regression" else "h_score")
-    if task == "regression" and criterion != "logme":
+        table = read_labelled(args, messages, args.task)
+        layers, arrays = _encode(args, table.text)
+    task, is_numeric = table.attrs["task"], has_numbers(table)
+    criterion = args.criterion or ("logme" if is_numeric else "h_score")
+    if is_numeric and criterion != "logme":
         raise ValueError("Numeric labels need --criterion logme, or --task classification.")
     messages.release()
     scorer, rows = skbert.DiscriminabilityScorer(criterion, task=task), []
     first = [next(arrays)]  # the encoding has a progress bar of its own
-    with progress_bar(
-        not given.quiet, total=len(layers), description="Scoring", unit="layer"
-    ) as bar:
+    with messages.progress("Scoring", len(layers), "layer") as bar:
         for layer in layers:
             scorer.fit(first.pop() if first else next(arrays), table.label)
             rows.append({"layer": layer} | scorer.summary().iloc[0].to_dict())
             bar.update()
     rows.sort(key=lambda row: row["layer"])
     best = max(rows, key=lambda row: row["score"])
-    if given.json:
-        classes = None if task == "regression" else [str(label) for label in scorer.classes_]
+    if args.json:
+        classes = None if is_numeric else [str(label) for label in scorer.classes_]
         result = {"n_rows": len(table), "classes": classes, "criterion": criterion}
-        result |= without_nan({"best_layer": best["layer"], "best_score": best["score"]})
-        print(
-            json.dumps(
-                result
-                | {"layers": [without_nan(row) for row in rows], "warnings": messages.warnings},
-                indent=1,
-            )
-        )
-    else:
-        cells = [
-            [str(row["layer"]), f"{row['score']:.3f}", "highest" * (row is best and len(rows) > 1)]
-            for row in rows
-        ]
-        print_table([["layer", criterion, ""], *cells])
+        result |= {"best_layer": best["layer"], "best_score": best["score"], "layers": rows}
+        # JSON has no NaN or infinity.
+        plain = json.loads(json.dumps(result), parse_constant=lambda name: None)
+        print(json.dumps(plain | {"warnings": messages.warnings}, indent=1))
+        return
+    width = max(len(criterion), *(len(f"{row['score']:.3f}") for row in rows))
+    print(f"layer  {criterion:>{width}}")
+    for row in rows:
+        remark = "  highest" if row is best and len(rows) > 1 else ""
+        print(f"{row['layer']:5}  {row['score']:{width}.3f}{remark}")
 
 
-def _encode(given: Namespace, texts: pd.Series) -> Layers:
-    cache = cache_of(given, without_disk="auto")
-    featurizer = make_featurizer(given, given.layers, cache=cache, verbose=not given.quiet)
+def _encode(args: Namespace, texts: pd.Series) -> Layers:
+    cache = cache_of(args, without_disk="auto")
+    featurizer = make_featurizer(args, args.layers, cache=cache, verbose=not args.quiet)
     # The deepest first: its pass leaves the others in the cache.
     layers = sorted(set(featurizer.fit(texts).layers_), reverse=True)
     return layers, (featurizer.set_params(layer=layer).transform(texts) for layer in layers)
 
 
-def _read_vectors(given: Namespace, messages: Messages) -> tuple[pd.DataFrame, Layers]:
-    vectors = _load(given.file)
+def _read_vectors(args: Namespace, messages: Messages) -> tuple[pd.DataFrame, Layers]:
+    vectors = _load(args.file)
     if vectors.ndim not in (2, 3) or vectors.dtype.kind not in "biuf" or not vectors.size:
         raise ValueError(
-            f"{given.file!r} must hold numbers of shape (n, d) or (n, layers, d); it holds "
+            f"{args.file!r} must hold numbers of shape (n, d) or (n, layers, d); it holds "
             f"{vectors.dtype} of shape {vectors.shape}."
         )
     stack = vectors if vectors.ndim == 3 else vectors[:, None]
-    layers = list(range(stack.shape[1])) if given.layers == "all" else given.layers
+    layers = list(range(stack.shape[1])) if args.layers == "all" else args.layers
     if len(layers) != stack.shape[1]:
         raise ValueError(
-            f"{given.file!r} holds {stack.shape[1]} layer(s), so give --layers as many numbers."
+            f"{args.file!r} holds {stack.shape[1]} layer(s), so give --layers as many numbers."
         )
-    if given.layers == "all":
+    if args.layers == "all":
         messages.note("The array's layers are numbered from 0. To name them, pass --layers.")
-    table = _read_labels(given, messages)
+    table = _read_labels(args, messages)
     if table.attrs["n_rows"] != len(stack):
         raise ValueError(
-            f"{given.file!r} has {len(stack)} rows, but {given.labels!r} has "
+            f"{args.file!r} has {len(stack)} rows, but {args.labels!r} has "
             f"{table.attrs['n_rows']}. Pass a label for each vector, in the same order."
         )
     return table, (layers, (stack[table.index, k] for k in range(len(layers))))
 
 
-def _read_labels(given: Namespace, messages: Messages) -> pd.DataFrame:
-    if given.labels is None:
+def _read_labels(args: Namespace, messages: Messages) -> pd.DataFrame:
+    if args.labels is None:
         raise ValueError("A .npy file has no labels. Pass a table or a .npy of them with --labels.")
-    if not _is_array(given.labels):
-        options = layout_options(given) | {"label": given.label, "task": given.task}
-        table = read_table(given.labels, text=False, verbose=False, **options)
+    if not _is_array(args.labels):
+        options = layout_options(args) | {"label": args.label, "task": args.task}
+        table = read_table(args.labels, text=False, verbose=False, **options)
         messages.note(*table.attrs["notes"])
         check_labels(table, messages)
         return table
-    labels = _load(given.labels)
+    labels = _load(args.labels)
     if labels.ndim == 0 or labels.size != len(labels):
-        raise ValueError(
-            f"{given.labels!r} must hold one label a row; its shape is {labels.shape}."
-        )
+        raise ValueError(f"{args.labels!r} must hold one label a row; its shape is {labels.shape}.")
     has_fractions = labels.dtype.kind == "f" and bool((labels % 1 > 0).any())
     table = pd.DataFrame({"label": np.array(labels).ravel()})
     table.attrs = {
         "n_rows": len(table),
-        "task": given.task or ("regression" if has_fractions else "classification"),
+        "task": args.task or ("regression" if has_fractions else "classification"),
     }
     return table
 

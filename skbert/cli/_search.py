@@ -3,19 +3,12 @@
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 import skbert
-from skbert._files import written_whole
 from skbert.cli import _memo
-from skbert.cli._findings import Findings, describe, summarize
 from skbert.cli._labelled import read_labelled
-from skbert.cli._messages import Messages, ignoring_data_warnings
+from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, check_outputs, encoder_options, make_featurizer
-from skbert.cli._printing import print_search
-from skbert.cli._recommendation import recommend
 from skbert.cli._search_options import (
     REGRESSION_SCORES,
     check_folds,
@@ -25,73 +18,49 @@ from skbert.cli._search_options import (
 )
 
 
-def run(given: Namespace, messages: Messages) -> None:
-    check_outputs([given.report, given.save], [given.file])
-    if Path(given.report or "").suffix.lower() not in ("", ".html", ".htm"):
+def run(args: Namespace, messages: Messages) -> None:
+    check_outputs([args.report, args.save], [args.file])
+    if Path(args.report or "").suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError("The report is an HTML page. End --report in .html.")
-    if given.include_encoder and given.save is None:
+    if args.include_encoder and args.save is None:
         raise ValueError("--include-encoder needs --save.")
-    is_regression = (given.scoring or "").startswith(REGRESSION_SCORES)
-    table = read_labelled(given, messages, given.task or ("regression" if is_regression else None))
-    check_folds(table, given.cv)
-    options = search_options(given, table.attrs["task"])
+    is_regression = (args.scoring or "").startswith(REGRESSION_SCORES)
+    table = read_labelled(args, messages, args.task or ("regression" if is_regression else None))
+    check_folds(table, args.cv)
+    options = search_options(args, table)
     # In memory, the report and the refit still need no second pass.
-    cache = cache_of(given, without_disk="auto")
-    featurizer = make_featurizer(given, given.layers, cache=cache, verbose=not given.quiet)
+    cache = cache_of(args, without_disk="auto")
+    featurizer = make_featurizer(args, args.layers, cache=cache, verbose=not args.quiet)
     featurizer.fit(table.text)
-    folder = None if given.no_cache else check_room(featurizer, len(table))
-    search = skbert.LayerSearchCV(featurizer, refit=False, verbose=not given.quiet, **options)
+    folder = None if args.no_cache else check_room(featurizer, len(table))
+    search = skbert.LayerSearchCV(
+        featurizer, refit=args.save is not None, verbose=not args.quiet, **options
+    )
     check_scoring(search, table)
     messages.release()
 
-    settings = options | encoder_options(given) | {"device": given.device}
+    settings = options | encoder_options(args) | {"device": args.device}
     key = _memo.key_of(table, settings | {"revision": featurizer.revision_})
-    findings = _memo.recall(folder, key)
-    if findings is None:
-        findings = _fit(search, table, messages)
-        _memo.keep(folder, key, findings)
+    X, y = table.set_index("line").text, table.label
+    if (earlier := _memo.recall(folder, key)) is None:
+        _memo.keep(folder, key, search.fit(X, y, groups=table.get("group")).result())
     else:
         messages.note("The scores are those of an earlier run on the same rows and options.")
-        for warning in findings.warnings:
-            messages.warn(warning)
+        search.restore(earlier, X, y, groups=table.get("group"))
 
-    result = describe(findings, table, featurizer, options) | {"warnings": messages.warnings}
-    result["recommendation"] = recommend(result)
-    if not given.json:  # now, so that a failure to write a file does not lose it
-        print_search(result)
-    if given.save is not None:
-        skbert.save(
-            _refit(search, findings, table), given.save, include_encoder=given.include_encoder
-        )
-        messages.note(f"Saved layer {findings.best_params['layer']}'s model to {given.save!r}.")
-    if given.report is not None:
-        from skbert.cli._report import render_report
-
-        messages.note("Drawing the report.")
-        page = render_report(result, findings, table, featurizer, given, options)
-        with written_whole(given.report) as file:
-            file.write(page.encode(errors="backslashreplace"))
-        messages.note(f"Wrote the report to {given.report!r}.")
-    if given.json:
-        print(json.dumps(result, indent=1, allow_nan=False))
-
-
-def _fit(search: Any, table: pd.DataFrame, messages: Messages) -> Findings:
-    earlier = len(messages.warnings)
-    search.fit(table.text, table.label, groups=table.get("group"))
-    return summarize(search, messages.warnings[earlier:])
-
-
-def _refit(search: Any, findings: Findings, table: pd.DataFrame) -> Any:
-    """Return the ``best_estimator_`` that the search would have, from its choice alone."""
-    params = findings.best_params
-    choice = {f"{name}s": [value] for name, value in params.items()}
-    rows = list(range(len(table)))
-    # A search needs at least one split. Its score is not used.
-    search.set_params(
-        **choice, cv=[(rows, rows)], scoring=None, baselines=False, refit=True, verbose=False
+    report = skbert.report(
+        search, X, y, warnings=messages.warnings, word_option=messages.word_option
     )
-    with ignoring_data_warnings():
-        model = search.fit(table.text, table.label).best_estimator_
-    model.text_column_ = table.attrs["columns"]["text"]  # for skbert predict
-    return model.set_params(features__verbose="auto")
+    if not args.json:  # now, so that a failure to write a file does not lose it
+        print(*map(printable, str(report).split("\n")), sep="\n", flush=True)
+    if args.save is not None:
+        model = search.best_estimator_.set_params(features__verbose="auto")
+        model.text_column_ = table.attrs["columns"]["text"]  # for skbert predict
+        skbert.save(model, args.save, include_encoder=args.include_encoder)
+        messages.note(f"Saved layer {search.best_layer_}'s model to {args.save!r}.")
+    if args.report is not None:
+        messages.note("Drawing the report.")
+        report.write_html(args.report)
+        messages.note(f"Wrote the report to {args.report!r}.")
+    if args.json:
+        print(json.dumps(report.to_dict(), indent=1, allow_nan=False))

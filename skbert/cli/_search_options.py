@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.metrics import get_scorer_names
 
 import skbert
+from skbert.cli._labelled import has_numbers
 
 REGRESSION_SCORES = ("r2", "explained_variance", "neg_m", "neg_root", "d2_absolute")
 # Past this share of a bounded cache, the featurizer no longer keeps all layers of one pass.
@@ -15,7 +16,7 @@ _SHARE_OF_CACHE = 0.7
 
 
 def check_folds(table: pd.DataFrame, n_folds: int) -> None:
-    if table.attrs["task"] == "regression":
+    if has_numbers(table):
         most, reason = len(table) // 2, f"There are only {len(table)} rows"
     else:
         most = int(table.label.value_counts().max())
@@ -28,20 +29,21 @@ def check_folds(table: pd.DataFrame, n_folds: int) -> None:
         raise ValueError(f"{reason}, too few for {n_folds} folds. {fix}")
 
 
-def search_options(given: Namespace, task: str) -> dict[str, Any]:
+def search_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
+    task, is_numeric = table.attrs["task"], has_numbers(table)
     names = [*get_scorer_names(), "adjusted_balanced_accuracy"]
-    if given.scoring not in (None, *names):
-        close = get_close_matches(given.scoring, names) or ["accuracy", "f1_macro", "r2"]
-        raise ValueError(f"There is no scoring {given.scoring!r}. Try {', '.join(close)}.")
-    if task == "regression" and (given.probe == "logistic" or given.class_weight):
+    if args.scoring not in (None, *names):
+        close = get_close_matches(args.scoring, names) or ["accuracy", "f1_macro", "r2"]
+        raise ValueError(f"There is no scoring {args.scoring!r}. Try {', '.join(close)}.")
+    if is_numeric and (args.probe == "logistic" or args.class_weight):
         raise ValueError(
             "Numbers take neither --probe logistic nor --class-weight. Leave them out."
         )
-    if given.scoring and given.scoring.startswith(REGRESSION_SCORES) != (task == "regression"):
-        raise ValueError(f"--scoring {given.scoring} does not suit {task}. Change it, or --task.")
-    probe = given.probe or ("ridge" if task == "regression" else "logistic")
+    if args.scoring and args.scoring.startswith(REGRESSION_SCORES) != is_numeric:
+        raise ValueError(f"--scoring {args.scoring} does not suit {task}. Change it, or --task.")
+    probe = args.probe or ("ridge" if is_numeric else "logistic")
     names = ["layers", "cv", "scoring", "tolerance", "class_weight"]
-    return {"probe": probe, "task": task} | {name: getattr(given, name) for name in names}
+    return {"probe": probe, "task": task} | {name: getattr(args, name) for name in names}
 
 
 def check_scoring(search: Any, table: pd.DataFrame) -> None:

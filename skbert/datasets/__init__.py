@@ -2,8 +2,8 @@
 
 from skbert.datasets._demo import load_demo
 from skbert.datasets._emotion import fetch_emotion
-from skbert.datasets._reading import TableChunk, read_table, read_table_in_chunks
 from skbert.datasets._stack import stack_tasks
+from skbert.tables import TableChunk, read_table, read_table_in_chunks
 
 __all__ = [
     "TableChunk",

@@ -1,36 +1,35 @@
 """Answer a request for states from the cache, and compute what it lacks."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
+from skbert._process import PROCESS
 from skbert._progress import progress_bar
-from skbert.encoder._cache import open_stores
-from skbert.encoder._entries import entry_key, make_entry, values_of, was_too_long
+from skbert._workers import in_dask_task, in_joblib_task
+from skbert.cache import (
+    WriteBuffer,
+    claim_each,
+    entry_key,
+    make_entry,
+    open_stores,
+    values_of,
+    was_too_long,
+)
+from skbert.encoder._forward import Job, Outcome, batch_tokens, run_job
+from skbert.encoder._planning import Pending, Planner, share_name
 from skbert.encoder._settings import Settings
-from skbert.encoder._texts import Text
 from skbert.encoder._token_states import TokenStates
-from skbert.encoder._tokenize import Tokenized, report_long_texts, tokenize
-from skbert.encoder._workers import claim_each, in_dask_task, in_joblib_task
-from skbert.encoder._write_buffer import WriteBuffer
+from skbert.text import Text, Tokenized, report_long_texts
 
-if TYPE_CHECKING:
-    from skbert.encoder._forward import Job, Outcome
-    from skbert.encoder._planning import Pending, Planner
-
-_TEXTS_A_LOOKUP = 1000
-_JOBS_A_WORKER = 32
-
-# Models that this process has fitted on. One that only serves keeps no states to resume from.
-_searched_revisions: set[str] = set()
+_LOOKUP_BATCH_SIZE = 1000
+_JOBS_PER_WORKER = 32
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Encoder:
     verbose: bool | str = "auto"
 
     def expect_search(self) -> None:
-        _searched_revisions.add(self.settings.checkpoint.revision)
+        PROCESS.searched_revisions.add(self.settings.checkpoint.revision)
 
     def encode(self, texts: Sequence[Text], layers: Sequence[int]) -> Any:
         """Return an array (n, n_layers, d), or TokenStates of (tokens, n_layers, d)."""
@@ -75,7 +74,7 @@ class _Request:
         self._values: Any
         self._tokens: list[Tokenized] = []
         if settings.pooling is None:
-            self._tokens = tokenize(texts, settings)
+            self._tokens = settings.tokenize(texts)
             lengths = [self._chosen(tokens).sum() for tokens in self._tokens]
             self._values = [np.empty((n, *self._shape), np.float32) for n in lengths]
         else:
@@ -86,8 +85,8 @@ class _Request:
         if self._stores is None:
             return {row: list(self._columns) for row in rows}
         missing = defaultdict(list)
-        for start in range(0, len(rows), _TEXTS_A_LOOKUP):
-            some = rows[start : start + _TEXTS_A_LOOKUP]
+        for start in range(0, len(rows), _LOOKUP_BATCH_SIZE):
+            some = rows[start : start + _LOOKUP_BATCH_SIZE]
             cells = [(row, layer) for row in some for layer in self._columns]
             entries = self._stores.results.get([entry_key(k, self._keys[r]) for r, k in cells])
             for (row, layer), entry in zip(cells, entries, strict=True):
@@ -101,13 +100,11 @@ class _Request:
     def tokenize(self, missing: dict[int, list[int]]) -> list[Pending]:
         if not missing:
             return []
-        from skbert.encoder._planning import Pending
-
         texts = [self._texts[row] for row in missing]
         if self._tokens:
             tokens = [self._tokens[row] for row in missing]
         else:
-            tokens = tokenize(texts, self._settings)
+            tokens = self._settings.tokenize(texts)
         self.too_long[list(missing)] = [item.too_long for item in tokens]
         state_keys = self._settings.state_keys(texts)
         return [
@@ -116,9 +113,7 @@ class _Request:
         ]
 
     def compute(self, pending: list[Pending]) -> None:
-        from skbert.encoder._planning import Planner
-
-        searching = self._settings.checkpoint.revision in _searched_revisions
+        searching = self._settings.checkpoint.revision in PROCESS.searched_revisions
         planner = Planner(self._settings, self._stores, pending, searching)
         total = sum(item.tokens.n_tokens for item in pending)
         bar = progress_bar(self._encoder.verbose, total=total, description="Encoding", unit="token")
@@ -154,8 +149,6 @@ class _Request:
 
     def _shares(self, pending: list[Pending], bar: Any) -> Any:
         """Yield the texts to compute; among joblib workers, those that no other has computed."""
-        from skbert.encoder._planning import share_name
-
         if self._stores is None or not in_joblib_task():
             yield pending
             return
@@ -173,8 +166,6 @@ class _Request:
     def _run(
         self, planner: Planner, pending: list[Pending]
     ) -> Iterator[tuple[list[Pending], Job, Outcome]]:
-        from skbert.encoder._forward import batch_tokens, run_job
-
         size = sum(item.tokens.n_tokens for item in pending)
         is_small = size <= batch_tokens(self._settings.device)
         # A Dask task that waited for others would hold a lock that they may be waiting for.
@@ -186,8 +177,9 @@ class _Request:
                 yield items, job, run_job(job, self._settings)
             return
         # In rounds, so that results cannot pile up faster than the cache takes them.
-        while some := list(islice(jobs, _JOBS_A_WORKER * n_workers)):
-            parallel = Parallel(self._encoder.n_jobs, return_as="generator", max_nbytes=None)
+        while some := list(islice(jobs, _JOBS_PER_WORKER * n_workers)):
+            # With other settings than a search's, joblib would start new workers for each.
+            parallel = Parallel(self._encoder.n_jobs, return_as="generator")
             outcomes = parallel(delayed(run_job)(job, self._settings) for _, job in some)
             for outcome, (items, job) in zip(outcomes, some, strict=True):
                 yield items, job, outcome

@@ -1,18 +1,20 @@
 """Run one job of texts through the model, and pool each layer as it appears."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
-from skbert.encoder._runners import Runner, get_runner
+from skbert import backends
 from skbert.encoder._settings import Settings
-from skbert.encoder._tokenize import Tokenized, Window
+from skbert.text import Tokenized, Window
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def batch_tokens(device: str) -> int:
@@ -40,7 +42,9 @@ class Outcome(NamedTuple):
 
 
 def run_job(job: Job, settings: Settings) -> Outcome:
-    runner = get_runner(settings, job.stop)
+    import torch
+
+    runner = backends.get_runner(settings.checkpoint, settings.device, settings.precision, job.stop)
     windows = [window for text in job.texts for window in text.windows]
     keep_states = job.keep_states and runner.can_resume
     found: dict[int, list[np.ndarray]] = defaultdict(list)
@@ -84,9 +88,11 @@ def _batches(windows: list[Window], budget: int) -> Iterator[list[Window]]:
 
 
 def _run_batch(
-    runner: Runner, windows: list[Window], job: Job, resumed: Tensor | None, settings: Settings
+    runner: Any, windows: list[Window], job: Job, resumed: Tensor | None, settings: Settings
 ) -> tuple[dict[int, Tensor], Tensor]:
     """Return, by layer, a vector a window (or the chosen tokens' states), and the last states."""
+    import torch
+
     chosen = [_pooled_tokens(window, settings) for window in windows]
     starts = np.cumsum([0] + [len(window.ids) for window in windows[:-1]])
     rows = np.concatenate([tokens + start for tokens, start in zip(chosen, starts, strict=True)])
@@ -106,7 +112,9 @@ def _run_batch(
             by_layer[layer] = hidden.new_zeros(len(windows), hidden.shape[1])
         else:
             mode = "max" if settings.pooling == "max" else "mean"
-            by_layer[layer] = F.embedding_bag(index, hidden.float(), bags, mode=mode)
+            by_layer[layer] = torch.nn.functional.embedding_bag(
+                index, hidden.float(), bags, mode=mode
+            )
 
     # GPT-2 gives an empty text no tokens, and models take no empty sequence.
     filled = [window for window in windows if len(window.ids)]

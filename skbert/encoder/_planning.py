@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skbert.encoder._cache import Stores
+from skbert.cache import Stores
 from skbert.encoder._forward import Job, Outcome, batch_tokens
 from skbert.encoder._settings import Settings
-from skbert.encoder._tokenize import Tokenized
 from skbert.exceptions import CacheWarning
+from skbert.text import Tokenized
 
 
 @dataclass(slots=True)
@@ -117,12 +117,11 @@ class Planner:
         repeats = [item.visited for item in pending if item.visited >= max(item.layers) > 0]
         bounded = self._stores is not None and self._stores.results.max_bytes is not None
         if repeats and bounded and not self._has_room_for(max(repeats) + 1):
-            warnings.warn(
+            message = (
                 "Texts are being encoded again because their layers do not all fit in the cache. "
-                "Pass cache='some/folder', or raise the environment variable SKBERT_CACHE_MB.",
-                CacheWarning,
-                stacklevel=2,
+                "Pass {option:'some/folder'}, or raise the environment variable SKBERT_CACHE_MB."
             )
+            warnings.warn(CacheWarning(message, option="cache"), stacklevel=2)
 
 
 def share_name(item: Pending) -> str:

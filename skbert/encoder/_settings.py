@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from skbert._choices import check_choice
-from skbert.encoder._checkpoint import Checkpoint
-from skbert.encoder._texts import Text
+from skbert.backends import Checkpoint, resolve_device
+from skbert.exceptions import InputError
+from skbert.text import Text, Tokenized, WindowRules, make_windows
 
 POOLINGS = ("mean", "cls", "max", "last", None)
 LONG_TEXTS = ("truncate", "chunk", "error")
@@ -32,6 +33,10 @@ class Settings:
     long_texts: str
     precision: str
     device: str
+
+    def tokenize(self, texts: Sequence[Text]) -> list[Tokenized]:
+        options = self.prefix, self.max_length, self.long_texts, self.pooling is None
+        return make_windows(texts, WindowRules(self.checkpoint.tokenizer, *options))
 
     def state_keys(self, texts: Sequence[Text]) -> list[bytes]:
         """Keys of the texts' token states, which pooling does not change."""
@@ -104,16 +109,22 @@ def _resolve_max_length(checkpoint: Checkpoint, max_length: Any, prefix: str, n_
         raise ValueError(f"max_length must be a whole number or None; got {max_length!r}.")
     limit = checkpoint.position_limit
     if limit is not None and max_length > limit:
-        raise ValueError(
-            f"max_length={max_length}, but {checkpoint.source!r} takes at most {limit} tokens. "
-            "Use max_length=None, with long_texts='chunk' to cover longer texts."
+        raise InputError(
+            "{option:{length}}, but {model!r} takes at most {limit} tokens. Leave it out, and set "
+            "{other_option:'chunk'} to cover longer texts.",
+            option="max_length",
+            other_option="long_texts",
+            length=max_length,
+            limit=limit,
+            model=checkpoint.source,
         )
     n_prefix = len(tokenizer.plain_ids([prefix])[0]) if prefix else 0
     least = tokenizer.n_special[n_parts] + n_parts * (n_prefix + 1)
     if max_length < least:
-        raise ValueError(
-            f"max_length={max_length} leaves no room for text beside the special tokens and the "
-            f"prefix. It must be at least {least}."
+        raise InputError(
+            f"{{option:{max_length}}} leaves no room for text beside the special tokens and the "
+            f"prefix. It must be at least {least}.",
+            option="max_length",
         )
     return int(max_length)
 
@@ -133,24 +144,6 @@ def resolve_layers(layer: Any, n_blocks: int, *, name: str = "layer") -> list[in
                 f"or {-n_blocks - 1} to -1 from the end."
             )
     return [int(item) % (n_blocks + 1) for item in layers]
-
-
-def resolve_device(device: Any) -> str:
-    import torch
-
-    if device == "auto":
-        if torch.cuda.is_available():
-            return "cuda"
-        return "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        chosen = torch.device(device)
-        torch.zeros(1, device=chosen).cpu()
-    except Exception as error:  # torch raises four unrelated types for a missing backend
-        raise ValueError(
-            f"device={device!r} cannot be used here: {str(error).splitlines()[0]}. "
-            "Use 'auto' or 'cpu'."
-        ) from error
-    return str(chosen)
 
 
 def _is_whole(value: Any) -> bool:

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skbert.encoder._checkpoint import Checkpoint
-from skbert.encoder._encoder import Encoder
-from skbert.encoder._included import digest_of, load_used
+from skbert.backends import Checkpoint, CutModel, digest_of
 from skbert.encoder._settings import resolve_settings
 
 _SAMPLE = ("Café No. 7 opened!",)
@@ -21,24 +19,23 @@ _IDLE = re.compile(
 )
 
 
-def sign(checkpoint: Checkpoint, top: int) -> dict[str, Any]:
-    """Describe what decides layers 0 to ``top``."""
-    tensors = load_used(checkpoint, top).values()
-    tokenizer = checkpoint.tokenizer
+def sign(model: CutModel) -> dict[str, Any]:
+    """Describe what decides the model's layers."""
+    checkpoint, tokenizer = model.checkpoint, model.checkpoint.tokenizer
     vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
     # The sample shows what the digest cannot, such as the order of the tensors.
-    settings = resolve_settings(checkpoint, long_texts="chunk", device="cpu")
-    sample = Encoder(settings, cache=None, verbose=False).encode([_SAMPLE], [top])
+    (text,) = resolve_settings(checkpoint, long_texts="chunk", device="cpu").tokenize([_SAMPLE])
+    sample = model.top_states(text.windows).mean(axis=0)
     config = json.loads(checkpoint.config.to_json_string(use_diff=False))
     return {
-        "digest": digest_of([vocabulary.encode(), *(t.contiguous().numpy() for t in tensors)]),
-        "sample": sample[0, 0, :16].tolist(),
+        "digest": digest_of([vocabulary.encode(), *(t.numpy() for t in model.tensors.values())]),
+        "sample": sample[:16].tolist(),
         "settings": _flatten({"config": config, "tokenizer": tokenizer.rules()}),
     }
 
 
 def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool:
-    found, sample = sign(checkpoint, top), np.array(signature["sample"])
+    found, sample = sign(CutModel(checkpoint, top)), np.array(signature["sample"])
     # Another version of transformers may add or drop a setting, with no change to the model.
     shared = found["settings"].keys() & signature["settings"].keys()
     return (

@@ -1,33 +1,27 @@
 import os
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
+from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose
-from skbert.encoder import (
-    Checkpoint,
-    Encoder,
-    IncludedCheckpoint,
-    TokenStates,
-    check_cache,
-    open_checkpoint,
-    read_texts,
-    resolve_layers,
-    resolve_settings,
-    share_if_dispatching,
-    warn_if_unsuited,
-)
+from skbert.backends import Checkpoint, IncludedCheckpoint, open_checkpoint
+from skbert.cache import check_cache, share_if_dispatching
+from skbert.encoder import Encoder, TokenStates, resolve_layers, resolve_settings
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._output import refuse_table_of_tokens, wants_table
+from skbert.text import read_texts, warn_if_unsuited
 
 
-class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
     """Turn texts into the hidden states of a frozen encoder, at any layer.
 
     States are cached and shared by every clone, so a grid search over ``layer`` costs about one
@@ -99,41 +93,24 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
     """
 
     __module__ = "skbert"
+    __skbert_frozen__ = True
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
-        *,
-        layer: int | Sequence[int] | str = -1,
-        pooling: str | None = "mean",
-        special_tokens: bool = True,
-        normalize: bool = False,
-        prefix: str = "",
-        pairs: bool = False,
-        max_length: int | None = None,
-        long_texts: str = "truncate",
-        cache: str | os.PathLike[str] | None = "auto",
-        device: str = "auto",
-        precision: str = "float32",
-        revision: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.layer = layer
-        self.pooling = pooling
-        self.special_tokens = special_tokens
-        self.normalize = normalize
-        self.prefix = prefix
-        self.pairs = pairs
-        self.max_length = max_length
-        self.long_texts = long_texts
-        self.cache = cache
-        self.device = device
-        self.precision = precision
-        self.revision = revision
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
+    _: KW_ONLY
+    layer: int | Sequence[int] | str = -1
+    pooling: str | None = "mean"
+    special_tokens: bool = True
+    normalize: bool = False
+    prefix: str = ""
+    pairs: bool = False
+    max_length: int | None = None
+    long_texts: str = "truncate"
+    cache: str | os.PathLike[str] | None = "auto"
+    device: str = "auto"
+    precision: str = "float32"
+    revision: str | None = None
+    n_jobs: int | None = None
+    verbose: bool | str = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the texts and the parameters, and pin the model's version. No text is encoded.
@@ -149,7 +126,7 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
         checkpoint = open_checkpoint(self.model, self.revision)
         layers = resolve_layers(self.layer, checkpoint.n_blocks)
         encoder = self._encoder(checkpoint)
-        warn_if_unsuited(texts, checkpoint)
+        warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
         encoder.expect_search()
         record_columns(self, X)
         self.__dict__.pop("_included", None)
@@ -243,6 +220,19 @@ class BertLayerFeaturizer(TransformerMixin, BaseEstimator):
             norms = np.sqrt(np.einsum("nld,nld->nl", states, states))[..., None]
             states = states / np.where(norms > 0, norms, 1)
         return states[:, 0] if isinstance(self.layer, Integral) else states
+
+    def __skbert_state__(self) -> State:
+        attributes = self.__getstate__() | {"cache": None, "device": "auto"}
+        attributes.pop("_included", None)
+        if not hasattr(self, "revision_"):
+            return State(attributes)
+        top = max(resolve_layers(self.layer, self.n_layers_ - 1))
+        return State(attributes, encoder=(self._fitted_checkpoint(), top))
+
+    def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
+        self.device, self.cache = device, cache
+        if weights is not None:
+            self._included = weights
 
     def __getstate__(self) -> dict[str, Any]:
         share_if_dispatching()

@@ -1,14 +1,16 @@
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbert._choices import check_choice
+from skbert._estimator import VersionedEstimator
 from skbert._layer_axis import split_layers
-from skbert._targets import TASKS, read_sample_weight, read_target
+from skbert._target import TASKS, Target, read_sample_weight
 from skbert.encoder import TokenStates
 from skbert.features._columns import check_input_features
 from skbert.features._output import refuse_table_of_tokens
@@ -17,7 +19,8 @@ from skbert.linear import fit_mix
 _LEARNED = ("softmax", "free")
 
 
-class LayerMixTransformer(TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class LayerMixTransformer(TransformerMixin, VersionedEstimator):
     """Combine an encoder's layers into one vector: ``gamma_ * Σ weights_[j] * layer j``.
 
     Learned weights are fitted to convergence together with a ridge head, which is then dropped.
@@ -71,20 +74,12 @@ class LayerMixTransformer(TransformerMixin, BaseEstimator):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        weights: str | Sequence[float] = "softmax",
-        *,
-        concat_embedding: bool = False,
-        layer_norm: bool = False,
-        layers: Sequence[int] | None = None,
-        task: str = "classification",
-    ) -> None:
-        self.weights = weights
-        self.concat_embedding = concat_embedding
-        self.layer_norm = layer_norm
-        self.layers = layers
-        self.task = task
+    weights: str | Sequence[float] = "softmax"
+    _: KW_ONLY
+    concat_embedding: bool = False
+    layer_norm: bool = False
+    layers: Sequence[int] | None = None
+    task: str = "classification"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn or set the weights.
@@ -160,12 +155,9 @@ class LayerMixTransformer(TransformerMixin, BaseEstimator):
         return centred
 
     def _learn(self, stack: np.ndarray, y: Any, sample_weight: np.ndarray) -> np.ndarray:
-        y = read_target(y, len(stack), self.task)
-        if self.task == "classification" and y.ndim == 1:
-            y = y[:, None] == np.unique(y)
         return fit_mix(
             stack,
-            y.reshape(len(y), -1).astype(np.float64),
+            Target.read(y, len(stack), self.task).columns(),
             sample_weight,
             signed=self._is("free"),
             beside_first=self.concat_embedding,

@@ -3,20 +3,22 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
-from skbert.encoder import TokenStates, read_texts
+from skbert._estimator import VersionedEstimator
+from skbert.encoder import TokenStates
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._output import wants_table
+from skbert.text import read_texts
 
 _PARTS = ("u", "v", "difference", "product")
 
 
-class SiameseFeaturizer(TransformerMixin, BaseEstimator):
+class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
     """Run one text transformer over both texts of each pair, and compare the two vectors.
 
     Parameters

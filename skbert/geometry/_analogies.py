@@ -10,7 +10,7 @@ import pandas as pd
 
 from skbert._choices import check_choice
 from skbert._progress import progress_bar
-from skbert.encoder import open_checkpoint
+from skbert.backends import open_checkpoint
 from skbert.geometry._files import read_questions
 from skbert.geometry._states import (
     TABLE,
@@ -25,7 +25,7 @@ from skbert.geometry._vocabulary import ids_of, whole_words
 _WORDS = ["a", "b", "c", "d"]
 # The places of the word subtracted, the two added, and the answer.
 _DIRECTIONS = {"forward": [0, 1, 2, 3], "backward": [1, 0, 3, 2]}
-_QUESTIONS_A_BLOCK = 1024
+_QUESTIONS_PER_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -186,8 +186,8 @@ def _rank(vectors: np.ndarray, questions: np.ndarray) -> dict[tuple[str, bool], 
 
     units = torch.from_numpy(unit_rows(vectors))
     ranks: dict[tuple[str, bool], list[Any]] = {}
-    for start in range(0, len(questions), _QUESTIONS_A_BLOCK):
-        block = torch.tensor(questions[start : start + _QUESTIONS_A_BLOCK])
+    for start in range(0, len(questions), _QUESTIONS_PER_BLOCK):
+        block = torch.tensor(questions[start : start + _QUESTIONS_PER_BLOCK])
         words, places = block.unique(return_inverse=True)
         products = (units[words] @ units.T).numpy()
         for direction, order in _DIRECTIONS.items():

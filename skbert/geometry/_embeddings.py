@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from skbert.encoder import open_checkpoint
+from skbert.backends import open_checkpoint
 from skbert.geometry._files import stream_words
 from skbert.geometry._states import check_count, embedding_table, unit_rows
 from skbert.geometry._vocabulary import tokens_of, whole_words
 
-_ROWS_A_TILE = 1024
+_ROWS_PER_TILE = 1024
 _GAUSSIAN_ROWS = 4096
 _CHARACTERS_HELD = 1_000_000
 
@@ -102,8 +102,8 @@ def _correlate_rows(table: np.ndarray, bins: int) -> tuple[np.ndarray, float]:
     units = unit_rows(table)
     total, n = units.sum(axis=0, dtype=np.float64), len(units)
     counts = np.zeros(bins, dtype=np.int64)
-    blocks = torch.from_numpy(units).split(_ROWS_A_TILE)
-    buffer = torch.empty(_ROWS_A_TILE**2, dtype=torch.float32)  # fresh memory costs page faults
+    blocks = torch.from_numpy(units).split(_ROWS_PER_TILE)
+    buffer = torch.empty(_ROWS_PER_TILE**2, dtype=torch.float32)  # fresh memory costs page faults
     for position, left in enumerate(blocks):
         for right in blocks[position:]:
             tile = buffer[: len(left) * len(right)].view(len(left), -1)

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-_CHARACTERS_A_READ = 2**20
+_CHARACTERS_PER_READ = 2**20
 _COLUMNS = ["section", "a", "b", "c", "d"]
 
 
@@ -43,18 +43,18 @@ def stream_words(corpus: Any) -> Iterator[list[str]]:
                 raise ValueError(
                     f"The corpus's first text is the path {text!r}. Pass one path alone."
                 )
-            starts = range(0, len(text), _CHARACTERS_A_READ)
-            yield from _split(text[start : start + _CHARACTERS_A_READ] for start in starts)
+            starts = range(0, len(text), _CHARACTERS_PER_READ)
+            yield from _split(text[start : start + _CHARACTERS_PER_READ] for start in starts)
         return
     with _open_text(corpus, "corpus", "as a file's path, or as a list of texts") as file:
-        yield from _split(iter(lambda: file.read(_CHARACTERS_A_READ), ""))
+        yield from _split(iter(lambda: file.read(_CHARACTERS_PER_READ), ""))
 
 
 def _split(pieces: Iterable[str]) -> Iterator[list[str]]:
     unfinished = ""
     for piece in pieces:
         words = (unfinished + piece).split()
-        goes_on = not piece[-1].isspace() and len(words[-1]) <= _CHARACTERS_A_READ
+        goes_on = not piece[-1].isspace() and len(words[-1]) <= _CHARACTERS_PER_READ
         unfinished = words.pop() if goes_on else ""
         yield words
     yield unfinished.split()

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skbert._choices import check_choice
-from skbert.encoder import Encoder, check_cache, open_checkpoint, resolve_settings
-from skbert.encoder._tokenize import tokenize
+from skbert.backends import open_checkpoint
+from skbert.cache import check_cache
+from skbert.encoder import Encoder, resolve_settings
 from skbert.geometry._states import check_known, read_column, text_states, unit_rows
 
 _POOLINGS = ("mean", "cls", "max", "last")
@@ -146,7 +147,7 @@ def layer_cka(
     stacks = []
     for checkpoint in checkpoints:
         settings = resolve_settings(checkpoint, pooling=pooling, device=device)
-        check_known(checkpoint, tokenize(rows, settings))
+        check_known(checkpoint, settings.tokenize(rows))
         stack = Encoder(settings, cache, verbose=verbose).encode(
             rows, range(checkpoint.n_blocks + 1)
         )

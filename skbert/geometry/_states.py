@@ -8,23 +8,15 @@ from typing import Any
 import numpy as np
 
 from skbert._progress import check_verbose, progress_bar
-from skbert.encoder import (
-    Checkpoint,
-    Settings,
-    Text,
-    check_cache,
-    read_texts,
-    resolve_layers,
-    resolve_settings,
-)
-from skbert.encoder._cache import open_stores
-from skbert.encoder._entries import entry_key, make_entry, values_of
-from skbert.encoder._tokenize import Tokenized, Window, report_long_texts, tokenize
+from skbert.backends import Checkpoint
+from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
+from skbert.encoder import Job, Settings, resolve_layers, resolve_settings, run_job
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry._vocabulary import ids_of
+from skbert.text import Text, Tokenized, Window, read_texts, report_long_texts
 
 TABLE = "table"
-_TOKENS_A_JOB = 2048
+_TOKENS_PER_JOB = 2048
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
@@ -132,7 +124,7 @@ def text_states(
         windows = [_alone(token, _frame(settings, special_tokens))]
     else:
         rows = read_column(texts)
-        inputs = tokenize(rows, settings)
+        inputs = settings.tokenize(rows)
         check_known(checkpoint, inputs)
         too_long = np.array([text.too_long for text in inputs])
         report_long_texts(rows, too_long, settings.max_length, "truncate")
@@ -147,7 +139,7 @@ def text_states(
 
 def _frame(settings: Settings, special_tokens: bool) -> Window:
     """Return a window with one place for a token."""
-    (window,) = tokenize([("a",)], settings)[0].windows
+    (window,) = settings.tokenize([("a",)])[0].windows
     keep = window.special & special_tokens
     keep[np.argmin(window.special)] = True
     start = settings.checkpoint.tokenizer.start_id
@@ -168,10 +160,8 @@ def _run(
     check_verbose(verbose)
     if not inputs:
         return
-    from skbert.encoder._forward import Job, run_job
-
     sizes = np.array([text.n_tokens for text in inputs])
-    jobs = (np.cumsum(sizes) - 1) // _TOKENS_A_JOB
+    jobs = (np.cumsum(sizes) - 1) // _TOKENS_PER_JOB
     with progress_bar(verbose, total=int(sizes.sum()), description="Encoding", unit="token") as bar:
         for rows in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(jobs)) + 1):
             job = Job([inputs[row] for row in rows], 0, max(layers), layers)

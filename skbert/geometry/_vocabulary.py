@@ -6,20 +6,20 @@ of it in the middle of a sentence.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-from skbert.encoder import Checkpoint
-from skbert.encoder._texts import replace_surrogates
+from skbert._process import PROCESS
+from skbert.backends import Checkpoint
+from skbert.text import replace_surrogates
 
-_WORDS_A_CALL = 10_000
+_WORDS_PER_CALL = 10_000
 
 
 def tokens_of(checkpoint: Checkpoint, words: Sequence[str]) -> list[list[int]]:
     tokenizer = checkpoint.tokenizer
     n_before = len(tokenizer.plain_ids(["a"])[0])
     found = []
-    for start in range(0, len(words), _WORDS_A_CALL):
-        texts = [replace_surrogates(f"a {word}") for word in words[start : start + _WORDS_A_CALL]]
+    for start in range(0, len(words), _WORDS_PER_CALL):
+        texts = [replace_surrogates(f"a {word}") for word in words[start : start + _WORDS_PER_CALL]]
         found += [ids[n_before:] for ids in tokenizer.plain_ids(texts)]
     return found
 
@@ -48,7 +48,7 @@ def require_ids(checkpoint: Checkpoint, words: Sequence[str]) -> list[int]:
     return [found for found in ids if found is not None]
 
 
-@lru_cache(maxsize=4)
+@PROCESS.memoize(4)
 def whole_words(checkpoint: Checkpoint) -> dict[int, str]:
     """Map each token that is a whole word to its spelling, without the tokenizer's mark."""
     spellings = [text.lstrip("Ġ▁").strip() for text in checkpoint.tokenizer.spell_all()]

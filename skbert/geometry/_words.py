@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from skbert._choices import check_choice
-from skbert.encoder import open_checkpoint
+from skbert.backends import open_checkpoint
 from skbert.geometry._states import (
     TABLE,
     check_count,
@@ -17,7 +17,7 @@ from skbert.geometry._states import (
     unit_rows,
 )
 from skbert.geometry._vocabulary import ids_of, require_ids, whole_words
-from skbert.metrics._neighbors import uses_faiss
+from skbert.metrics import uses_faiss
 
 _SPARE_CANDIDATES = 20
 

@@ -8,7 +8,7 @@ from skbert.linear._quasi_newton import minimize_together
 
 _LOGITS_AT_ONCE = 2**23
 # A fold shares the others' coordinates while its spread is within this factor of theirs.
-_MOST_RESCALED = 4.0
+_MAX_RESCALED = 4.0
 
 
 def logistic_folds(
@@ -44,7 +44,7 @@ def logistic_folds(
     if len(counts) > 1 and np.count_nonzero(counts, axis=1).min() > width:
         design = _Design(X, np.ones(n_rows))
         variances = design.fold_variances(counts)
-        alone = (np.abs(np.log(variances + 1e-30)) > np.log(_MOST_RESCALED)).any(axis=1)
+        alone = (np.abs(np.log(variances + 1e-30)) > np.log(_MAX_RESCALED)).any(axis=1)
         together = np.flatnonzero(~alone)
         step = max(1, _LOGITS_AT_ONCE // (n_rows * Y.shape[1]))
         for start in range(0, len(together), step):

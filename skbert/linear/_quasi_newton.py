@@ -7,12 +7,18 @@ from typing import Protocol
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skbert.exceptions import SkbertWarning
+
 _MEMORY = 8
-_MOST_STEPS = 2000
-_MOST_HALVINGS = 20
+_MAX_STEPS = 2000
+_MAX_HALVINGS = 20
 # A problem is solved when the next step promises less than this share of its value.
 _TOLERANCE = 1e-7
 _ROUNDING = 1e-7
+
+
+class _NotConverged(SkbertWarning, ConvergenceWarning):
+    pass
 
 
 class Objective(Protocol):
@@ -28,14 +34,14 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
     values, gradients = objective.evaluate(points)
     history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     active = np.ones(len(points), dtype=bool)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         directions = -_apply_inverse_hessian(objective, history, gradients)
         slopes = _dot(gradients, directions).ravel()
         active &= -slopes > _TOLERANCE * values + 1e-12
         if not active.any():
             return points
         lengths = active.astype(float)
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MAX_HALVINGS):
             steps = lengths[:, None, None] * directions
             new_values, new_gradients = objective.evaluate(points + steps)
             too_far = ~(new_values <= values * (1 + _ROUNDING) + 1e-4 * lengths * slopes)
@@ -50,9 +56,8 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
         active &= bends.ravel() > 0
         history.append((steps, changes, (bends > 0) / np.where(bends > 0, bends, 1)))
         points, values, gradients = points + steps, new_values, new_gradients
-    warnings.warn(
-        "The logistic probe did not converge. Try smaller Cs.", ConvergenceWarning, stacklevel=2
-    )
+    message = "The logistic probe did not converge. {advice}."
+    warnings.warn(_NotConverged(message, advice="Try smaller Cs", option="Cs"), stacklevel=2)
     return points
 
 

@@ -7,8 +7,8 @@ from scipy import linalg
 from scipy.linalg import blas
 
 # Subtracting a fold loses as many digits as its rows outweigh the others by.
-_MOST_CANCELLED = 1e4
-_MOST_SUMS_KEPT = 2**25
+_MAX_CANCELLED = 1e4
+_MAX_SUMS_KEPT = 2**25
 
 
 def ridge_folds(
@@ -63,7 +63,7 @@ def _fold_moments(
     shared_origin = _origin(X, Y, np.flatnonzero(full))
     total, parts = None, []
     is_partition = np.allclose((full - weights).sum(axis=0), full, rtol=1e-12, atol=0)
-    if is_partition and len(weights) * len(shared_origin) ** 2 <= _MOST_SUMS_KEPT:
+    if is_partition and len(weights) * len(shared_origin) ** 2 <= _MAX_SUMS_KEPT:
         # Each row is left out once, so the parts add up to the whole, and no row is read twice.
         parts = [_products(X, Y, left_out, shared_origin) for left_out in full - weights]
         total = sum(parts[1:], parts[0])
@@ -73,7 +73,7 @@ def _fold_moments(
             total = _products(X, Y, full, origin) if total is None else total
             sums = total - (parts[fold] if parts else _products(X, Y, full - fold_weights, origin))
             spread = sums.diagonal() - sums[:, -1] ** 2 / sums[-1, -1]
-            if (total.diagonal() > _MOST_CANCELLED * spread)[:-1].any():
+            if (total.diagonal() > _MAX_CANCELLED * spread)[:-1].any():
                 sums = None
         if sums is None:
             origin = _origin(X, Y, np.flatnonzero(fold_weights))

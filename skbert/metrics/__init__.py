@@ -9,6 +9,7 @@ from skbert.metrics._functions import (
     silhouette_samples,
     silhouette_score,
 )
+from skbert.metrics._neighbors import uses_faiss
 from skbert.metrics._scorer import DiscriminabilityScorer
 
 __all__ = [

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from skbert._choices import check_choice
+from skbert._target import Target, is_regression
 from skbert.exceptions import DataWarning
 from skbert.metrics._neighbors import Neighbors, find_neighbors
 from skbert.metrics._points import Points
@@ -34,8 +35,7 @@ class Criterion:
         check_choice("criterion", self.name, (*PER_SAMPLE, "h_score", "logme"))
         check_choice("metric", self.metric, ("euclidean", "cosine"))
         check_choice("index", self.index, ("exact", "approximate"))
-        check_choice("task", self.task, ("classification", "regression"))
-        if self.task == "regression" and self.name != "logme":
+        if is_regression(self.task) and self.name != "logme":
             raise ValueError(f"task='regression' needs criterion='logme', not {self.name!r}.")
         if not (isinstance(self.epsilon, Real) and 0 <= self.epsilon < np.inf):
             raise ValueError(f"epsilon must be a number, 0 or more; got {self.epsilon!r}.")
@@ -48,8 +48,9 @@ class Criterion:
     def points(self, X: np.ndarray) -> Points:
         return Points(X, self.metric)
 
-    def measure(self, points: Points, y: np.ndarray) -> Any:
+    def measure(self, points: Points, target: Target) -> Any:
         """Return a value for each row, or one number where the criterion has none."""
+        y = target.codes
         if self.name == "ratio":
             return self.ratios(*self.neighbors(points, y))
         if self.name == "silhouette":
@@ -58,7 +59,7 @@ class Criterion:
             return self._votes_won(points, y)
         if self.name == "h_score":
             return shrunk_h_score(points, y, self.shrinkage)
-        return log_evidence(points, y if self.task == "regression" else one_hot(y))
+        return log_evidence(points, target.y if target.is_regression else one_hot(y))
 
     def neighbors(self, points: Points, codes: np.ndarray | None, k: int = 1) -> list[Neighbors]:
         return find_neighbors(points, codes, k=k, index=self.index, random_state=self.random_state)
@@ -78,15 +79,16 @@ class Criterion:
         winners = counts[ballot_of].reshape(votes.shape).argmax(axis=1)
         return (votes[np.arange(len(codes)), winners] == codes).astype(float)
 
-    def warn_of_single_members(self, y: np.ndarray) -> None:
-        n_alone = 0 if self.task == "regression" else np.count_nonzero(np.bincount(y) == 1)
-        if n_alone > _SHARE_THAT_DISTORTS * len(y):
+    def warn_of_single_members(self, target: Target) -> None:
+        n_alone = 0 if target.is_regression else np.count_nonzero(np.bincount(target.codes) == 1)
+        if n_alone > _SHARE_THAT_DISTORTS * len(target):
+            message = (
+                f"{n_alone} of {len(target)} rows are the single member of their class, so the "
+                "score says little about the features. Score more rows or merge rare classes. For "
+                "a continuous target, use {option:'logme'} with {other_option:'regression'}."
+            )
             warnings.warn(
-                f"{n_alone} of {len(y)} rows are the single member of their class, so the score "
-                "says little about the features. Score more rows or merge rare classes. For a "
-                "continuous target, use criterion='logme' with task='regression'.",
-                DataWarning,
-                stacklevel=4,
+                DataWarning(message, option="criterion", other_option="task"), stacklevel=4
             )
 
 

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from skbert.exceptions import DataWarning
 from skbert.metrics._criteria import Criterion, warn_of_duplicates
-from skbert.metrics._inputs import read_features, read_labels, read_numbers
+from skbert.metrics._inputs import read_features, read_target
 
 
 def discriminability_samples(
@@ -102,7 +102,8 @@ def silhouette_score(
         if not isinstance(sample_size, int | np.integer) or sample_size < 2:
             raise ValueError(f"sample_size must be an int, 2 or more; got {sample_size!r}.")
         X = read_features(X)
-        classes, codes = read_labels(labels, len(X))
+        target = read_target(labels, len(X), "classification")
+        classes, codes = target.classes, target.codes
         rows = check_random_state(random_state).permutation(len(X))[:sample_size]
         X, labels = X[rows], codes[rows]
         if n_lost := len(classes) - len(set(labels)):
@@ -185,8 +186,8 @@ def logme_score(X: Any, y: Any, *, task: str = "classification") -> float:
 
 def _measure(criterion: Criterion, X: Any, y: Any) -> Any:
     X = read_features(X)
-    y = read_numbers(y, len(X)) if criterion.task == "regression" else read_labels(y, len(X))[1]
+    target = read_target(y, len(X), criterion.task)
     points = criterion.points(X)
-    criterion.warn_of_single_members(y)
+    criterion.warn_of_single_members(target)
     warn_of_duplicates(points)
-    return criterion.measure(points, y)
+    return criterion.measure(points, target)

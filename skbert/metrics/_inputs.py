@@ -7,14 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-_MOST_DENSE_BYTES = 2**30
+from skbert._target import CLASSES, REGRESSION, Target, is_regression
+
+_MAX_DENSE_BYTES = 2**30
 
 
 def read_features(X: Any, *, layered: bool = False) -> np.ndarray:
     """Return a finite numeric array: (n, d), or with ``layered`` also (n, n_layers, d)."""
     if sparse.issparse(X):
         size = np.prod(X.shape, dtype=float) * X.dtype.itemsize
-        if size > _MOST_DENSE_BYTES:
+        if size > _MAX_DENSE_BYTES:
             raise ValueError(
                 f"X is sparse, and would take {size / 1e9:.1f} GB as a dense array. Reduce it "
                 "first, with TruncatedSVD for example."
@@ -29,7 +31,7 @@ def read_features(X: Any, *, layered: bool = False) -> np.ndarray:
     if X.ndim > 2 + layered or 0 in X.shape:
         hint = " For several layers, use DiscriminabilityScorer().fit." if X.ndim == 3 else ""
         shapes = "(n, d) or (n, n_layers, d)" if layered else "(n, d)"
-        raise ValueError(f"X must be {shapes}; got the shape {X.shape}.{hint * (not layered)}")
+        raise ValueError(f"X must be {shapes}; got the shape {X.shape}.{hint}")
     if X.dtype.kind == "f":
         for start in range(0, len(X), 1024):
             finite = np.isfinite(X[start : start + 1024])
@@ -39,9 +41,14 @@ def read_features(X: Any, *, layered: bool = False) -> np.ndarray:
     return X
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes, sorted where they can be, and each row's position among them."""
-    _require(y)
+def read_target(y: Any, n_rows: int, task: str) -> Target:
+    """Wider than ``Target.read``: a score needs no model, so any hashable value is a class."""
+    if y is None:
+        raise ValueError("This score requires y to be passed, but the target y is None.")
+    return _read_numbers(y, n_rows) if is_regression(task) else _read_labels(y, n_rows)
+
+
+def _read_labels(y: Any, n_rows: int) -> Target:
     if isinstance(y, list | tuple) and not any(isinstance(item, list | np.ndarray) for item in y):
         # NumPy would turn [1, "1"] into two equal strings, and tuples into rows.
         uniform = len(set(map(type, y))) == 1 and np.isscalar(y[0])
@@ -61,12 +68,10 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             f"y holds one class only ({classes[0]}), so there is nothing to separate. In "
             "cross-validation, pass cv=StratifiedKFold(...) so that each fold has every class."
         )
-    return classes, codes
+    return Target(CLASSES, y, classes, codes)
 
 
-def read_numbers(y: Any, n_rows: int) -> np.ndarray:
-    """Return a continuous target as (n, n_targets)."""
-    _require(y)
+def _read_numbers(y: Any, n_rows: int) -> Target:
     if _holds_text(y):
         raise ValueError("y holds strings, but task='regression' needs numbers.")
     y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -74,18 +79,13 @@ def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     y = y.reshape(n_rows, -1)
     if (np.ptp(y, axis=0) == 0).any():
         raise ValueError(f"y is constant over its {n_rows} sample(s): there is nothing to explain.")
-    return y
+    return Target(REGRESSION, y)
 
 
 def _holds_text(values: Any) -> bool:
     if isinstance(values, np.ndarray) or hasattr(values, "iloc"):
         values = np.asarray(values[:1]).ravel().tolist()
     return isinstance(values, list | tuple) and any(isinstance(item, str) for item in values[:1])
-
-
-def _require(y: Any) -> None:
-    if y is None:
-        raise ValueError("This score requires y to be passed, but the target y is None.")
 
 
 def _check_length(y: np.ndarray, n_rows: int) -> None:

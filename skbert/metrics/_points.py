@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-_VALUES_A_CHUNK = 2**16
+_VALUES_PER_CHUNK = 2**16
 _BLOCK_ROWS = 768
 
 
@@ -91,7 +91,7 @@ class Points:
         return self.vectors(np.arange(0, len(self), max(1, len(self) // 256))).mean(axis=0)
 
     def _chunks(self, n_rows: int) -> Iterator[slice]:
-        step = max(1, _VALUES_A_CHUNK // self.X.shape[1])
+        step = max(1, _VALUES_PER_CHUNK // self.X.shape[1])
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
 

@@ -1,23 +1,24 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skbert._estimator import VersionedEstimator
 from skbert._layer_axis import split_layers
+from skbert._target import is_regression
 from skbert.metrics._criteria import PER_SAMPLE, Criterion, warn_of_duplicates
-from skbert.metrics._inputs import read_features, read_labels, read_numbers
+from skbert.metrics._inputs import read_features, read_target
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class DiscriminabilityScorer(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class DiscriminabilityScorer(VersionedEstimator):
     """Measure how well the classes of ``(X, y)`` separate. Greater is better.
 
     Use it through :meth:`score`, through :meth:`fit` (also on all layers at once), or as the
@@ -73,26 +74,15 @@ class DiscriminabilityScorer(BaseEstimator):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        criterion: str = "ratio",
-        *,
-        metric: str = "euclidean",
-        epsilon: float = 1e-8,
-        n_neighbors: int = 10,
-        index: str = "exact",
-        layers: Sequence[int] | None = None,
-        task: str = "classification",
-        random_state: Any = None,
-    ) -> None:
-        self.criterion = criterion
-        self.metric = metric
-        self.epsilon = epsilon
-        self.n_neighbors = n_neighbors
-        self.index = index
-        self.layers = layers
-        self.task = task
-        self.random_state = random_state
+    criterion: str = "ratio"
+    _: KW_ONLY
+    metric: str = "euclidean"
+    epsilon: float = 1e-8
+    n_neighbors: int = 10
+    index: str = "exact"
+    layers: Sequence[int] | None = None
+    task: str = "classification"
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Score ``X``, of shape (n, d), or each layer of (n, n_layers, d)."""
@@ -117,7 +107,7 @@ class DiscriminabilityScorer(BaseEstimator):
         features = read_features(_features_of(estimator, X), layered=True)
         return float(np.max(self._measure(features, y)["score_"]))
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self) -> "pd.DataFrame":
         """Return a row for each layer: the score, and the distribution of the samples' values.
 
         ``above_neutral`` is the share of samples above 0.5, or for the silhouette above 0.
@@ -138,7 +128,7 @@ class DiscriminabilityScorer(BaseEstimator):
 
     def worst_samples(
         self, X: Any, y: Any, *, n: int = 10, texts: Any = None, layer: int | None = None
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """List the worst-placed rows beside their nearest neighbours. Wrong labels show up here.
 
         Rows are ranked by the criterion's value for each, then by the ratio's. The H-score and
@@ -164,18 +154,19 @@ class DiscriminabilityScorer(BaseEstimator):
         import pandas as pd
 
         criterion = self._criterion()
-        if self.task == "regression":
+        if is_regression(self.task):
             raise ValueError("worst_samples needs classes, but task is 'regression'.")
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"n must be an int, 1 or more; got {n!r}.")
         points = criterion.points(self._one_layer(read_features(X, layered=True), layer))
-        classes, codes = read_labels(y, len(points))
+        target = read_target(y, len(points), self.task)
+        classes, codes = target.classes, target.codes
         if texts is not None and len(texts) != len(points):
             raise ValueError(f"X has {len(points)} rows but texts has {len(texts)}.")
         same, other = criterion.neighbors(points, codes)
         scores = ratios = criterion.ratios(same, other)
         if self.criterion in ("silhouette", "knn"):
-            scores = criterion.measure(points, codes)
+            scores = criterion.measure(points, target)
         rows = np.lexsort((ratios, scores))[:n]
         same_rows, other_rows = same.rows[rows, 0], other.rows[rows, 0]
         table = pd.DataFrame(
@@ -199,12 +190,9 @@ class DiscriminabilityScorer(BaseEstimator):
     def _measure(self, features: np.ndarray, y: Any) -> dict[str, Any]:
         """Return what ``fit`` would set. A scorer is shared by threads, so it sets nothing."""
         criterion = self._criterion()
-        fitted: dict[str, Any] = {}
-        if self.task == "regression":
-            y = read_numbers(y, len(features))
-        else:
-            fitted["classes_"], y = read_labels(y, len(features))
-        criterion.warn_of_single_members(y)
+        target = read_target(y, len(features), self.task)
+        fitted: dict[str, Any] = {} if target.is_regression else {"classes_": target.classes}
+        criterion.warn_of_single_members(target)
 
         is_layered = features.ndim == 3 or self.layers is not None
         stack, layers = split_layers(features if is_layered else features[:, None], self.layers)
@@ -215,14 +203,16 @@ class DiscriminabilityScorer(BaseEstimator):
             if (copies := hash(points.originals.tobytes())) not in seen:
                 seen.add(copies)
                 warn_of_duplicates(points, f" at layer {layer}" if is_layered else "")
-            by_layer.append(criterion.measure(points, y))
+            by_layer.append(criterion.measure(points, target))
 
         scores = np.array([np.mean(values) for values in by_layer])
         fitted["score_"] = scores if is_layered else float(scores[0])
         if is_layered:
             fitted |= {"layers_": layers, "best_layer_": int(layers[scores.argmax()])}
         if self.criterion in PER_SAMPLE:
-            means = [np.bincount(y, values) / np.bincount(y) for values in by_layer]
+            means = [
+                np.bincount(target.codes, values) / np.bincount(target.codes) for values in by_layer
+            ]
             for name, columns in (("sample_scores_", by_layer), ("class_scores_", means)):
                 fitted[name] = np.column_stack(columns) if is_layered else columns[0]
         return fitted

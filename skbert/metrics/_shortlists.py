@@ -11,9 +11,9 @@ from skbert.metrics._cells import Cells
 from skbert.metrics._points import Points, class_blocks
 
 _CELLS_PROBED = {"any": 8, "same": 4, "other": 6}
-_HUBS_A_CLASS = 256
+_HUBS_PER_CLASS = 256
 _LARGEST_CLASS_SCANNED_WHOLE = 2000
-_QUERIES_A_TILE = 2048
+_QUERIES_PER_TILE = 2048
 
 
 class Shortlists:
@@ -72,8 +72,8 @@ class Shortlists:
         members_of = _group(np.arange(len(cell_of)), cell_of, n_cells)
         for members, visitors in zip(members_of, _group(*visits, n_cells), strict=True):
             vectors = self.vectors[members]
-            for start in range(0, len(visitors), _QUERIES_A_TILE):
-                queries = visitors[start : start + _QUERIES_A_TILE]
+            for start in range(0, len(visitors), _QUERIES_PER_TILE):
+                queries = visitors[start : start + _QUERIES_PER_TILE]
                 tile = self._tile(self.vectors[queries], vectors, queries, members)
                 _, at_query, at_member = np.intersect1d(queries, members, True, True)
                 tile[at_query, at_member] = np.inf
@@ -88,9 +88,9 @@ class Shortlists:
         """Where classes lie apart, a few outsiders are the nearest to most of a class's rows."""
         found = self._heaps["other"].I[rows]
         candidates, votes = np.unique(found[found >= 0], return_counts=True)
-        hubs = np.sort(candidates[np.argsort(-votes, kind="stable")[:_HUBS_A_CLASS]])
+        hubs = np.sort(candidates[np.argsort(-votes, kind="stable")[:_HUBS_PER_CLASS]])
         vectors = self.vectors[hubs]
-        for queries in np.array_split(rows, -(-len(rows) // _QUERIES_A_TILE)):
+        for queries in np.array_split(rows, -(-len(rows) // _QUERIES_PER_TILE)):
             tile = self._tile(self.vectors[queries[0] : queries[-1] + 1], vectors, queries, hubs)
             self._heaps["other"].add_result_subset(queries, tile, hubs)
 

@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 
 from skbert.metrics._points import Points, squared_norms
 
-_ROWS_A_CHUNK = 2048
+_ROWS_PER_CHUNK = 2048
 
 
 class _Spectrum(NamedTuple):
@@ -78,7 +78,7 @@ def log_evidence(points: Points, targets: Any) -> float:
 def _spectrum(points: Points, targets: Any, *, centre: bool) -> _Spectrum:
     """Decompose XᵀX, built in chunks, or XXᵀ where that is the smaller."""
     n_rows, width = points.X.shape
-    chunks = np.array_split(np.arange(n_rows), -(-n_rows // _ROWS_A_CHUNK))
+    chunks = np.array_split(np.arange(n_rows), -(-n_rows // _ROWS_PER_CHUNK))
     origin = mean = np.zeros(width)
     if centre:
         # In two steps, so that identical rows become exact zeros.

@@ -1,11 +1,11 @@
 """What a layer has to beat: always guessing the same, and TF-IDF with a linear model."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -14,53 +14,46 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
-from skbert._progress import progress_bar
 from skbert._scripts import UNSPACED
-from skbert.encoder import read_texts
+from skbert._target import Target
 from skbert.exceptions import BaselineWarning
-from skbert.model_selection._evaluation import Evaluation
-from skbert.model_selection._folds import Fold
-from skbert.model_selection._probes import fit_weighted
-from skbert.model_selection._sources import Refitted
+from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
+from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._probes import Probe
+from skbert.model_selection._scoring import Scoring
+from skbert.text import read_texts
 
 # Words of two letters or more; in scripts that use no spaces, single characters.
 _TOKENS = rf"[{UNSPACED}]|[^\W{UNSPACED}]{{2,}}"
 
 
 def score_baselines(
-    source: Any, X: Any, evaluation: Evaluation, folds: list[Fold], verbose: bool | str
+    source: Any, X: Any, evaluator: Evaluator, class_weight: Any
 ) -> dict[str, float]:
-    y, is_regression = evaluation.y, evaluation.probe.task == "regression"
-    scoring = evaluation.scoring.only(evaluation.scoring.comparable)
-
-    def cross_validate(model: Any, features: Refitted) -> float:
-        scores = []
-        for train, test in folds:
-            X_train, X_test = features.split(train, test, y)
-            fitted = fit_weighted(clone(model), X_train, y[train], evaluation.weights_of(train))
-            found, _ = scoring.of_model(fitted, X_test, y[test], evaluation.weights_of(test))
-            scores.append(found[scoring.selecting])
-            bar.update()
-        return float(np.mean(scores))
-
-    name, guesser = ("mean", DummyRegressor()) if is_regression else ("majority", DummyClassifier())
-    contenders = {name: (guesser, Refitted(FunctionTransformer(), np.zeros((len(y), 1))))}
+    target, scoring = evaluator.target, evaluator.scoring.only(evaluator.scoring.comparable)
+    name, guess = (
+        ("mean", DummyRegressor) if target.is_regression else ("majority", DummyClassifier)
+    )
+    families = [_family(name, None, guess(), np.zeros((len(target), 1)))]
     words = TfidfVectorizer(token_pattern=_TOKENS)
     tfidf = source.with_text_step(make_pipeline(FunctionTransformer(_as_strings), words))
     if tfidf is not None:
-        contenders["tfidf"] = (_linear_model(evaluation), Refitted(tfidf, X))
-    results = {}
-    total = len(contenders) * len(folds)
-    with progress_bar(verbose, total=total, description="Baselines", unit="fold") as bar:
-        for name, contender in contenders.items():
-            try:
-                with config_context(transform_output="default"):
-                    results[name] = cross_validate(*contender)
-            except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
-                message = f"The baseline {name!r} could not be scored: {error}"
-                warnings.warn(message, BaselineWarning, stacklevel=3)
-                results[name] = np.nan
-    return results
+        families.append(_family("tfidf", tfidf, _linear_model(target, scoring, class_weight), X))
+    with config_context(transform_output="default"):
+        results = replace(evaluator, scoring=scoring).run(families, len(families), "Baselines")
+    for result in results:
+        if result.failure:
+            message = (
+                f"The baseline {result.candidate.name!r} could not be scored: {result.failure}"
+            )
+            warnings.warn(message, BaselineWarning, stacklevel=5)
+    return {result.candidate.name: result.mean(scoring.selecting) for result in results}
+
+
+def _family(name: str, features: Any, model: Any, X: Any) -> Family:
+    probe = Probe(model, [None])
+    candidate = Candidate(name, {}, {}, features or "passthrough", probe)
+    return Family([candidate], ProbeFitter(probe, X, features), may_fail=True)
 
 
 def warn_if_beaten(
@@ -91,20 +84,19 @@ def warn_if_beaten(
         advice = f"TF-IDF with a linear model scores {figures}. Try TF-IDF alone, {others}."
     else:
         return
-    warnings.warn(advice, BaselineWarning, stacklevel=3)
+    warnings.warn(BaselineWarning("{finding}", finding=advice, winner=name), stacklevel=4)
 
 
 def _as_strings(X: Any) -> list[str]:
     return [text for (text,) in read_texts(X, pairs=False)]
 
 
-def _linear_model(evaluation: Evaluation) -> Any:
-    if evaluation.probe.task == "regression":
+def _linear_model(target: Target, scoring: Scoring, class_weight: Any) -> Any:
+    if target.is_regression:
         return Ridge()
-    class_weight = evaluation.probe.class_weight
-    scorer = evaluation.scoring.scorers.get(evaluation.scoring.comparable)
+    scorer = scoring.scorers.get(scoring.selecting)
     if scorer is None or "predict" in np.atleast_1d(getattr(scorer, "_response_method", "")):
         model = LinearSVC(class_weight=class_weight, random_state=0, max_iter=10_000)
     else:  # the scorer may need probabilities
         model = LogisticRegression(C=10, class_weight=class_weight, max_iter=5000)
-    return OneVsRestClassifier(model) if evaluation.y.ndim == 2 else model
+    return OneVsRestClassifier(model) if target.is_multilabel else model

@@ -8,34 +8,35 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
+from skbert._target import Target
 from skbert.exceptions import DataWarning
 
 Fold = tuple[np.ndarray, np.ndarray]
 
 
-def make_folds(
-    cv: Any, X: Any, y: np.ndarray, groups: Any, *, has_classes: bool, random_state: Any
-) -> list[Fold]:
+def make_folds(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
     if cv is None or isinstance(cv, Integral):
-        name = "Stratified" * has_classes + "Group" * (groups is not None) + "KFold"
-        n_folds = 10 if cv is None else cv
-        cv = getattr(model_selection, name)(n_folds, shuffle=True, random_state=random_state)
-    rows = np.arange(len(y))
+        name = "KFold" if groups is None else "GroupKFold"
+        splitter = getattr(model_selection, f"Stratified{name}" if target.is_single_label else name)
+        cv = splitter(10 if cv is None else cv, shuffle=True, random_state=random_state)
+    rows = np.arange(len(target))
     if groups is not None and np.asarray(groups, dtype=object).ndim == 2:  # pairs of texts, say
         groups = [repr(row) for row in np.asarray(groups, dtype=object).tolist()]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # ours names the classes
-        splits = model_selection.check_cv(cv).split(X, y, groups)
+        splits = model_selection.check_cv(cv).split(X, target.y, groups)
         folds = [(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise ValueError("cv must give folds that have training rows and test rows. Use fewer.")
-    if has_classes:
-        _check_classes(y, folds)
+    if target.is_single_label:
+        _check_classes(target, folds)
+    if not all(target.weights[rows].any() for fold in folds for rows in fold):
+        raise ValueError("sample_weight is zero on one side of a fold. Drop the rows of weight 0.")
     return folds
 
 
-def _check_classes(y: np.ndarray, folds: list[Fold]) -> None:
-    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+def _check_classes(target: Target, folds: list[Fold]) -> None:
+    y, classes, codes, sizes = target.y, target.classes, target.codes, np.bincount(target.codes)
     for number, (train, _) in enumerate(folds):
         if np.ptp(codes[train]) == 0:
             raise ValueError(
@@ -51,7 +52,7 @@ def _check_classes(y: np.ndarray, folds: list[Fold]) -> None:
             f"{len(rare)} class(es) have fewer members than the {n_parts} folds ({listed}), so "
             "some folds cannot test them. Use fewer folds, or merge rare classes.",
             DataWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -61,11 +62,13 @@ def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:
     leaked = np.zeros(len(keys), dtype=bool)
     for train, test in folds:
         leaked[test] |= np.isin(originals[test], originals[train])
-    if leaked.any():
+    if rows := np.flatnonzero(leaked).tolist():
+        message = (
+            f"{len(rows)} of {len(keys)} rows are tested on while a duplicate is trained on (the "
+            "first is {place}), which can inflate the scores. Drop the duplicates, or {advice} to "
+            "keep them in one fold."
+        )
+        fields = {"rows": rows, "place": f"row {rows[0]}", "option": "groups"}
         warnings.warn(
-            f"{leaked.sum()} of {len(keys)} rows are tested on while a duplicate is trained on "
-            f"(the first is row {leaked.argmax()}), which can inflate the scores. Drop the "
-            "duplicates, or pass the texts as groups to keep them in one fold.",
-            DataWarning,
-            stacklevel=3,
+            DataWarning(message, advice="pass the texts as groups", **fields), stacklevel=4
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from skbert._target import Target, is_regression, weigh_classes
 from skbert.linear import logistic_folds, ridge_folds
 
 DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
@@ -32,7 +33,6 @@ class Probe:
     """``kind`` is "logistic", "ridge" or an estimator; the last has the one strength None."""
 
     kind: Any
-    task: str
     strengths: Sequence[Any]
     class_weight: Any = None
 
@@ -48,18 +48,11 @@ class Probe:
         is_tuned = tunes_encoder(self.kind)
         return replace(self, kind=clone(self.kind).set_params(layer=layer)) if is_tuned else self
 
-    def check_target(self, y: np.ndarray) -> None:
-        """Refuse, before any encoding, class weights that do not fit the labels."""
-        if isinstance(self.class_weight, dict):
-            if y.ndim == 2:
-                raise ValueError("With several labels a row, class_weight can only be 'balanced'.")
-            compute_sample_weight(self.class_weight, y)
-
-    def estimator(self, strength: Any, *, multilabel: bool, is_sparse: bool) -> Any:
+    def estimator(self, strength: Any, target: Target, *, is_sparse: bool) -> Any:
         """Return the scikit-learn model that the solver stands for."""
         if not self.has_solver:
             return clone(self.kind)
-        if self.task == "regression":
+        if target.is_regression:
             return Ridge(strength)
         if self.kind == "ridge":
             return RidgeClassifier(strength, class_weight=self.class_weight)
@@ -69,31 +62,23 @@ class Probe:
         return Pipeline(
             [
                 ("scaler", StandardScaler(with_mean=not is_sparse)),
-                ("logistic", OneVsRestClassifier(logistic) if multilabel else logistic),
+                ("logistic", OneVsRestClassifier(logistic) if target.is_multilabel else logistic),
             ]
         )
 
-    def fit(self, strength: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> Any:
-        model = self.estimator(strength, multilabel=y.ndim == 2, is_sparse=sparse.issparse(X))
-        return fit_weighted(model, X, y, sample_weight)
-
-    def solve(
-        self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray, trains: list[np.ndarray]
-    ) -> list[list[Any]]:
+    def solve(self, X: np.ndarray, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
         """Return the fitted models, by strength and then by fold."""
         counts = np.array([np.bincount(train, minlength=len(X)) for train in trains], dtype=float)
-        weights = counts * sample_weight
-        if self.task == "regression":
-            solutions = ridge_folds(X, y.reshape(len(y), -1), weights, self.strengths)
+        y, classes, codes, weights = target.y, target.classes, target.codes, counts * target.weights
+        if target.is_regression:
+            solutions = ridge_folds(X, target.columns(), weights, self.strengths)
             return [[_Regressor(s if y.ndim == 2 else s[0]) for s in row] for row in solutions]
         model = _LogisticClassifier if self.kind == "logistic" else _Classifier
-        if y.ndim == 2:
+        if target.is_multilabel:
             solutions = self._solve_labels(X, y, counts, weights)
-            classes = np.arange(y.shape[1])
             return [[model(s, classes, multilabel=True) for s in row] for row in solutions]
 
         # A fold that lacks a class is another problem, as it is for scikit-learn.
-        classes, codes = np.unique(y, return_inverse=True)
         present = np.array([np.bincount(codes[train], minlength=len(classes)) for train in trains])
         models: list[list[Any]] = [[None] * len(trains) for _ in self.strengths]
         for known in np.unique(present > 0, axis=0):
@@ -130,16 +115,12 @@ class Probe:
     ) -> np.ndarray:
         if self.class_weight is None:
             return weights
+        if self.kind == "logistic":  # it balances the classes' weights, and ridge their rows
+            return np.array([weigh_classes(self.class_weight, y.ravel(), one) for one in weights])
         result = weights.copy()
         for fold_counts, fold_weights in zip(counts, result, strict=True):
             rows = np.repeat(np.arange(len(y)), fold_counts.astype(int))
-            if self.kind == "logistic" and self.class_weight == "balanced":
-                # LogisticRegression balances the classes' weights; RidgeClassifier their rows.
-                codes = np.unique(y.ravel()[rows], return_inverse=True)[1]
-                totals = np.bincount(codes, fold_weights[rows] / fold_counts[rows])
-                fold_weights[rows] *= totals.mean() / np.where(totals > 0, totals, 1)[codes]
-            else:
-                fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
+            fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
         return result
 
 
@@ -149,17 +130,17 @@ def tunes_encoder(probe: Any) -> bool:
 
 
 def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -> Probe:
-    is_named = isinstance(probe, str)
+    is_named, is_numeric = isinstance(probe, str), is_regression(task)
     if probe not in ("logistic", "ridge") if is_named else not hasattr(probe, "fit"):
         raise ValueError(f"probe must be 'logistic', 'ridge' or an estimator; got {probe!r}.")
-    if task == "regression" and probe == "logistic":
+    if is_numeric and probe == "logistic":
         raise ValueError("A logistic probe cannot do task='regression'. Set probe='ridge'.")
-    if hasattr(probe, "__sklearn_tags__") and (
-        is_classifier if task == "regression" else is_regressor
-    )(probe):
+    if hasattr(probe, "__sklearn_tags__") and (is_classifier if is_numeric else is_regressor)(
+        probe
+    ):
         raise ValueError(f"The probe {probe!r} does not do task={task!r}. Change one of the two.")
     if class_weight is not None:
-        if task == "regression":
+        if is_numeric:
             raise ValueError("class_weight is for classification; use sample_weight in fit.")
         if not (isinstance(class_weight, dict) or class_weight == "balanced"):
             raise ValueError(f"class_weight must be 'balanced' or a dict; got {class_weight!r}.")
@@ -179,7 +160,7 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
                 f"The probe {type(last).__name__} takes no class_weight. Set it inside."
             )
         last.set_params(class_weight=class_weight)
-    return Probe(probe, task, strengths, class_weight)
+    return Probe(probe, strengths, class_weight)
 
 
 def _read_strengths(name: str, values: Any) -> list[float]:
@@ -201,8 +182,9 @@ def check_takes_weights(model: Any) -> None:
         raise ValueError(f"The probe {type(last).__name__} takes no sample_weight.")
 
 
-def fit_weighted(model: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> Any:
+def fit_weighted(model: Any, X: Any, target: Target) -> Any:
     """Fit a model; in a Pipeline, the weights go to the last step."""
+    y, sample_weight = target.y, target.sample_weight
     if sample_weight is None:
         return model.fit(X, y)
     if isinstance(model, Pipeline):
@@ -210,7 +192,7 @@ def fit_weighted(model: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | 
             head = model[:-1]
             X = head.fit_transform(X, y)
             model.steps[:-1] = head.steps
-        fit_weighted(model[-1], X, y, sample_weight)
+        fit_weighted(model[-1], X, target)
         return model
     if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
         with config_context(enable_metadata_routing=True):

@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skbert.model_selection._evaluation import Trial
+from skbert.model_selection._evaluator import Scored, Trial
 from skbert.model_selection._folds import Fold
 
 _ROUNDING = 1e-12
 
 
-def tabulate(
-    params: list[dict[str, Any]], trials: list[list[Trial]], selecting: str
-) -> dict[str, Any]:
-    """``trials`` is by candidate and then by fold."""
+def tabulate(scored: list[Scored], selecting: str) -> dict[str, Any]:
+    params, trials = [each.candidate.params for each in scored], [each.trials for each in scored]
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
         seconds = np.array([[getattr(trial, name) for trial in row] for row in trials])

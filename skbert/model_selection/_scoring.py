@@ -3,12 +3,17 @@
 import inspect
 import warnings
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import f1_score, get_scorer, r2_score
 
+from skbert._target import Target
+from skbert.exceptions import InputError
 from skbert.metrics import DiscriminabilityScorer
+from skbert.model_selection._folds import Fold
+from skbert.model_selection._probes import Probe
 
 
 @dataclass(frozen=True)
@@ -19,20 +24,18 @@ class Scoring:
     scorers: dict[str, Any]
     selecting: str
 
-    def of_features(self, X: Any, y: np.ndarray) -> dict[str, float]:
+    def of_features(self, X: Any, target: Target) -> dict[str, float]:
         """Return the scores that no model changes."""
         return {
-            name: scorer.score(X, y)
+            name: scorer.score(X, target.y)
             for name, scorer in self.scorers.items()
             if isinstance(scorer, DiscriminabilityScorer)
         }
 
-    def of_model(
-        self, model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[dict[str, float], np.ndarray]:
+    def of_model(self, model: Any, X: Any, target: Target) -> tuple[dict[str, float], np.ndarray]:
         """Return the other scores, and the predictions."""
-        predicted = np.asarray(model.predict(X))
-        scores = self._usual_scores(y, predicted, weights)
+        y, weights, predicted = target.y, target.sample_weight, np.asarray(model.predict(X))
+        scores = _usual_scores(target, predicted)
         for name, scorer in self.scorers.items():
             if not isinstance(scorer, DiscriminabilityScorer):
                 weighted = weights is not None and _takes_weights(scorer)
@@ -56,35 +59,57 @@ class Scoring:
         for name, scorer in self.scorers.items():
             if not _takes_weights(scorer):
                 message = f"The scorer {name!r} takes no sample_weight, so it counts rows equally."
-                warnings.warn(message, UserWarning, stacklevel=3)
+                warnings.warn(message, UserWarning, stacklevel=5)
 
-    def _usual_scores(
-        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
-    ) -> dict[str, float]:
-        if self.usual == "r2":
-            return {"r2": r2_score(y, predicted, sample_weight=weights)}
-        # Counted here: scikit-learn's checks of the labels would take longer than a ridge fit.
-        weights = np.ones(len(y)) if weights is None else weights
-        right = (predicted == y).reshape(len(y), -1).all(axis=1)
-        scores = {"accuracy": float(weights @ right / weights.sum())}
-        if y.ndim == 2:
-            f1 = f1_score(y, predicted, average="macro", sample_weight=weights, zero_division=0)
-            return scores | {"f1_macro": f1}
-        codes = np.unique(y, return_inverse=True)[1]
-        totals = np.bincount(codes, weights)
-        recalls = np.bincount(codes, weights * right)[totals > 0] / totals[totals > 0]
-        chance = 1 / len(recalls)
-        adjusted = (recalls.mean() - chance) / (1 - chance) if chance < 1 else np.nan
-        return scores | {
-            "balanced_accuracy": recalls.mean(),
-            "adjusted_balanced_accuracy": adjusted,
-        }
+    def check(self, probe: Probe, target: Target, folds: list[Fold]) -> None:
+        """Fail now, not after the encoding, on a fold that cannot be scored."""
+        # scikit-learn's own scorers ask a model only for its outputs, so a blank one will do.
+        names = [k for k, v in self.scorers.items() if hasattr(v, "_response_method")]
+        if not (names and probe.has_solver):
+            return
+        blank = np.zeros((len(target), 1))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            models = probe.solve(blank, target, [train for train, _ in folds])[0]
+            for name, (model, (_, test)) in product(names, zip(models, folds, strict=True)):
+                try:
+                    self.scorers[name](model, blank[test], target.y[test])
+                except AttributeError as error:
+                    raise InputError(
+                        "The scorer {scorer!r} needs outputs, such as probabilities, that "
+                        "{option:{probe!r}} does not give. Change one of the two.",
+                        scorer=name,
+                        option="probe",
+                        probe=probe.kind,
+                    ) from error
+                except ValueError as error:
+                    raise ValueError(
+                        f"The scorer {name!r} does not fit these labels, or a fold lacks a class. "
+                        f"Choose another scoring or fewer folds. The cause: {error}"
+                    ) from error
 
 
-def make_scoring(scoring: Any, refit: Any, task: str, *, multilabel: bool) -> Scoring:
+def _usual_scores(target: Target, predicted: np.ndarray) -> dict[str, float]:
+    y, weights = target.y, target.weights
+    if target.is_regression:
+        return {"r2": r2_score(y, predicted, sample_weight=target.sample_weight)}
+    # Counted here: scikit-learn's checks of the labels would take longer than a ridge fit.
+    right = (predicted == y).reshape(len(y), -1).all(axis=1)
+    scores = {"accuracy": float(weights @ right / weights.sum())}
+    if target.is_multilabel:
+        f1 = f1_score(y, predicted, average="macro", sample_weight=weights, zero_division=0)
+        return scores | {"f1_macro": f1}
+    totals = np.bincount(target.codes, weights)
+    recalls = np.bincount(target.codes, weights * right)[totals > 0] / totals[totals > 0]
+    chance = 1 / len(recalls)
+    adjusted = (recalls.mean() - chance) / (1 - chance) if chance < 1 else np.nan
+    return scores | {"balanced_accuracy": recalls.mean(), "adjusted_balanced_accuracy": adjusted}
+
+
+def make_scoring(scoring: Any, refit: Any, target: Target) -> Scoring:
     usual = ["accuracy", "balanced_accuracy", "adjusted_balanced_accuracy"]
-    if task == "regression" or multilabel:
-        usual = ["r2"] if task == "regression" else ["accuracy", "f1_macro"]
+    if not target.is_single_label:
+        usual = ["r2"] if target.is_regression else ["accuracy", "f1_macro"]
     if scoring is None:
         named = {}
     elif isinstance(scoring, dict):

@@ -1,26 +1,27 @@
 import time
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
+from skbert._estimator import VersionedEstimator
 from skbert._progress import check_verbose
-from skbert._targets import TASKS, read_sample_weight, read_target
-from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
-from skbert.model_selection import _results
+from skbert._target import REGRESSION, TASKS, Target
+from skbert.features import BertLayerFeaturizer, with_default_featurizer
+from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
-from skbert.model_selection._dispatch import run_trials
-from skbert.model_selection._evaluation import Evaluation
+from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._folds import make_folds, warn_of_duplicates
-from skbert.model_selection._probes import check_takes_weights, make_probe, tunes_encoder
+from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring
 from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
 
@@ -30,7 +31,7 @@ def _probe_has(method: str) -> Callable[[Any], bool]:
         if not isinstance(search.probe, str):
             return hasattr(search.probe, method)
         is_offered = search.probe == "logistic" or method == "decision_function"
-        return search.task == "classification" and is_offered
+        return is_classifier(search) and is_offered
 
     return check
 
@@ -39,7 +40,8 @@ def _n_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     """Find the layer of a frozen encoder that suits a task, and fit a model on it.
 
     It gives what ``GridSearchCV`` over ``layer`` gives, but solves all folds of a layer together.
@@ -122,41 +124,24 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "skbert"
+    _state_version = 2
 
-    def __init__(
-        self,
-        featurizer: Any = None,
-        *,
-        probe: Any = "logistic",
-        task: str = "classification",
-        layers: Any = "all",
-        Cs: Any = None,
-        alphas: Any = None,
-        class_weight: Any = None,
-        cv: Any = 10,
-        scoring: Any = None,
-        tolerance: float | str = 0.0,
-        baselines: bool = True,
-        refit: bool | str = True,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.featurizer = featurizer
-        self.probe = probe
-        self.task = task
-        self.layers = layers
-        self.Cs = Cs
-        self.alphas = alphas
-        self.class_weight = class_weight
-        self.cv = cv
-        self.scoring = scoring
-        self.tolerance = tolerance
-        self.baselines = baselines
-        self.refit = refit
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    featurizer: Any = None
+    _: KW_ONLY
+    probe: Any = "logistic"
+    task: str = "classification"
+    layers: Any = "all"
+    Cs: Any = None
+    alphas: Any = None
+    class_weight: Any = None
+    cv: Any = 10
+    scoring: Any = None
+    tolerance: float | str = 0.0
+    baselines: bool = True
+    refit: bool | str = True
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool | str = "auto"
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, also those of the default featurizer."""
@@ -174,55 +159,53 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         sample_weight : array-like of shape (n,), optional
             Weighs the probe's loss and the scores.
         """
-        self._check_parameters()
-        source = self._source(X)
-        evaluation = self._evaluation(y, sample_weight, _n_rows(X))
-        y, scoring, probe = evaluation.y, evaluation.scoring, evaluation.probe
-        has_classes = self.task == "classification" and y.ndim == 1
-        folds = make_folds(
-            self.cv, X, y, groups, has_classes=has_classes, random_state=self.random_state
-        )
-        evaluation.rehearse(folds)
-        warn_of_duplicates(source.row_keys(folds[0][0], y), folds)
+        return self._fit(X, y, groups, sample_weight, None)
 
-        params, trials = run_trials(source, evaluation, folds, self.n_jobs, self.verbose)
-        results = _results.tabulate(params, trials, scoring.selecting)
-        rows = _results.best_of_each_layer(results, scoring.usual)
-        best = _results.choose(results, rows, self.tolerance, len(folds))
+    def restore(
+        self,
+        result: dict[str, Any],
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Do what ``fit`` does, but take the scores from the ``result()`` of an earlier search.
 
-        for name in ("best_estimator_", "refit_time_", "classes_"):
-            self.__dict__.pop(name, None)
-        self.cv_results_, self.n_splits_ = results, len(folds)
-        # Plain values, so that a pickle names no private class.
-        self._scoring = vars(scoring.only(scoring.selecting))
-        self.best_index_, self.best_params_ = best, params[best]
-        self.best_layer_ = params[best]["layer"]
-        self.best_score_ = float(results["mean_test_score"][best])
-        self.cv_predictions_ = _results.out_of_fold(trials[best], folds, y)
-        self._summary = _results.summarize(results, rows, folds).assign(
-            chosen=rows == best,
-            n_parameters=source.n_parameters(),
-            relative_cost=np.array(source.layers) / max(source.n_blocks, 1),
-        )
-        if self.task == "classification":
-            self.classes_ = np.unique(y) if has_classes else np.arange(y.shape[1])
-        if self.refit:
-            start = time.perf_counter()
-            features = source.transformer_at(self.best_layer_)
-            strength = probe.strengths[best % len(probe.strengths)]
-            inputs = X if features == "passthrough" else features.fit_transform(X, y)
-            model = probe.at_layer(self.best_layer_).fit(
-                strength, inputs, y, evaluation.sample_weight
-            )
-            self.best_estimator_ = Pipeline([("features", features), ("probe", model)])
-            self.refit_time_ = time.perf_counter() - start
-        self.baselines_ = {}
-        if self.baselines:
-            self.baselines_ = score_baselines(source, X, evaluation, folds, self.verbose)
-        self._baseline_metric = scoring.comparable
-        top = np.nanmax(results[f"mean_test_{scoring.comparable}"])
-        warn_if_beaten(self.baselines_, top, scoring.comparable, is_tuned=tunes_encoder(self.probe))
-        return self
+        That search must have had the same rows and parameters; only ``refit`` may differ. The
+        rows are checked, and the chosen model is fitted, as in ``fit``.
+        """
+        return self._fit(X, y, groups, sample_weight, result)
+
+    def result(self) -> dict[str, Any]:
+        """Return all that was measured as plain data, which JSON can hold. It has no texts.
+
+        :func:`skbert.report` and ``restore`` take it. A score that is not defined is None.
+        """
+        layers = self.summary().to_dict("records")
+        top = layers[-1]
+        # Searches from before the encoder was recorded tell its depth through their costs.
+        n_blocks = round(top["layer"] / top["relative_cost"]) if top["layer"] else 0
+        classes = getattr(self, "classes_", None)
+        found = {"n_rows": len(self.cv_predictions_), "task": self.task, "classes": classes}
+        found |= {"model": None, "revision": None, "n_blocks": n_blocks} | self._encoder
+        found |= {
+            "probe": self.probe if isinstance(self.probe, str) else type(self.probe).__name__,
+            "cv": self.n_splits_,
+            "scoring": self._scoring["selecting"],
+            "tolerance": self.tolerance,
+            "n_candidates": len(self.cv_results_["params"]),
+            "best_layer": self.best_layer_,
+            "best_score": self.best_score_,
+            "best_params": self.best_params_,
+            "baselines": self.baselines_,
+            "layers": layers,
+            "warnings": self._warnings,
+            "baseline_metric": self._baseline_metric,
+            "cv_results": self.cv_results_,
+            "cv_predictions": self.cv_predictions_,
+        }
+        return _plain.to_plain(found)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each layer, at its best strength.
@@ -253,11 +236,79 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         pipeline = self._refitted()
         step = pipeline["features"]
         features = X if step == "passthrough" else step.transform(X)
-        y = read_target(y, _n_rows(features), self.task, may_be_constant=True)
-        weights = None if sample_weight is None else read_sample_weight(sample_weight, len(y))
+        target = Target.read(y, _n_rows(features), self.task, sample_weight, may_be_constant=True)
         scoring = Scoring(**self._scoring)
-        scores = scoring.of_model(pipeline["probe"], features, y, weights)[0]
-        return float((scores | scoring.of_features(features, y))[scoring.selecting])
+        scores = scoring.of_model(pipeline["probe"], features, target)[0]
+        return float((scores | scoring.of_features(features, target))[scoring.selecting])
+
+    def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
+        with _plain.recording_warnings() as raised:
+            self._check_parameters()
+            source = self._source(X)
+            probe = make_probe(self.probe, self.task, self.Cs, self.alphas, self.class_weight)
+            target = Target.read(y, _n_rows(X), self.task, sample_weight)
+            scoring = self._make_scoring(probe, target)
+            folds = make_folds(self.cv, X, target, groups, self.random_state)
+            scoring.check(probe, target, folds)
+            warn_of_duplicates(source.row_keys(folds[0][0], target.y), folds)
+
+            by_layer = source.candidates(probe)
+            candidates = [candidate for some in by_layer.values() for candidate in some]
+            evaluator = Evaluator(target, folds, scoring, self.n_jobs, self.verbose)
+            if earlier is None:
+                scored = evaluator.run(source.families(by_layer), len(by_layer), "Probing")
+                scored.sort(key=lambda each: each.candidate.params["layer"])
+                self._choose(_results.tabulate(scored, scoring.selecting), candidates, evaluator)
+                trials = scored[self.best_index_].trials
+                self.cv_predictions_ = _results.out_of_fold(trials, folds, target.y)
+                self.baselines_ = {}
+                if self.baselines:
+                    self.baselines_ = score_baselines(source, X, evaluator, self.class_weight)
+            else:
+                self._take_scores(earlier, candidates, evaluator)
+                # The checks above spoke of this run. What is left arose as the scores were made.
+                stored = (w for w in earlier["warnings"] if "winner" not in w.get("fields", ()))
+                _plain.warn_again([w for w in stored if w not in raised])
+            self._encoder, self._warnings = source.describe(), raised
+            if self.refit:
+                start = time.perf_counter()
+                self.best_estimator_ = candidates[self.best_index_].fit(X, target)
+                self.refit_time_ = time.perf_counter() - start
+            metric = scoring.comparable
+            top = np.nanmax(self.cv_results_[f"mean_test_{metric}"])
+            warn_if_beaten(self.baselines_, top, metric, is_tuned=tunes_encoder(self.probe))
+        return self
+
+    def _choose(self, results: dict[str, Any], candidates: list[Any], evaluator: Evaluator) -> None:
+        scoring, folds = evaluator.scoring, evaluator.folds
+        rows = _results.best_of_each_layer(results, scoring.usual)
+        best = _results.choose(results, rows, self.tolerance, len(folds))
+        for name in ("best_estimator_", "refit_time_", "classes_"):
+            self.__dict__.pop(name, None)
+        self.cv_results_, self.n_splits_ = results, len(folds)
+        # Plain values, so that a pickle names no private class.
+        self._scoring = vars(scoring.only(scoring.selecting))
+        self._baseline_metric = scoring.comparable
+        self.best_index_, self.best_params_ = best, results["params"][best]
+        self.best_layer_ = self.best_params_["layer"]
+        self.best_score_ = float(results["mean_test_score"][best])
+        table = _results.summarize(results, rows, folds).assign(chosen=rows == best)
+        self._summary = table.join(pd.DataFrame([candidates[row].cost for row in rows]))
+        if not evaluator.target.is_regression:
+            self.classes_ = evaluator.target.classes
+
+    def _take_scores(self, result: Any, candidates: list[Any], evaluator: Evaluator) -> None:
+        stored = result["n_rows"], result["cv"], result["scoring"], result["cv_results"]["params"]
+        own = len(evaluator.target), len(evaluator.folds), evaluator.scoring.selecting
+        if stored != (*own, [candidate.params for candidate in candidates]):
+            raise ValueError("This result is of other rows, folds, metric or layers. Call fit.")
+        self._choose(_plain.read_cv_results(result["cv_results"]), candidates, evaluator)
+        self.cv_predictions_ = _plain.read_predictions(result["cv_predictions"], evaluator.target.y)
+        self.baselines_ = {k: np.nan if v is None else v for k, v in result["baselines"].items()}
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2 and "cv_results_" in state:
+            state |= {"_encoder": {}, "_warnings": []}
 
     def _check_parameters(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -275,22 +326,20 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         default = BertLayerFeaturizer(verbose=self.verbose)
         return TextSource(default if self.featurizer is None else self.featurizer, X, self.layers)
 
-    def _evaluation(self, y: Any, sample_weight: Any, n_rows: int) -> Evaluation:
-        probe = make_probe(self.probe, self.task, self.Cs, self.alphas, self.class_weight)
-        y = read_target(y, n_rows, self.task)
-        probe.check_target(y)
-        scoring = make_scoring(self.scoring, self.refit, self.task, multilabel=y.ndim == 2)
+    def _make_scoring(self, probe: Probe, target: Target) -> Scoring:
+        if isinstance(self.class_weight, dict):
+            target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
+        scoring = make_scoring(self.scoring, self.refit, target)
         if tunes_encoder(self.probe) and scoring.reads_features:
             raise ValueError(
                 "DiscriminabilityScorer measures frozen features here, and a fine-tuning probe has "
                 "none. Choose another scoring, or use GridSearchCV over the probe's layer."
             )
-        if sample_weight is not None:
-            sample_weight = read_sample_weight(sample_weight, n_rows)
+        if target.sample_weight is not None:
             scoring.warn_of_ignored_weights()
             if not probe.has_solver:
                 check_takes_weights(probe.kind)
-        return Evaluation(probe, scoring, y, sample_weight)
+        return scoring
 
     def _refitted(self) -> Pipeline:
         check_is_fitted(
@@ -304,7 +353,7 @@ class LayerSearchCV(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = self.featurizer == "precomputed"
         tags.input_tags.string = not tags.input_tags.three_d_array
-        if self.task == "regression":
+        if self.task == REGRESSION:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         else:
             tags.estimator_type = "classifier"

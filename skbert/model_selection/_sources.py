@@ -1,9 +1,9 @@
 """Where a search gets each layer's features: an array, or a transformer of texts."""
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,25 +13,49 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, check_array
 
-from skbert.encoder import count_parameters, open_checkpoint, read_texts, resolve_layers
+from skbert.backends import count_parameters, open_checkpoint
+from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
+from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
+from skbert.model_selection._probes import Probe
+from skbert.text import read_texts
 
 
-@dataclass
-class Refitted:
-    """A transformer that may learn, and so is fitted anew on each fold's training rows."""
+class Source:
+    """A subclass also supplies ``families`` and ``row_keys``."""
 
-    transformer: Any
-    X: Any
+    layers: list[int]
+    n_blocks: int
 
-    def split(self, train: np.ndarray, test: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
-        transformer = clone(self.transformer)
-        features = transformer.fit_transform(_safe_indexing(self.X, train), y[train])
-        return features, transformer.transform(_safe_indexing(self.X, test))
+    def candidates(self, probe: Probe) -> dict[int, list[Candidate]]:
+        """Return each layer's candidates, one for each strength."""
+        found, name = {}, probe.strength_name
+        for layer, size in zip(self.layers, self.n_parameters(), strict=True):
+            cost = {"n_parameters": size, "relative_cost": layer / max(self.n_blocks, 1)}
+            shared = cost, self.transformer_at(layer), probe.at_layer(layer)
+            found[layer] = [
+                Candidate(
+                    f"layer {layer}", {"layer": layer} | ({name: s} if name else {}), *shared, s
+                )
+                for s in probe.strengths
+            ]
+        return found
+
+    def describe(self) -> dict[str, Any]:
+        return {"model": None, "revision": None, "n_blocks": self.n_blocks}
+
+    def with_text_step(self, step: Any) -> Any:
+        return None
+
+    def n_parameters(self) -> list[Any]:
+        return [np.nan] * len(self.layers)
+
+    def transformer_at(self, layer: Any) -> Any:
+        return "passthrough"
 
 
-class ArraySource:
+class ArraySource(Source):
     def __init__(self, X: Any, layers: Any) -> None:
         if np.ndim(X) != 3:
             raise ValueError(
@@ -42,8 +66,8 @@ class ArraySource:
         self.n_blocks = self._X.shape[1] - 1
         self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
 
-    def features(self) -> Iterator[tuple[int, Any]]:
-        return ((layer, np.ascontiguousarray(self._X[:, layer])) for layer in self.layers)
+    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+        return (_family(candidates[k], np.ascontiguousarray(self._X[:, k])) for k in self.layers)
 
     def transformer_at(self, layer: int) -> Any:
         return LayerMixTransformer([float(k == layer) for k in range(self.n_blocks + 1)])
@@ -56,14 +80,8 @@ class ArraySource:
             for key, row in zip(keys, self._X, strict=True)
         ]
 
-    def with_text_step(self, step: Any) -> Any:
-        return None
 
-    def n_parameters(self) -> list[Any]:
-        return [np.nan] * len(self.layers)
-
-
-class TextSource:
+class TextSource(Source):
     """A transformer with exactly one ``BertLayerFeaturizer`` in it, or that featurizer itself."""
 
     def __init__(self, featurizer: Any, X: Any, layers: Any) -> None:
@@ -92,8 +110,12 @@ class TextSource:
         self.n_blocks = self._checkpoint.n_blocks
         self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
 
-    def features(self) -> Iterator[tuple[int, Any]]:
-        """Yield each layer's features, or a ``Refitted`` to make them, for one pass in all.
+    def describe(self) -> dict[str, Any]:
+        model = {"model": os.fspath(self._bert.model), "revision": self._checkpoint.revision}
+        return super().describe() | model
+
+    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+        """Yield each layer's family, for one pass of the encoder in all.
 
         The deepest layer comes first: its pass leaves the others in the cache.
         """
@@ -102,7 +124,7 @@ class TextSource:
             # All layers at once need no room in the cache. A folder holds them for us instead.
             stack = _as_array(self.transformer_at(self.layers), self._X)
             for position, layer in enumerate(self.layers):
-                yield layer, np.ascontiguousarray(stack[:, position])
+                yield _family(candidates[layer], np.ascontiguousarray(stack[:, position]))
             return
         if cache is None:
             message = "With cache=None, this search encodes the texts many times. Use cache='auto'."
@@ -110,9 +132,9 @@ class TextSource:
         for layer in reversed(self.layers):
             transformer = self.transformer_at(layer)
             if self._learns_nothing:
-                yield layer, _as_array(transformer, self._X)
+                yield _family(candidates[layer], _as_array(transformer, self._X))
             else:
-                yield layer, Refitted(transformer, self._X)
+                yield _family(candidates[layer], self._X, transformer)
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         transformer = clone(self._root)
@@ -196,11 +218,15 @@ class TunedSource(TextSource):
                 f"The probe has freeze={probe.freeze}, so layers must start at {probe.freeze}."
             )
 
-    def features(self) -> Iterator[tuple[int, Any]]:
-        return ((layer, self._X) for layer in self.layers)
+    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+        return (_family(candidates[layer], self._X) for layer in self.layers)
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         return "passthrough"
+
+
+def _family(candidates: list[Candidate], X: Any, transformer: Any = None) -> Family:
+    return Family(candidates, ProbeFitter(candidates[0].probe, X, transformer))
 
 
 def _parts(estimator: Any, kind: type) -> list[Any]:

@@ -1,29 +1,26 @@
 """What all neural estimators share: the course of a fit, prediction, and pickling."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import os
 import warnings
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
+from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose, progress_bar
-from skbert.encoder._settings import resolve_device
+from skbert._workers import expect_model_in_worker
+from skbert.backends import resolve_device
 from skbert.exceptions import SkbertWarning
 from skbert.neural._numbers import check_numbers
 
 if TYPE_CHECKING:
-    from skbert.neural._net import Net
-    from skbert.neural._rows import Rows
-    from skbert.neural._updates import Recipe
+    from skbert.training import Net, Recipe, Rows
 
 MIXES = (None, "softmax", "free")
 # These change nothing in the weights, or enter a checkpoint's name in their resolved form.
@@ -33,32 +30,28 @@ _NOT_IN_CHECKPOINT_NAME = {
 }  # fmt: skip
 
 
-class Targets(NamedTuple):
-    """``kind`` names the loss. ``weights`` has one for each row, or for each row and output."""
-
-    kind: str
-    n_outputs: int
-    values: np.ndarray
-    weights: np.ndarray
-    strata: np.ndarray | None = None
-
-
-class NeuralEstimator(BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class NeuralEstimator(VersionedEstimator):
     """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module``."""
 
-    learning_rate: float
-    batch_size: int
-    max_epochs: int
-    early_stopping: bool
-    validation_fraction: float
-    patience: int
-    checkpoint: str | os.PathLike[str] | None
-    callbacks: list[Any] | None
-    device: str
-    random_state: Any
-    verbose: bool | str
+    _state_version = 2
+
+    learning_rate: float = 2**-17
+    batch_size: int = 16
+    max_epochs: int = 6
+    weight_decay: float = 0.0
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    patience: int = 2
+    checkpoint: str | os.PathLike[str] | None = None
+    callbacks: list[Any] | None = None
+    device: str = "auto"
+    random_state: Any = 0
+    verbose: bool | str = "auto"
+
     # The module's arguments, as plain values: with the weights, they rebuild it.
-    _architecture: dict[str, Any]
+    _architecture: dict[str, Any] = field(init=False)
+    _kind: str = field(init=False)  # the target's
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from the start, or from this fit's checkpoint.
@@ -89,14 +82,15 @@ class NeuralEstimator(BaseEstimator):
         """Return what the module takes. With ``reset``, also set ``_architecture``."""
         raise NotImplementedError
 
-    def _read_targets(self, y: Any, sample_weight: Any, n_rows: int) -> Targets:
+    def _read_targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Any, ...]:
+        """Set ``_kind``. Return the number of outputs, and the rows' targets, weights, strata."""
         raise NotImplementedError
 
     def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
         """Return the module's class, and its arguments beyond ``_architecture``."""
         raise NotImplementedError
 
-    def _token_ids(self, rows: Rows) -> np.ndarray | None:
+    def _token_ids(self, rows: "Rows") -> np.ndarray | None:
         return None
 
     def _check_parameters(self) -> None:
@@ -108,21 +102,21 @@ class NeuralEstimator(BaseEstimator):
         if not isinstance(self.callbacks, list | tuple | None):
             raise ValueError(f"callbacks must be a list or None; got {self.callbacks!r}.")
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        from skbert.neural._rows import Rows
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
+        from skbert.training import Rows
 
         inputs = self._read_inputs(X, reset=True)
-        targets = self._read_targets(y, sample_weight, len(inputs))
-        self._kind = targets.kind
-        self._architecture["n_outputs"] = targets.n_outputs
-        return Rows(inputs, targets.values, targets.weights, targets.strata)
+        self._architecture["n_outputs"], *targets = self._read_targets(
+            y, sample_weight, len(inputs)
+        )
+        return Rows(inputs, *targets)
 
-    def _train(self, rows: Rows) -> None:
+    def _train(self, rows: "Rows") -> None:
         from skorch.history import History
 
-        from skbert.neural._callbacks import prepare_callbacks
-        from skbert.neural._training import Training
+        from skbert.training import Training, prepare_callbacks
 
+        expect_model_in_worker()
         callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
         device = resolve_device(self.device)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -148,17 +142,16 @@ class NeuralEstimator(BaseEstimator):
             weights, self.mix_gamma_ = module.mix.describe()
             self.mix_weights_: Any = np.array(weights)
 
-    def _recipe(self, train: Rows, seed: int) -> Recipe:
-        from skbert.neural._updates import Recipe
+    def _recipe(self, train: "Rows", seed: int) -> "Recipe":
+        from skbert.training import Recipe
 
-        given = {f.name: getattr(self, f.name) for f in fields(Recipe) if hasattr(self, f.name)}
+        options = {f.name: getattr(self, f.name) for f in fields(Recipe) if hasattr(self, f.name)}
         n_batches = len(train.batches(self.batch_size, np.random.default_rng(0)))
-        n_steps = self.max_epochs * math.ceil(n_batches / given.get("accumulate", 1))
-        return Recipe(seed, n_steps, self._token_ids(train), **given)
+        n_steps = self.max_epochs * math.ceil(n_batches / options.get("accumulate", 1))
+        return Recipe(seed, n_steps, self._token_ids(train), **options)
 
-    def _checkpoint_file(self, rows: Rows, seed: int, device: str) -> Any:
-        from skbert.neural._callbacks import describe_callbacks
-        from skbert.neural._checkpoints import CheckpointFile
+    def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:
+        from skbert.training import CheckpointFile, describe_callbacks
 
         # Defaults are left out, so that a parameter added later keeps old checkpoints' names.
         defaults = inspect.signature(type(self)).parameters
@@ -179,14 +172,14 @@ class NeuralEstimator(BaseEstimator):
         return CheckpointFile(self.checkpoint, facts, [rows.X, rows.y, rows.weights])
 
     def _criterion(self) -> tuple[type, dict[str, Any]]:
-        from skbert.neural._losses import LOSSES
+        from skbert.training import LOSSES
 
         return LOSSES[self._kind], {}
 
-    def _make_net(self, device: str, recipe: Recipe | None) -> Net:
+    def _make_net(self, device: str, recipe: "Recipe | None") -> "Net":
         import torch
 
-        from skbert.neural._net import Net
+        from skbert.training import Net
 
         module, extra = self._module(is_new=recipe is not None)
         criterion, options = self._criterion()
@@ -237,9 +230,25 @@ class NeuralEstimator(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        weights = state.pop("_weights", None)
         super().__setstate__(state)
+        self._rebuild_net(self.__dict__.pop("_weights", None))
+
+    def __skbert_state__(self) -> State:
+        attributes: Any = self.__getstate__() | {"checkpoint": None, "device": "auto"}
+        return State(attributes, weights=attributes.pop("_weights", None))
+
+    def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
+        self.device, self.checkpoint = device, None
+        self._rebuild_net(weights)
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2 and "_kind" in state:
+            kinds = {"class": "classes", "labels": "multilabel", "numbers": "regression"}
+            state["_kind"] = kinds[state["_kind"]]
+        if version < 2 and "_cutting" in state:
+            state["_window_rules"] = state.pop("_cutting")
+
+    def _rebuild_net(self, weights: dict[str, np.ndarray] | None) -> None:
         if weights is None:
             return
         import torch

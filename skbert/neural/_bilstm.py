@@ -1,4 +1,4 @@
-import os
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ _ACCEPTED = "Pass what BertLayerFeaturizer(pooling=None) gives, or a list of (to
 
 
 @with_shared_docs
+@dataclass(eq=False, repr=False, kw_only=True)
 class BiLSTMClassifier(NeuralClassifier):
     """A bidirectional LSTM over the states of a text's tokens.
 
@@ -58,48 +59,15 @@ class BiLSTMClassifier(NeuralClassifier):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        hidden_size: int = 384,
-        *,
-        num_layers: int = 2,
-        dropout: float = 0.2,
-        mix: str | None = None,
-        concat_embedding: bool = False,
-        learning_rate: float = 2**-11,
-        batch_size: int = 64,
-        max_epochs: int = 12,
-        mix_learning_rate: float | str = "auto",
-        class_weight: Any = None,
-        weight_decay: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 2,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callbacks: list[Any] | None = None,
-        device: str = "auto",
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.hidden_size = hidden_size
-        self.num_layers = num_layers
-        self.dropout = dropout
-        self.mix = mix
-        self.concat_embedding = concat_embedding
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.mix_learning_rate = mix_learning_rate
-        self.class_weight = class_weight
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.checkpoint = checkpoint
-        self.callbacks = callbacks
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    hidden_size: int = field(default=384, kw_only=False)
+    num_layers: int = 2
+    dropout: float = 0.2
+    mix: str | None = None
+    concat_embedding: bool = False
+    mix_learning_rate: float | str = "auto"
+    learning_rate: float = 2**-11
+    batch_size: int = 64
+    max_epochs: int = 12
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -1,4 +1,5 @@
 import os
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -6,11 +7,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.encoder import read_texts
-from skbert.features._columns import check_columns, check_input_features, record_columns
+from skbert.features import check_columns, check_input_features, record_columns
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
-from skbert.neural._tuning import EncoderTuning
+from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
+from skbert.text import read_texts
 
 
 class _OneTask(TransformerMixin, EncoderTuning):
@@ -52,6 +53,7 @@ class _OneTask(TransformerMixin, EncoderTuning):
 
 
 @with_shared_docs
+@dataclass(eq=False, repr=False, kw_only=True)
 class BertFineTuneClassifier(_OneTask, NeuralClassifier):
     """Cut an encoder at a layer, and train it with a linear head to classify texts.
 
@@ -89,79 +91,11 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
-        *,
-        layer: int = -1,
-        pooling: str = "cls",
-        mix: str | None = None,
-        concat_embedding: bool = False,
-        dropout: float = 0.1,
-        layer_decay: float = 1.0,
-        freeze: int = 0,
-        lr_schedule: str = "constant",
-        warmup: float = 0.0,
-        max_grad_norm: float | None = None,
-        accumulate: int = 1,
-        prefix: str = "",
-        pairs: bool = False,
-        max_length: int | None = None,
-        long_texts: str = "truncate",
-        precision: str = "float32",
-        revision: str | None = None,
-        learning_rate: float = 2**-17,
-        head_learning_rate: float | None = None,
-        batch_size: int = 16,
-        max_epochs: int = 6,
-        mix_learning_rate: float | str = "auto",
-        class_weight: Any = None,
-        weight_decay: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 2,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callbacks: list[Any] | None = None,
-        device: str = "auto",
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.layer = layer
-        self.pooling = pooling
-        self.mix = mix
-        self.concat_embedding = concat_embedding
-        self.dropout = dropout
-        self.layer_decay = layer_decay
-        self.freeze = freeze
-        self.lr_schedule = lr_schedule
-        self.warmup = warmup
-        self.max_grad_norm = max_grad_norm
-        self.accumulate = accumulate
-        self.prefix = prefix
-        self.pairs = pairs
-        self.max_length = max_length
-        self.long_texts = long_texts
-        self.precision = precision
-        self.revision = revision
-        self.learning_rate = learning_rate
-        self.head_learning_rate = head_learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.mix_learning_rate = mix_learning_rate
-        self.class_weight = class_weight
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.checkpoint = checkpoint
-        self.callbacks = callbacks
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    model: str | os.PathLike[str] = field(default=DEFAULT_MODEL, kw_only=False)
 
 
 @with_shared_docs
+@dataclass(eq=False, repr=False, kw_only=True)
 class BertFineTuneRegressor(_OneTask, NeuralRegressor):
     """Cut an encoder at a layer, and train it with a linear head to give numbers for texts.
 
@@ -191,71 +125,4 @@ class BertFineTuneRegressor(_OneTask, NeuralRegressor):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
-        *,
-        layer: int = -1,
-        pooling: str = "cls",
-        mix: str | None = None,
-        concat_embedding: bool = False,
-        dropout: float = 0.1,
-        layer_decay: float = 1.0,
-        freeze: int = 0,
-        lr_schedule: str = "constant",
-        warmup: float = 0.0,
-        max_grad_norm: float | None = None,
-        accumulate: int = 1,
-        prefix: str = "",
-        pairs: bool = False,
-        max_length: int | None = None,
-        long_texts: str = "truncate",
-        precision: str = "float32",
-        revision: str | None = None,
-        learning_rate: float = 2**-17,
-        head_learning_rate: float | None = None,
-        batch_size: int = 16,
-        max_epochs: int = 6,
-        mix_learning_rate: float | str = "auto",
-        weight_decay: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 2,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callbacks: list[Any] | None = None,
-        device: str = "auto",
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.layer = layer
-        self.pooling = pooling
-        self.mix = mix
-        self.concat_embedding = concat_embedding
-        self.dropout = dropout
-        self.layer_decay = layer_decay
-        self.freeze = freeze
-        self.lr_schedule = lr_schedule
-        self.warmup = warmup
-        self.max_grad_norm = max_grad_norm
-        self.accumulate = accumulate
-        self.prefix = prefix
-        self.pairs = pairs
-        self.max_length = max_length
-        self.long_texts = long_texts
-        self.precision = precision
-        self.revision = revision
-        self.learning_rate = learning_rate
-        self.head_learning_rate = head_learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.mix_learning_rate = mix_learning_rate
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.checkpoint = checkpoint
-        self.callbacks = callbacks
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    model: str | os.PathLike[str] = field(default=DEFAULT_MODEL, kw_only=False)

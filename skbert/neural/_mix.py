@@ -7,6 +7,8 @@ from torch import Tensor, nn
 class Mix(nn.Module):
     """A learned sum of layers that starts as their mean. ``kind`` is "softmax" or "free"."""
 
+    is_layer_mix = True  # the optimiser gives it a rate of its own
+
     def __init__(self, n_layers: int, kind: str) -> None:
         super().__init__()
         self.kind = kind

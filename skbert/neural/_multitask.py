@@ -1,8 +1,6 @@
-from __future__ import annotations
-
-import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,21 +9,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
-from skbert._targets import read_sample_weight
-from skbert.encoder import read_texts
-from skbert.encoder._tokenize import Tokenized
+from skbert._target import read_sample_weight, weigh_classes
 from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
 from skbert.neural._docstrings import with_shared_docs
-from skbert.neural._predictors import mean_and_scale, weigh_classes
+from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
 from skbert.neural._tuning import EncoderTuning
+from skbert.text import Tokenized, read_texts
 
 if TYPE_CHECKING:
-    from skbert.neural._rows import Rows
+    from skbert.training import Rows
 
 
 @with_shared_docs
+@dataclass(eq=False, repr=False, kw_only=True)
 class BertMultitaskEstimator(EncoderTuning):
     """Fine-tune one encoder on several tasks, each with a head and a layer mix of its own.
 
@@ -84,82 +82,11 @@ class BertMultitaskEstimator(EncoderTuning):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        tasks: dict[Any, str],
-        *,
-        schedule: str = "sum",
-        task_weights: dict[Any, float] | None = None,
-        model: str | os.PathLike[str] = "google-bert/bert-base-uncased",
-        layer: int = -1,
-        pooling: str = "mean",
-        mix: str | None = None,
-        concat_embedding: bool = False,
-        dropout: float = 0.1,
-        layer_decay: float = 1.0,
-        freeze: int = 0,
-        lr_schedule: str = "constant",
-        warmup: float = 0.0,
-        max_grad_norm: float | None = None,
-        accumulate: int = 1,
-        prefix: str = "",
-        pairs: bool = False,
-        max_length: int | None = None,
-        long_texts: str = "truncate",
-        precision: str = "float32",
-        revision: str | None = None,
-        learning_rate: float = 2**-17,
-        head_learning_rate: float | None = None,
-        batch_size: int = 16,
-        max_epochs: int = 6,
-        mix_learning_rate: float | str = "auto",
-        class_weight: Any = None,
-        weight_decay: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 2,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callbacks: list[Any] | None = None,
-        device: str = "auto",
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.tasks = tasks
-        self.schedule = schedule
-        self.task_weights = task_weights
-        self.model = model
-        self.layer = layer
-        self.pooling = pooling
-        self.mix = mix
-        self.concat_embedding = concat_embedding
-        self.dropout = dropout
-        self.layer_decay = layer_decay
-        self.freeze = freeze
-        self.lr_schedule = lr_schedule
-        self.warmup = warmup
-        self.max_grad_norm = max_grad_norm
-        self.accumulate = accumulate
-        self.prefix = prefix
-        self.pairs = pairs
-        self.max_length = max_length
-        self.long_texts = long_texts
-        self.precision = precision
-        self.revision = revision
-        self.learning_rate = learning_rate
-        self.head_learning_rate = head_learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.mix_learning_rate = mix_learning_rate
-        self.class_weight = class_weight
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.checkpoint = checkpoint
-        self.callbacks = callbacks
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    tasks: dict[Any, str] = field(kw_only=False)
+    schedule: str = "sum"
+    task_weights: dict[Any, float] | None = None
+    pooling: str = "mean"
+    class_weight: Any = None
 
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
         """Return each row's label or number. Rows of several tasks give an array of objects.
@@ -241,8 +168,8 @@ class BertMultitaskEstimator(EncoderTuning):
             with_labels = [name for name, kind in self.tasks.items() if kind in KINDS_OF_LABELS]
             _tasks.check_by_task("class_weight", self.class_weight, with_labels)
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        from skbert.neural._task_rows import TaskRows
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
+        from skbert.training import TaskRows
 
         self._names, kinds = list(self.tasks), list(self.tasks.values())
         table = _tasks.read_table(X, self._names)
@@ -281,8 +208,8 @@ class BertMultitaskEstimator(EncoderTuning):
         name = self._names[code]
         if kind in KINDS_OF_LABELS:
             self.classes_[name], targets = np.unique(labels, return_inverse=True)
-            given = self.class_weight
-            own = given.get(name) if isinstance(given, dict) else given
+            by_task = self.class_weight
+            own = by_task.get(name) if isinstance(by_task, dict) else by_task
             return targets, weigh_classes(own, labels, weights)
         mean, deviation = map(float, mean_and_scale(labels, weights))
         seen = labels[weights > 0]
@@ -306,7 +233,7 @@ class BertMultitaskEstimator(EncoderTuning):
         tokens: dict[Any, Tokenized] = {}
         for n_parts in (1, 2):
             some = [sequence for sequence in distinct if len(sequence) == n_parts]
-            tokens.update(zip(some, self._cut(some), strict=True))
+            tokens.update(zip(some, self._make_windows(some), strict=True))
         too_long = [any(tokens[sequence].too_long for sequence in row) for row in sequences]
         self._report_long_texts(texts, np.array(too_long))
         rows = [(int(c), *map(tokens.get, row)) for c, row in zip(codes, sequences, strict=True)]
@@ -335,7 +262,7 @@ class BertMultitaskEstimator(EncoderTuning):
         offset, span, _ = self._scales[code]
         return offset + span * (outputs.clip(0, 1) if kind == "similarity" else outputs)[:, 0]
 
-    def _texts_in(self, rows: Rows) -> Iterator[Tokenized]:
+    def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
         return (text for row in rows.X for text in row[1:])
 
     def _module_class(self) -> type:

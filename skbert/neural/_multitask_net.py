@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from skbert.encoder import Checkpoint
-from skbert.neural._losses import Loss
+from skbert.backends import Checkpoint, TunedEncoder
 from skbert.neural._mix import Mix
-from skbert.neural._tuned_encoder import TunedEncoder
 from skbert.neural._tuned_nets import encode, pool
+from skbert.training import Loss
 
 
 class TaskHead(nn.Module):

@@ -1,15 +1,16 @@
-import os
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from skbert.encoder._settings import resolve_device
+from skbert.backends import resolve_device
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
 
 
 @with_shared_docs
+@dataclass(eq=False, repr=False, kw_only=True)
 class ShallowClassifier(NeuralClassifier):
     """A net of one hidden CELU layer, on one vector a text.
 
@@ -42,38 +43,10 @@ class ShallowClassifier(NeuralClassifier):
 
     __module__ = "skbert"
 
-    def __init__(
-        self,
-        hidden_size: int = 384,
-        *,
-        learning_rate: float = 2**-8,
-        batch_size: int = 64,
-        max_epochs: int = 5,
-        class_weight: Any = None,
-        weight_decay: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 2,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callbacks: list[Any] | None = None,
-        device: str = "auto",
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self.hidden_size = hidden_size
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.class_weight = class_weight
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.checkpoint = checkpoint
-        self.callbacks = callbacks
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    hidden_size: int = field(default=384, kw_only=False)
+    learning_rate: float = 2**-8
+    batch_size: int = 64
+    max_epochs: int = 5
 
     def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
         if len(getattr(X, "shape", ())) == 3:

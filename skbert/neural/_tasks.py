@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skbert.encoder import Text, read_texts
+from skbert.text import Text, read_texts
 
 KINDS = ("classification", "regression", "paraphrase", "similarity")
 KINDS_OF_LABELS = ("classification", "paraphrase")
@@ -111,27 +111,27 @@ def read_table(X: Any, names: list[Any], task: Any = None) -> Table:
     columns = list(getattr(X, "columns", ()))
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     if "task" in columns and "text_a" in columns:
-        given, cells = X["task"].to_list(), np.empty((len(X), 2), dtype=object)
+        row_tasks, cells = X["task"].to_list(), np.empty((len(X), 2), dtype=object)
         for column, name in enumerate(("text_a", "text_b")):
             if name in columns:
                 cells[:, column] = np.asarray(X[name], dtype=object)
     elif task is not None or len(names) == 1:
         cells = _read_bare(X)
-        given = [names[0] if task is None else task] * len(cells)
+        row_tasks = [names[0] if task is None else task] * len(cells)
     else:
         raise ValueError(
             "X must be a table with the columns 'task', 'text_a' and 'text_b', as "
             "skbert.datasets.stack_tasks makes it. To predict for plain texts, pass task=."
         )
-    if not given:
+    if not row_tasks:
         raise ValueError("X holds no rows; at least one is needed.")
     code_of = {name: code for code, name in enumerate(names)}
-    for row, name in enumerate(given):
+    for row, name in enumerate(row_tasks):
         if name not in code_of:
             raise ValueError(
                 f"Unknown task {name!r} in {_place(index, row)}; the tasks are {names}."
             )
-    return Table(names, np.array([code_of[name] for name in given]), cells, index)
+    return Table(names, np.array([code_of[name] for name in row_tasks]), cells, index)
 
 
 def read_column(y: Any, n_rows: int) -> np.ndarray:

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from skbert.encoder import Checkpoint
-from skbert.encoder._tokenize import Tokenized
+from skbert.backends import Checkpoint, TunedEncoder
 from skbert.neural._mix import Mix
-from skbert.neural._tuned_encoder import TunedEncoder
+from skbert.text import Tokenized
 
 
 def encode(

@@ -1,9 +1,8 @@
 """What the estimators that train an encoder share: opening it, tokenising, and writing it out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -12,30 +11,47 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
-from skbert.encoder import Text, open_checkpoint, resolve_layers, resolve_settings, warn_if_unsuited
-from skbert.encoder._portable import describe_model, read_tokenizer, write_model
-from skbert.encoder._tokenize import Cutting, Tokenized, cut, report_long_texts
+from skbert.backends import describe_model, open_checkpoint, read_tokenizer, write_model
+from skbert.encoder import resolve_layers, resolve_settings
 from skbert.neural._base import MIXES, NeuralEstimator
+from skbert.text import (
+    Text,
+    Tokenized,
+    WindowRules,
+    make_windows,
+    report_long_texts,
+    warn_if_unsuited,
+)
 
 if TYPE_CHECKING:
-    from skbert.neural._rows import Rows
+    from skbert.training import Rows
 
 
+DEFAULT_MODEL = "google-bert/bert-base-uncased"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class EncoderTuning(NeuralEstimator):
-    model: str | os.PathLike[str]
-    layer: int
-    pooling: str
-    mix: str | None
-    concat_embedding: bool
-    dropout: float
-    freeze: int
-    lr_schedule: str
-    prefix: str
-    pairs: bool
-    max_length: int | None
-    long_texts: str
-    precision: str
-    revision: str | None
+    model: str | os.PathLike[str] = DEFAULT_MODEL
+    layer: int = -1
+    pooling: str = "cls"
+    mix: str | None = None
+    concat_embedding: bool = False
+    dropout: float = 0.1
+    layer_decay: float = 1.0
+    freeze: int = 0
+    lr_schedule: str = "constant"
+    warmup: float = 0.0
+    max_grad_norm: float | None = None
+    accumulate: int = 1
+    prefix: str = ""
+    pairs: bool = False
+    max_length: int | None = None
+    long_texts: str = "truncate"
+    precision: str = "float32"
+    revision: str | None = None
+    head_learning_rate: float | None = None
+    mix_learning_rate: float | str = "auto"
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the cut, tuned encoder and its tokenizer, without any head or mix.
@@ -74,9 +90,9 @@ class EncoderTuning(NeuralEstimator):
             precision=self.precision,
             device=self.device,
         )
-        warn_if_unsuited(texts, checkpoint)
+        warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
         self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
-        self._cutting = {"prefix": settings.prefix, "long_texts": settings.long_texts}
+        self._window_rules = {"prefix": settings.prefix, "long_texts": settings.long_texts}
         self._architecture = {
             "files": describe_model(checkpoint, self.layer_),
             "pooling": str(self.pooling),
@@ -87,22 +103,22 @@ class EncoderTuning(NeuralEstimator):
         }
 
     def _tokenize(self, texts: Sequence[Text]) -> np.ndarray:
-        tokenized = self._cut(texts)
+        tokenized = self._make_windows(texts)
         self._report_long_texts(texts, np.array([item.too_long for item in tokenized]))
         return np.fromiter(tokenized, dtype=object, count=len(texts))
 
-    def _cut(self, texts: Sequence[Text]) -> list[Tokenized]:
+    def _make_windows(self, texts: Sequence[Text]) -> list[Tokenized]:
         tokenizer = read_tokenizer(self._architecture["files"])
-        prefix, long_texts = self._cutting["prefix"], self._cutting["long_texts"]
-        return cut(texts, Cutting(tokenizer, prefix, self.max_length_, long_texts))
+        prefix, long_texts = self._window_rules["prefix"], self._window_rules["long_texts"]
+        return make_windows(texts, WindowRules(tokenizer, prefix, self.max_length_, long_texts))
 
     def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
-        report_long_texts(texts, too_long, self.max_length_, self._cutting["long_texts"])
+        report_long_texts(texts, too_long, self.max_length_, self._window_rules["long_texts"])
 
-    def _texts_in(self, rows: Rows) -> Iterator[Tokenized]:
+    def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
         return iter(rows.X)
 
-    def _token_ids(self, rows: Rows) -> np.ndarray:
+    def _token_ids(self, rows: "Rows") -> np.ndarray:
         ids = [window.ids for text in self._texts_in(rows) for window in text.windows]
         return np.union1d(np.concatenate(ids), [0])  # batches are padded with token 0
 

@@ -1,7 +1,7 @@
 """Pictures of skbert's results, as ``…Display`` classes in scikit-learn's manner."""
 
 try:
-    import matplotlib  # noqa: F401
+    import matplotlib
 except ImportError as error:
     raise ImportError(
         "skbert.plot needs matplotlib. Install it with: pip install 'matplotlib>=3.10'"

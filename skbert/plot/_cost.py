@@ -44,7 +44,7 @@ class LayerCostDisplay(Display):
         table = search.summary() if hasattr(search, "summary") else None
         if table is None or table.n_parameters.isna().any():
             raise ValueError("Only a LayerSearchCV over texts knows what its layers cost.")
-        options = {"chosen_layer": search.best_layer_, "score_name": search._scoring["selecting"]}
+        options = {"chosen_layer": search.best_layer_, "score_name": search.result()["scoring"]}
         return cls(
             table.layer, table.score, table.n_parameters, errors=table.score_se, **options
         ).plot(ax)

@@ -8,7 +8,7 @@ import pandas as pd
 from skbert.geometry import anisotropy, layer_cka, layer_correlations
 from skbert.plot._display import AS_TEXT, Display, add_legend, layer_axis, style_of
 
-_MOST_LAYERS_WITH_NUMBERS = 14
+_MAX_LAYERS_WITH_NUMBERS = 14
 
 
 class _LayerMatrixDisplay(Display):
@@ -29,7 +29,7 @@ class _LayerMatrixDisplay(Display):
         for axis, labels in ((ax.xaxis, self.matrix.columns), (ax.yaxis, self.matrix.index)):
             axis.set_ticks(range(0, len(labels), step), list(map(str, labels[::step])), **AS_TEXT)
             axis.set_label_text(str(labels.name or "layer").capitalize(), **AS_TEXT)
-        if max(values.shape) <= _MOST_LAYERS_WITH_NUMBERS:
+        if max(values.shape) <= _MAX_LAYERS_WITH_NUMBERS:
             for (row, column), value in np.ndenumerate(values):
                 color = "white" if value < (1 + lowest) / 2 else "black"
                 number = f"{value:.2f}".replace("0.", ".").replace("1.00", "1")

@@ -4,7 +4,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.encoder import open_checkpoint
+from skbert.backends import open_checkpoint
 from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, layer_axis, style_of
 
 _BASELINE_NAMES = {"tfidf": "TF-IDF", "majority": "majority class", "mean": "the mean"}
@@ -97,8 +97,10 @@ class LayerScoreDisplay(Display):
         )
         folds = folds[[row_of[layer] for layer in layers]]
         errors = folds.std(axis=1, ddof=1) / np.sqrt(folds.shape[1]) if folds.shape[1] > 1 else None
-        score_name = _name_of(search, shown)
-        has_baselines = score_name == getattr(search, "_baseline_metric", None)
+        result = search.result() if hasattr(search, "result") else {}
+        scoring = result.get("scoring", search.scoring)
+        score_name = scoring if shown == "score" and isinstance(scoring, str) else shown
+        has_baselines = score_name == result.get("baseline_metric")
         best = getattr(search, "best_params_", {})
         return cls(
             layers,
@@ -160,11 +162,3 @@ def _from_zero(search: Any, param: str, candidate: dict[str, Any]) -> int:
         raise ValueError(f"The place of layer {layer} is not known. Search layers counted from 0.")
     checkpoint = open_checkpoint(settings[f"{prefix}model"], settings.get(f"{prefix}revision"))
     return layer + checkpoint.n_blocks + 1
-
-
-def _name_of(search: Any, metric: str) -> str:
-    if metric != "score":
-        return metric
-    if hasattr(search, "_scoring"):
-        return search._scoring["selecting"]
-    return search.scoring if isinstance(search.scoring, str) else "score"

@@ -12,6 +12,7 @@ from skbert._files import PathLike, written_whole
 
 FORMAT_VERSION = 1
 ESTIMATOR = "estimator.skops"
+WEIGHTS_KEY = "_weights_member"  # the attribute that names the member with a net's weights
 _MANIFEST = "skbert.json"
 _PICKLES = (b"\x80", b"\x78", b"\x1f\x8b")  # plain, and as joblib compresses them
 

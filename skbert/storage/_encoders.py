@@ -1,40 +1,38 @@
 """Record the frozen encoders that a model needs, and find them again."""
 
 import os
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skbert.encoder import Checkpoint, open_checkpoint, resolve_layers
-from skbert.encoder._included import describe_included, include
-from skbert.encoder._signature import matches, sign
-from skbert.features import BertLayerFeaturizer
+from skbert.backends import Checkpoint, CutModel, describe_included, open_checkpoint
+from skbert.encoder import matches, sign
+from skbert.exceptions import InputError, ModelError
 from skbert.storage._archive import Archive
 
 _WEIGHTS = "model.safetensors"
 
 
 def record_encoders(
-    featurizers: list[BertLayerFeaturizer], folder: Path, *, include_encoder: bool
+    uses: list[tuple[Any, Checkpoint, int]], folder: Path, *, include_encoder: bool
 ) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
-    """Return the manifest's entry for each encoder, and the members that hold included ones."""
-    users = defaultdict(list)
-    for featurizer in featurizers:
-        users[featurizer.revision_].append(featurizer)
+    """Return the manifest's entry for each encoder, and the members that hold included ones.
+
+    A use is the name that an estimator gave, its checkpoint, and its deepest layer.
+    """
+    deepest = {use[1].revision: use for use in sorted(uses, key=lambda use: use[2])}
     entries: list[dict[str, Any]] = []
     members: dict[str, bytes] = {}
-    for number, (revision, group) in enumerate(users.items()):
-        deepest = max(group, key=_top_layer)
-        checkpoint, top = deepest._fitted_checkpoint(), _top_layer(deepest)
-        entry: dict[str, Any] = {"model": os.fspath(deepest.model), "revision": revision}
+    for number, (name, checkpoint, top) in enumerate(deepest.values()):
+        entry: dict[str, Any] = {"model": os.fspath(name), "revision": checkpoint.revision}
         entry |= {"top_layer": top, "n_blocks": checkpoint.n_blocks}
-        entry["signature"] = sign(checkpoint, top)
+        model = CutModel(checkpoint, top)
+        entry["signature"] = sign(model)
         if checkpoint.is_folder:
             with suppress(ValueError):  # another drive
                 entry["from_file"] = Path(os.path.relpath(checkpoint.source, folder)).as_posix()
         if include_encoder:
-            files, weights = include(checkpoint, top)
+            files, weights = model.contents()
             entry["included"] = {name: f"encoder-{number}/{name}" for name in (*files, _WEIGHTS)}
             contents = files | {_WEIGHTS: weights}
             members |= {member: contents[name] for name, member in entry["included"].items()}
@@ -42,8 +40,13 @@ def record_encoders(
     return entries, members
 
 
-def attach_encoders(archive: Archive, featurizers: list[BertLayerFeaturizer], model: Any) -> None:
-    """Point each featurizer at its encoder, having checked that it is the one that was saved."""
+def find_encoders(archive: Archive, estimators: list[Any], model: Any) -> dict[int, Any]:
+    """Point each featurizer at its encoder, having checked that it is the one that was saved.
+
+    Return the encoders that are in the file, by the ``id`` of each featurizer that uses one.
+    """
+    featurizers = [each for each in estimators if each.__skbert_frozen__]
+    found: dict[int, Any] = {}
     entries = archive.manifest["encoders"]
     replacements = _read_replacements(model, [entry["model"] for entry in entries])
     for entry in entries:
@@ -52,8 +55,7 @@ def attach_encoders(archive: Archive, featurizers: list[BertLayerFeaturizer], mo
             files = {name: archive.read(member) for name, member in entry["included"].items()}
             weights = files.pop(_WEIGHTS)
             included = describe_included(entry["top_layer"], files, weights)
-            for featurizer in users:
-                featurizer._included = included
+            found |= dict.fromkeys(map(id, users), included)
             continue
         place, checkpoint = _find(entry, replacements.get(entry["model"]), archive)
         # A search also holds the featurizer that it was given, which a new fit would use.
@@ -65,13 +67,10 @@ def attach_encoders(archive: Archive, featurizers: list[BertLayerFeaturizer], mo
                 featurizer.revision = checkpoint.revision
         for featurizer in users:
             featurizer.revision_ = checkpoint.revision
+    return found
 
 
-def _top_layer(featurizer: BertLayerFeaturizer) -> int:
-    return max(resolve_layers(featurizer.layer, featurizer.n_layers_ - 1))
-
-
-def _is_template(featurizer: BertLayerFeaturizer, name: str) -> bool:
+def _is_template(featurizer: Any, name: str) -> bool:
     is_named = isinstance(featurizer.model, str | os.PathLike)
     return is_named and not hasattr(featurizer, "revision_") and os.fspath(featurizer.model) == name
 
@@ -80,9 +79,10 @@ def _read_replacements(model: Any, names: list[str]) -> dict[str, Any]:
     if model is None:
         return {}
     if not names:
-        raise ValueError(
-            "model= replaces a frozen encoder, and this file uses none. Leave it out. To fit again "
-            "from another place, call set_params(model=…) on the loaded estimator."
+        raise InputError(
+            "{option} replaces a frozen encoder, and this file uses none. Leave it out. To fit "
+            "again from another place, call set_params(model=…) on the loaded estimator.",
+            option="model",
         )
     if not isinstance(model, dict) and len(names) == 1:
         return {names[0]: model}
@@ -118,14 +118,20 @@ def _verified(
             or matches(checkpoint, entry["top_layer"], entry["signature"])
         )
     except OSError as error:
-        raise OSError(
-            f"{archive.name!r} needs the encoder {entry['model']!r}. Pass a copy of it as model=, "
-            f"or save with include_encoder=True. The cause: {error}"
+        raise ModelError(
+            "{path!r} needs the encoder {model!r}. Pass a copy of it as {option}, or save with "
+            "{other_option:True}. The cause: {cause}",
+            path=archive.name,
+            model=entry["model"],
+            cause=error,
+            option="model",
+            other_option="include_encoder",
         ) from error
     if not is_same:
-        raise OSError(
-            f"The encoder in {os.fspath(place)!r} is not the one that {archive.name!r} was fitted "
-            "with: its weights, tokenizer or configuration have changed. Pass a copy of the "
-            "original as model=, or fit again."
+        message = (
+            "The encoder in {model!r} is not the one that {path!r} was fitted with: its weights, "
+            "tokenizer or configuration have changed. Pass a copy of the original as {option}, or "
+            "fit again."
         )
+        raise ModelError(message, model=os.fspath(place), path=archive.name, option="model")
     return place, checkpoint

@@ -6,13 +6,13 @@ from typing import Any
 import safetensors.numpy
 from sklearn.pipeline import Pipeline
 
+from skbert._estimator import VersionedEstimator
 from skbert._files import PathLike, check_path
-from skbert.encoder import check_cache
-from skbert.encoder._settings import resolve_device
-from skbert.features import BertLayerFeaturizer
-from skbert.neural._base import NeuralEstimator
-from skbert.storage._archive import ESTIMATOR, Archive, open_archive, reporting_damage
-from skbert.storage._encoders import attach_encoders
+from skbert.backends import resolve_device
+from skbert.cache import check_cache
+from skbert.exceptions import InputError
+from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, Archive, open_archive, reporting_damage
+from skbert.storage._encoders import find_encoders
 from skbert.storage._packing import Unpacker
 from skbert.storage._trust import built_in_names, names_of
 
@@ -52,16 +52,18 @@ def load(
         resolve_device(device)
     with open_archive(path) as archive:
         estimator, parts = _read_estimator(archive, allowed)
-        featurizers = [part for part in parts if isinstance(part, BertLayerFeaturizer)]
-        for featurizer in featurizers:
-            featurizer.cache, featurizer.device = cache, device
-        attach_encoders(archive, featurizers, model)
+        ours = [part for part in parts if isinstance(part, VersionedEstimator)]
+        included = find_encoders(archive, ours, model)
+        for part in ours:
+            weights = included.get(id(part))
+            member = part.__dict__.pop(WEIGHTS_KEY, None)
+            content = None if member is None else archive.read(member)
+            with reporting_damage(archive.name, OSError):
+                weights = weights if content is None else safetensors.numpy.load(content)
+                part.__skbert_restore__(device=device, cache=cache, weights=weights)
         for part in parts:
             if isinstance(part, Pipeline):
                 part.memory = None  # joblib would read pickles from it
-            elif isinstance(part, NeuralEstimator):
-                part.device, part.checkpoint = device, None
-                _rebuild_net(part, archive)
     return estimator
 
 
@@ -77,10 +79,11 @@ def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]
     with reporting_damage(archive.name):
         needed = skops.io.get_untrusted_types(data=content)
     if unknown := sorted(set(needed) - built_in_names() - allowed):
-        raise ValueError(
-            f"{archive.name!r} uses code that is not trusted by default. If you know the file's "
-            f"source and these names, pass trusted={unknown}."
+        message = (
+            "{path!r} uses code that is not trusted by default. If you know the file's source and "
+            "these names, pass {option:{names}}."
         )
+        raise InputError(message, path=archive.name, option="trusted", names=unknown)
     unpacker = Unpacker()
     try:
         packed = skops.io.loads(content, trusted=needed)
@@ -91,11 +94,3 @@ def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]
         ) from error
     with reporting_damage(archive.name):
         return unpacker.unpack(packed), unpacker.objects
-
-
-def _rebuild_net(estimator: NeuralEstimator, archive: Archive) -> None:
-    member = estimator.__dict__.pop("_weights_member", None)
-    if member is not None:
-        content = archive.read(member)
-        with reporting_damage(archive.name, OSError):
-            estimator.__setstate__({"_weights": safetensors.numpy.load(content)})

@@ -11,11 +11,10 @@ from sklearn.utils._metadata_requests import MetadataRequest, MethodMetadataRequ
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
+from skbert._estimator import VersionedEstimator
 from skbert._files import PathLike, check_writable
 from skbert.exceptions import SkbertWarning
-from skbert.features import BertLayerFeaturizer
-from skbert.neural._base import NeuralEstimator
-from skbert.storage._archive import ESTIMATOR, write_archive
+from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, write_archive
 from skbert.storage._encoders import record_encoders
 from skbert.storage._packing import Packer, Trail, Unstorable
 
@@ -66,25 +65,25 @@ class _Parts:
 
     def __init__(self) -> None:
         self.weights: dict[str, bytes] = {}
-        self.frozen: list[BertLayerFeaturizer] = []
+        self.frozen: list[tuple[Any, Any, int]] = []
 
     def state_of(self, item: Any) -> dict[str, Any]:
+        if isinstance(item, VersionedEstimator):
+            state, weights, encoder = item.__skbert_state__()
+            if weights is not None:
+                member = state[WEIGHTS_KEY] = f"net-{len(self.weights)}.safetensors"
+                self.weights[member] = safetensors.numpy.save(weights)
+            if encoder is not None:
+                self.frozen.append((item.model, *encoder))
+            return state
         state = dict(vars(item))
         if isinstance(item, Pipeline):
             state["memory"] = None
         elif isinstance(item, MetadataRequest | MethodMetadataRequest):
-            if not isinstance(item.owner, str):  # it is only named in messages
-                state["owner"] = type(item.owner).__name__
-        elif isinstance(item, BertLayerFeaturizer):
-            state |= {"cache": None, "device": "auto"}
-            state.pop("_included", None)
-            if hasattr(item, "revision_"):
-                self.frozen.append(item)
-        elif isinstance(item, NeuralEstimator):
-            state = item.__getstate__() | {"checkpoint": None, "device": "auto"}
-            if "_weights" in state:
-                member = state["_weights_member"] = f"net-{len(self.weights)}.safetensors"
-                self.weights[member] = safetensors.numpy.save(state.pop("_weights"))
+            # The owner is only named in messages.
+            state["owner"] = (
+                item.owner if isinstance(item.owner, str) else type(item.owner).__name__
+            )
         return state
 
 
@@ -94,7 +93,7 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
     try:
         packed = packer.pack(estimator)
         for trail in packer.opaque:
-            _try_out(trail)
+            _self_check(trail)
     except Unstorable as error:
         raise ValueError(
             f"Cannot save {_describe(error.trail)}: it {error.reason}. Use plain data, or a "
@@ -111,7 +110,7 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
     return skops.io.dumps(packed)
 
 
-def _try_out(trail: Trail) -> None:
+def _self_check(trail: Trail) -> None:
     """skops writes some values that it cannot read back."""
     import skops.io
 

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 from sklearn import feature_selection, metrics, model_selection
 
 import skbert
+from skbert._process import PROCESS
 
 _DATA = ("X", "y1", "y_true", "labels_true")
 # Holders of plain numbers or of other estimators.
@@ -48,9 +48,9 @@ def names_of(trusted: Any) -> set[str]:
     }
 
 
-@cache
+@PROCESS.memoize(1)
 def built_in_names() -> frozenset[str]:
-    ours = [f"skbert.{name}" for name in skbert.__all__ if name[0].isupper()]
+    ours = [f"skbert.{name}" for name in skbert.__all__ if name[0].isupper() and name != "Report"]
     splitters = [item for item in _public(model_selection) if hasattr(item, "get_n_splits")]
     arithmetic = filter(inspect.isfunction, [*_public(metrics), *_public(feature_selection)])
     measures = [f for f in arithmetic if next(iter(inspect.signature(f).parameters), "") in _DATA]

@@ -3,8 +3,8 @@ from typing import NamedTuple
 
 import pytest
 
+from skbert.cache import _stores
 from skbert.cli import main
-from skbert.encoder import _cache
 
 
 class Outcome(NamedTuple):
@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 def command(capfd, tmp_path, monkeypatch):
     """Run the command in an empty folder, with a user's cache folder of its own."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_cache.platformdirs, "user_cache_path", lambda name: tmp_path / "home")
+    monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / "home")
 
     def run(*arguments):
         capfd.readouterr()

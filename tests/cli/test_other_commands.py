@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, DiscriminabilityScorer
 from skbert.cli import _chunks
-from skbert.encoder import _forward
+from skbert.encoder import _encoder
 from tests.models import reference_vectors
 
 
@@ -99,14 +99,14 @@ def test_no_cell_is_a_formula(command, bert, data):
 
 @pytest.mark.parametrize("name", ["predict", "embed"])
 def test_a_failure_midway_leaves_the_old_output(command, model, bert, name, work, monkeypatch):
-    run_job = _forward.run_job
+    run_job = _encoder.run_job
 
     def failing(job, settings):
         if len(work) > 50:
             raise OSError("No space left on device")
         return run_job(job, settings)
 
-    monkeypatch.setattr(_forward, "run_job", failing)
+    monkeypatch.setattr(_encoder, "run_job", failing)
     output = Path("out.csv" if name == "predict" else "out.npy")
     output.write_text("old")
     first = ["model"] if name == "predict" else ["--model", bert]

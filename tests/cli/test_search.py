@@ -3,17 +3,23 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 
 import skbert
 from skbert import BertLayerFeaturizer, LayerSearchCV
+from skbert.backends import Checkpoint
+from skbert.cache import _stores
 from skbert.cli import _memo
-from skbert.cli._recommendation import figures_of, recommend
-from skbert.encoder import _cache, _forward
+from skbert.datasets import read_table
+from skbert.encoder import _encoder
+from skbert.exceptions import DataWarning
+from skbert.reporting._recommendation import figures_of, recommend
 from tests.models import N_BLOCKS
 from tests.processes import run_python
 
@@ -101,7 +107,7 @@ def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
 
 
 def test_other_rows_options_or_weights_are_searched_anew(search, data, model_folder, monkeypatch):
-    monkeypatch.setattr(_memo, "_MOST_SEARCHES", 3)
+    monkeypatch.setattr(_memo, "_MAX_SEARCHES", 3)
     data.assign(label=data.label.to_numpy()[::-1]).to_csv("other.csv", index=False)
     quick = ["--json", "--probe", "ridge"]
     changes = [[], ["--cv", 4], ["--pooling", "max"], ["--model", model_folder("minilm")]]
@@ -111,7 +117,7 @@ def test_other_rows_options_or_weights_are_searched_anew(search, data, model_fol
 
 
 def test_an_interrupted_run_carries_on(search, work, monkeypatch):
-    run_job = _forward.run_job
+    run_job = _encoder.run_job
 
     def killed(job, settings):
         if work:
@@ -119,7 +125,7 @@ def test_an_interrupted_run_carries_on(search, work, monkeypatch):
         return run_job(job, settings)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_forward, "run_job", killed)
+        patch.setattr(_encoder, "run_job", killed)
         status, out, err = search("--report", "report.html")
     assert (status, out) == (143, "")
     assert err.endswith("interrupted. Run the same command to carry on.\n")
@@ -175,7 +181,7 @@ def test_a_mistake_is_one_line_before_any_encoding(search, work, tmp_path, optio
 
 
 def test_more_than_the_cache_holds_is_refused(search, monkeypatch):
-    monkeypatch.setattr(_cache, "_USER_FOLDER_BYTES", 10**4)
+    monkeypatch.setattr(_stores, "_USER_FOLDER_BYTES", 10**4)
     assert "Pass --cache DIR" in search().err
 
 
@@ -227,3 +233,42 @@ def test_help_imports_no_library():
     assert run_python(code).count("usage: skbert") == 5
     version = subprocess.check_output([sys.executable, "-m", "skbert", "--version"], text=True)
     assert version == f"skbert {skbert.__version__}\n"
+
+
+def test_three_lines_of_python_give_the_same_report(search, bert, data):
+    data.loc[5, "label"] = None
+    data.to_csv("data.csv", index=False)
+    found = search("--json", "--report", "command.html").json
+    with pytest.warns(DataWarning, match="Left out 1 of"):
+        table = read_table("data.csv", line_numbers=True, verbose=False).set_index("line")
+    fitted = LayerSearchCV(BertLayerFeaturizer(bert), cv=3).fit(table.text, table.label)
+    report = skbert.report(fitted, table.text, table.label, warnings=found["warnings"])
+    report.write_html("python.html")
+    assert report.to_dict() == found
+    assert Path("python.html").read_bytes() == Path("command.html").read_bytes()
+
+
+def test_saving_fits_and_loads_once(search, monkeypatch):
+    counts = Counter()
+    for owner, name in ((LogisticRegression, "fit"), (Checkpoint, "load_model")):
+        original = getattr(owner, name)
+        counting = lambda *a, name=name, call=original, **k: counts.update([name]) or call(*a, **k)  # noqa: E731
+        monkeypatch.setattr(owner, name, counting)
+    search("--json")
+    counts.clear()
+    skbert.clear_cache()
+    assert search("--save", "model", "--include-encoder").status == 0
+    assert counts == {"fit": 1, "load_model": 1}
+
+
+def test_a_recalled_search_does_not_repeat_a_cache_warning(search):
+    Path("home").mkdir()
+    Path("home/skbert-cache.sqlite3").write_text("damaged" * 99)
+    assert "is damaged" in search().err
+    status, _, err = search()
+    assert (status, "earlier run" in err, "damaged" in err) == (0, True, False)
+
+
+def test_users_text_is_not_taken_for_an_option(search, data):
+    data.rename(columns={"user": "task='x' {option}"}).to_csv("data.csv", index=False)
+    assert """'label', "task='x' {option}" with --text,""" in search("--text", "body").err

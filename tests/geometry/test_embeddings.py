@@ -21,7 +21,7 @@ def test_tiles_count_every_pair_once(n_rows, tile, bins, seed):
     table[-1] = 3 * table[0]  # a correlation that rounds to either side of 1
     pairs = np.corrcoef(table)[np.triu_indices(n_rows, 1)].clip(-1, 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_embeddings, "_ROWS_A_TILE", tile)
+        patch.setattr(_embeddings, "_ROWS_PER_TILE", tile)
         counts, mean = _embeddings._correlate_rows(table, bins)
     assert counts.tolist() == np.histogram(pairs, bins, (-1, 1))[0].tolist()
     assert mean == pytest.approx(pairs.mean(), abs=1e-5)
@@ -67,7 +67,7 @@ def test_counts_and_norms_with_each_kind_of_tokenizer(
 def test_a_file_is_read_in_pieces_without_cutting_words(size, tmp_path, monkeypatch):
     text = "the café  and\r\nthe other house the end"
     (tmp_path / "corpus").write_text(text, encoding="utf-8-sig")
-    monkeypatch.setattr(_files, "_CHARACTERS_A_READ", size)
+    monkeypatch.setattr(_files, "_CHARACTERS_PER_READ", size)
     for corpus in (tmp_path / "corpus", [text]):
         pieces = list(_files.stream_words(corpus))
         assert [word for piece in pieces for word in piece] == text.split()

@@ -88,7 +88,7 @@ def test_nothing_from_a_test_fold_reaches_the_solution(factor, width):
 
 
 def test_a_fit_that_runs_out_of_steps_warns(monkeypatch):
-    monkeypatch.setattr(_quasi_newton, "_MOST_STEPS", 1)
+    monkeypatch.setattr(_quasi_newton, "_MAX_STEPS", 1)
     X, ones = np.arange(10.0)[:, None], np.ones((1, 10))
     with pytest.warns(ConvergenceWarning, match="smaller Cs"):
         logistic_folds(X, (X > 4) * 1.0, ones, ones, [100])

@@ -24,8 +24,8 @@ from skops.io._utils import SaveContext
 
 import skbert
 from skbert import BertLayerFeaturizer, LayerSearchCV
-from skbert.encoder import _portable
-from skbert.encoder._portable import read_config
+from skbert.backends import _portable
+from skbert.backends._portable import read_config
 from skbert.exceptions import SkbertWarning
 from tests.models import write_model
 

@@ -225,7 +225,7 @@ def test_a_server_keeps_several_included_models_loaded(bert, texts, tmp_path, mo
     fitted = [BertLayerFeaturizer(bert, layer=layer).fit(texts) for layer in (1, 2, 3)]
     models = [round_trip(one, tmp_path, include_encoder=True) for one in fitted]
     first = [model.transform(texts) for model in models]
-    monkeypatch.setattr("skbert.encoder._runners._load", None)
+    monkeypatch.setattr("skbert.backends._runners._load", None)
     assert_array_equal([model.transform(texts) for model in models], first)
 
 

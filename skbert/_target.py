@@ -1,0 +1,173 @@
+"""The target of a supervised estimator, read once: its kind, classes, codes and weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+
+from skbert._choices import check_choice
+from skbert.exceptions import InputError
+
+CLASSES, MULTILABEL, REGRESSION = "classes", "multilabel", "regression"
+TASKS = ("classification", "regression")
+
+
+def is_regression(task: Any) -> bool:
+    """Check a ``task`` parameter. Once there is a ``y``, ask its ``Target`` instead."""
+    check_choice("task", task, TASKS)
+    return task == REGRESSION
+
+
+@dataclass(frozen=True)
+class Target:
+    """``y`` is labels (n,), a 0/1 matrix of several labels (n, k), or numbers (n,) or (n, k).
+
+    ``classes`` names the classes or the labels, and ``codes`` is each row's position among the
+    classes. ``sample_weight`` is None if the user gave none.
+    """
+
+    kind: str
+    y: np.ndarray
+    classes: Any = None
+    codes: Any = None
+    sample_weight: np.ndarray | None = None
+
+    @classmethod
+    def read(
+        cls,
+        y: Any,
+        n_rows: int,
+        task: str,
+        sample_weight: Any = None,
+        *,
+        may_be_constant: bool = False,
+    ) -> Self:
+        y = _read_values(y, n_rows)
+        weights = None if sample_weight is None else read_sample_weight(sample_weight, n_rows)
+        if is_regression(task):
+            if y.dtype.kind not in "biuf":
+                raise ValueError(
+                    "task='regression' needs numbers in y. Labels need 'classification'."
+                )
+            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            return cls(REGRESSION, y, sample_weight=weights)
+        _check_labels(y)
+        if y.ndim == 2:
+            return cls(MULTILABEL, y, np.arange(y.shape[1]), sample_weight=weights)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) == 1 and not may_be_constant:
+            raise ValueError(f"y holds one class only ({y[0]}); at least two are needed.")
+        return cls(CLASSES, y, classes, codes, weights)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.kind == REGRESSION
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.kind == MULTILABEL
+
+    @property
+    def is_single_label(self) -> bool:
+        return self.kind == CLASSES
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some rows. ``classes`` stays whole, also where they lack one."""
+        parts = {name: getattr(self, name) for name in ("y", "codes", "sample_weight")}
+        taken: Any = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, **taken)
+
+    def columns(self) -> np.ndarray:
+        """Return floats of shape (n, k): a column for each class, label or number."""
+        if self.is_single_label:
+            return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+        return self.y.reshape(len(self), -1).astype(np.float64)
+
+    def class_weighted(self, class_weight: Any) -> np.ndarray:
+        """Return a weight for each row; with several labels, for each row and label."""
+        if not self.is_multilabel:
+            return weigh_classes(class_weight, self.y, self.weights)
+        if isinstance(class_weight, dict):
+            raise ValueError("With several labels a row, class_weight can only be 'balanced'.")
+        return np.column_stack([weigh_classes(class_weight, one, self.weights) for one in self.y.T])
+
+
+def weigh_classes(class_weight: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the rows' weights times their classes'. "balanced" evens out the classes' totals."""
+    if class_weight is None:
+        return weights
+    classes, codes = np.unique(y, return_inverse=True)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights)
+        return weights * (totals[totals > 0].mean() / np.where(totals > 0, totals, 1))[codes]
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    if not all(0 <= weight < np.inf for weight in class_weight.values()):
+        raise ValueError(f"class_weight must hold finite numbers, 0 or more; got {class_weight!r}.")
+    weights = weights * compute_class_weight(class_weight, classes=classes, y=y)[codes]
+    if not weights.any():
+        raise ValueError("class_weight leaves every row with weight zero; raise one above zero.")
+    return weights
+
+
+def _read_values(y: Any, n_rows: int) -> np.ndarray:
+    import pandas as pd
+
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = y.toarray() if hasattr(y, "toarray") else y
+    # NumPy would turn a NaN in a list of strings into the label "nan".
+    items = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if items.dtype == object and any(isinstance(item, list | tuple | set) for item in items.flat):
+        raise ValueError(
+            "y holds lists of labels. Make them a 0/1 matrix with MultiLabelBinarizer."
+        )
+    missing, y = pd.isna(items), np.asarray(y)
+    if y.ndim == 0 or len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has the shape {y.shape}; they must match.")
+    if missing.any():
+        rows = np.unique(np.nonzero(missing)[0]).tolist()
+        raise InputError("The target in row {rows[0]} is missing (NaN). Drop such rows.", rows=rows)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if y.dtype == object and not any(isinstance(item, str) for item in y.flat):
+        y = np.array(y.tolist())
+    return y
+
+
+def _check_labels(y: np.ndarray) -> None:
+    if y.dtype == object and not all(isinstance(item, str) for item in y.flat):
+        raise ValueError("y mixes strings with other labels. Make them alike, as with astype(str).")
+    assert_all_finite(y, input_name="y")
+    kind = type_of_target(y, input_name="y")
+    if kind not in ("binary", "multiclass", "multilabel-indicator"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Pass a label a row or a 0/1 matrix of labels; for a "
+            "continuous target, use a regressor, or task='regression' where there is that choice."
+        )
+    if y.ndim == 2 and not np.isin(y, (0, 1)).all():
+        raise ValueError(f"A matrix of labels must hold 0 and 1; this one holds {np.unique(y)}.")
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have the shape ({n_rows},); got {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must hold finite numbers, none of them negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be above zero.")
+    return weights

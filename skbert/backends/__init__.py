@@ -1,0 +1,21 @@
+"""Find and load a checkpoint, and run token ids through its blocks. Internal to skbert.
+
+Importing this package loads neither torch nor transformers.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from skbert.backends._checkpoint import Checkpoint, open_checkpoint
+from skbert.backends._cost import count_parameters
+from skbert.backends._devices import resolve_device
+from skbert.backends._included import CutModel, IncludedCheckpoint, describe_included, digest_of
+from skbert.backends._portable import describe_model, read_tokenizer, write_model
+
+_NEED_TORCH = {"get_runner": "_runners", "TunedEncoder": "_trainable"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)

@@ -1,0 +1,150 @@
+"""Run any text model through transformers' own forward pass."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from skbert.backends._interface import Emit, Tokens
+
+
+class PlainRunner:
+    """The reference and the last resort: whole passes over sequences of one length."""
+
+    can_resume = False
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.depth = model.config.num_hidden_layers
+
+    def run(
+        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+    ) -> None:
+        passes = []
+        for _, run in groupby(windows, key=lambda window: len(window.ids)):
+            outputs = self._model(
+                **padded_inputs(self._model, list(run)), output_hidden_states=True
+            )
+            # transformers reports no hidden states for a model without blocks.
+            passes.append(outputs.hidden_states or [outputs.last_hidden_state])
+        for layer in range(stop + 1):
+            emit(layer, torch.cat([states[layer].flatten(0, 1) for states in passes]))
+
+
+class _EarlyExit(Exception):
+    pass
+
+
+@dataclass
+class _Pass:
+    start: int
+    stop: int
+    resumed: Tensor | None
+    real: Tensor
+    emit: Emit
+    layer: int = 0
+
+
+_current_pass: ContextVar[_Pass] = ContextVar("skbert_pass")
+
+
+class EarlyExitRunner:
+    """Padded batches, with a hook before each block that can skip it or end the pass.
+
+    The list of blocks stays whole: cutting it would put the final norm of GPT-2, T5 or ModernBERT
+    on a middle layer. Hooks count calls rather than blocks, because ALBERT calls one block again
+    and again. ``model`` is changed, and gives up the weights of the blocks above ``depth``.
+    """
+
+    def __init__(self, model: Any, depth: int, *, can_resume: bool) -> None:
+        self._model = model
+        self._n_blocks = model.config.num_hidden_layers
+        self._n_outputs: int | None = None
+        self.depth = depth
+        self.can_resume = can_resume
+        blocks = find_blocks(model)
+        for index, block in enumerate(blocks):
+            block.forward = partial(self._before_block, block, block.forward)
+            if index >= depth and len(blocks) == self._n_blocks:
+                for parameter in block.parameters():
+                    parameter.data = parameter.new_empty(0)
+
+    def run(
+        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+    ) -> None:
+        inputs = padded_inputs(self._model, windows)
+        real = inputs["attention_mask"].bool()
+        token = _current_pass.set(_Pass(start, stop, resumed, real, emit))
+        try:
+            with suppress(_EarlyExit):
+                emit(self._n_blocks, self._model(**inputs).last_hidden_state[real])
+        finally:
+            _current_pass.reset(token)
+
+    def _before_block(
+        self, block: Any, forward: Callable[..., Any], hidden: Tensor, *args: Any, **kwargs: Any
+    ) -> Any:
+        current = _current_pass.get()
+        layer = current.layer
+        current.layer += 1
+        if layer < current.start:
+            return self._skip(block, hidden)
+        if layer == current.start and current.resumed is not None:
+            hidden = torch.zeros_like(hidden)
+            hidden[current.real] = current.resumed.to(hidden)
+        current.emit(layer, hidden[current.real])
+        if layer == current.stop:
+            raise _EarlyExit
+        output = forward(hidden, *args, **kwargs)
+        # The check at load runs blocks for real before any is skipped.
+        self._n_outputs = len(output) if isinstance(output, tuple) else None
+        return output
+
+    def _skip(self, block: Any, hidden: Tensor) -> Any:
+        if self._n_outputs is None:
+            return hidden
+        extras = [None] * (self._n_outputs - 1)
+        if self._model.config.model_type in ("t5", "mt5"):
+            # T5's first block makes the position bias that all the others use.
+            attention = find_blocks(self._model)[0].layer[0].SelfAttention
+            extras[0] = attention.compute_bias(hidden.shape[1], hidden.shape[1], hidden.device)
+        return (hidden, *extras)
+
+
+def find_blocks(model: Any) -> Any:
+    if model.config.model_type == "albert":
+        return model.encoder.albert_layer_groups
+    for module in model.modules():
+        is_list = isinstance(module, torch.nn.ModuleList)
+        if is_list and len(module) == model.config.num_hidden_layers:
+            return module
+    raise LookupError("The model has no list of blocks.")
+
+
+def padded_inputs(model: Any, windows: Sequence[Tokens]) -> dict[str, Any]:
+    """Pad on the right and mask by length, whatever the tokenizer's habit."""
+    device = model.get_input_embeddings().weight.device
+
+    def padded(rows: list[Any], fill: int = 0) -> Tensor:
+        tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+        return pad_sequence(tensors, batch_first=True, padding_value=fill).to(device)
+
+    inputs: dict[str, Any] = {
+        "input_ids": padded([window.ids for window in windows]),
+        "attention_mask": padded([[1] * len(window.ids) for window in windows]),
+    }
+    accepted = inspect.signature(model.forward).parameters
+    # GPT-2 would embed even all-zero segments, as words.
+    if "token_type_ids" in accepted and any(window.segments.any() for window in windows):
+        inputs["token_type_ids"] = padded([window.segments for window in windows])
+    if "use_cache" in accepted:
+        inputs["use_cache"] = False
+    return inputs

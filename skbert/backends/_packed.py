@@ -1,0 +1,148 @@
+"""The tuned forward pass of BERT-shaped models: sequences end to end, with no padding."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skbert.backends._interface import Emit, Tokens
+
+_BERT_PARTS = attrgetter(
+    "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense",
+    "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm",
+)  # fmt: skip
+_DISTILBERT_PARTS = attrgetter(
+    "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
+    "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
+)  # fmt: skip
+PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert")
+
+
+class _Affine(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+
+
+class _Block(NamedTuple):
+    qkv: _Affine
+    attention_out: _Affine
+    attention_norm: _Affine
+    expand: _Affine
+    contract: _Affine
+    output_norm: _Affine
+
+
+def block_parts(model: Any) -> list[tuple[Any, ...]]:
+    """Return each block's query, key, value, output, norm, expansion, contraction and norm."""
+    if model.config.model_type == "distilbert":
+        return [_DISTILBERT_PARTS(block) for block in model.transformer.layer]
+    return [_BERT_PARTS(block) for block in model.encoder.layer]
+
+
+class PackedRunner:
+    """Holds its own copy of the embeddings and of ``model``'s blocks, in the form that it runs."""
+
+    can_resume = True
+
+    def __init__(self, model: Any, device: str, dtype: torch.dtype) -> None:
+        from transformers.activations import ACT2FN
+
+        def own(*tensors: Tensor) -> Tensor:
+            # A copy even of one tensor: loaded weights may be mapped from a file that can change.
+            return torch.cat(tensors).to(device, dtype)
+
+        def affine(*modules: Any) -> _Affine:
+            return _Affine(own(*(m.weight for m in modules)), own(*(m.bias for m in modules)))
+
+        config, embeddings = model.config, model.embeddings
+        if config.model_type == "distilbert":
+            activation, self._segment_table = config.activation, None
+        else:
+            activation = config.hidden_act
+            self._segment_table = own(embeddings.token_type_embeddings.weight)
+        parts = block_parts(model)
+        self._blocks = [_Block(affine(*part[:3]), *map(affine, part[3:])) for part in parts]
+        self._word_table = own(embeddings.word_embeddings.weight)
+        self._position_table = own(embeddings.position_embeddings.weight)
+        self._padding_id = embeddings.position_embeddings.padding_idx
+        self._embedding_norm = affine(embeddings.LayerNorm)
+        self._epsilon = embeddings.LayerNorm.eps
+        self._n_heads = config.num_attention_heads
+        self._activate = torch.ops.aten.gelu_ if activation == "gelu" else ACT2FN[activation]
+        self.depth = len(self._blocks)
+
+    def run(
+        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+    ) -> None:
+        hidden = (
+            self._embed(windows) if resumed is None else resumed.to(self._word_table, copy=True)
+        )
+        emit(start, hidden)
+        if start == stop:
+            return
+        runs = [(length, len(list(run))) for length, run in groupby(len(w.ids) for w in windows)]
+        # One buffer serves both wide products of all blocks: fresh memory costs page faults.
+        widest = max(len(self._blocks[0].qkv.bias), len(self._blocks[0].expand.bias))
+        wide, narrow = hidden.new_empty(len(hidden) * widest), torch.empty_like(hidden)
+        for layer in range(start + 1, stop + 1):
+            hidden = self._run_block(self._blocks[layer - 1], hidden, runs, wide, narrow)
+            emit(layer, hidden)
+
+    def _embed(self, windows: Sequence[Tokens]) -> Tensor:
+        def rows(table: Tensor, arrays: list[np.ndarray]) -> Tensor:
+            index = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
+            return F.embedding(index.to(table.device), table)
+
+        hidden = rows(self._word_table, [window.ids for window in windows])
+        if self._segment_table is not None:
+            hidden += rows(self._segment_table, [window.segments for window in windows])
+        hidden += rows(self._position_table, [self._positions(window.ids) for window in windows])
+        return self._normalize(hidden, self._embedding_norm)
+
+    def _positions(self, ids: np.ndarray) -> np.ndarray:
+        if self._padding_id is None:
+            return np.arange(len(ids))
+        # RoBERTa counts from after its padding index, and skips a "<pad>" typed in the text.
+        real = ids != self._padding_id
+        return np.cumsum(real) * real + self._padding_id
+
+    def _run_block(
+        self,
+        block: _Block,
+        hidden: Tensor,
+        runs: list[tuple[int, int]],
+        wide: Tensor,
+        narrow: Tensor,
+    ) -> Tensor:
+        self._attend(_project(hidden, block.qkv, wide), runs, out=narrow)
+        hidden = self._add_and_normalize(hidden, narrow, block.attention_out, block.attention_norm)
+        expanded = self._activate(_project(hidden, block.expand, wide))
+        return self._add_and_normalize(hidden, expanded, block.contract, block.output_norm)
+
+    def _attend(self, qkv: Tensor, runs: list[tuple[int, int]], out: Tensor) -> None:
+        """Sequences of one length form a regular block, so attention needs no mask."""
+        start = 0
+        for length, count in runs:
+            rows = slice(start, start + length * count)
+            heads = qkv[rows].view(count, length, 3, self._n_heads, -1).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2])
+            out[rows].view(count, length, self._n_heads, -1).copy_(mixed.transpose(1, 2))
+            start = rows.stop
+
+    def _add_and_normalize(
+        self, residual: Tensor, branch: Tensor, linear: _Affine, norm: _Affine
+    ) -> Tensor:
+        return self._normalize(residual.add_(linear.bias).addmm_(branch, linear.weight.T), norm)
+
+    def _normalize(self, hidden: Tensor, norm: _Affine) -> Tensor:
+        return F.layer_norm(hidden, norm.weight.shape, norm.weight, norm.bias, self._epsilon)
+
+
+def _project(hidden: Tensor, linear: _Affine, buffer: Tensor) -> Tensor:
+    out = buffer[: len(hidden) * len(linear.bias)].view(len(hidden), -1)
+    return torch.addmm(linear.bias, hidden, linear.weight.T, out=out)

@@ -1,0 +1,62 @@
+"""The training pass of BERT-shaped models. Only attention sees padding.
+
+Unlike the frozen encoder's packed pass, it overwrites nothing, applies dropout, and reads the
+model's own parameters, so that autograd can follow it.
+"""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+from transformers.activations import ACT2FN
+
+from skbert.backends._packed import block_parts
+
+
+def run_packed(
+    model: Any, inputs: dict[str, Any], kept: Tensor | None, *, every_layer: bool
+) -> list[Tensor]:
+    """Return the states of all real tokens, or of the one token a sequence that ``kept`` names.
+
+    In the top block the other tokens then serve only as keys and values, which saves 5/6 of it.
+    """
+    config, real = model.config, inputs["attention_mask"].bool()
+    places = real.flatten().nonzero()[:, 0]
+    if config.model_type == "distilbert":
+        activate, rates = ACT2FN[config.activation], (config.attention_dropout, 0.0, config.dropout)
+        embedded = model.embeddings(inputs["input_ids"])
+    else:
+        activate = ACT2FN[config.hidden_act]
+        rates = (config.attention_probs_dropout_prob, *[config.hidden_dropout_prob] * 2)
+        embedded = model.embeddings(inputs["input_ids"], inputs.get("token_type_ids"))
+    of_attention, after_attention, after_expansion = (rate * model.training for rate in rates)
+
+    def to_heads(rows: Tensor) -> Tensor:
+        return rows.view(len(real), -1, config.num_attention_heads, head_width).transpose(1, 2)
+
+    def pad(rows: Tensor) -> Tensor:
+        return rows.new_zeros(real.numel(), rows.shape[1]).index_copy_(0, places, rows)
+
+    def keep(rows: Tensor) -> Tensor:
+        return rows if kept is None else rows.index_select(0, kept)
+
+    head_width = config.hidden_size // config.num_attention_heads
+    hidden = embedded.flatten(0, 1).index_select(0, places)
+    blocks, layers = block_parts(model), []
+    for block in blocks:
+        query, key, value, attention_out, attention_norm, expand, contract, output_norm = block
+        if every_layer:
+            layers.append(keep(hidden))
+        keys, values = to_heads(pad(key(hidden))), to_heads(pad(value(hidden)))
+        is_narrow = kept is not None and block is blocks[-1]
+        hidden = keep(hidden) if is_narrow else hidden
+        queries = to_heads(query(hidden) if is_narrow else pad(query(hidden)))
+        mixed = F.scaled_dot_product_attention(
+            queries, keys, values, attn_mask=real[:, None, None], dropout_p=of_attention
+        )
+        mixed = mixed.transpose(1, 2).reshape(-1, config.hidden_size)
+        mixed = mixed if is_narrow else mixed.index_select(0, places)
+        hidden = attention_norm(hidden + F.dropout(attention_out(mixed), after_attention))
+        expanded = activate(expand(hidden))
+        hidden = output_norm(hidden + F.dropout(contract(expanded), after_expansion))
+    return [*layers, hidden if blocks else keep(hidden)]

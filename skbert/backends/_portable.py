@@ -1,0 +1,124 @@
+"""A cut model's configuration and tokenizer as plain bytes, which travel with tuned weights."""
+
+import copy
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from skbert._process import PROCESS
+from skbert.backends._checkpoint import (
+    Checkpoint,
+    SharedTokenizer,
+    auto_class,
+    cut_config,
+    quiet_loading,
+)
+
+_CONFIG = "config.json"
+# With these a configuration can ask transformers to fetch code, as a kernel from the hub.
+_NAMES_OF_CODE = ("implementation", "auto_map", "quantization_config", "kernel_config")
+_Items = tuple[tuple[str, bytes], ...]
+
+
+def describe_model(checkpoint: Checkpoint, n_blocks: int) -> dict[str, bytes]:
+    """Return the files, but for the weights, of the model with its first ``n_blocks`` blocks."""
+    config = cut_config(checkpoint.config, n_blocks)
+    if hasattr(config, "decoder_layers"):
+        config.decoder_layers = 0
+    return dict(_tokenizer_files(checkpoint)) | {_CONFIG: config.to_json_string().encode()}
+
+
+def read_tokenizer(files: dict[str, bytes]) -> SharedTokenizer:
+    return _read_tokenizer(tuple(files.items()))
+
+
+def read_config(files: dict[str, bytes]) -> Any:
+    """Return the configuration, which is shared: copy it before a change."""
+    return _read_config(files[_CONFIG])
+
+
+def load_cut_model(checkpoint: Checkpoint, files: dict[str, bytes]) -> Any:
+    import torch
+
+    from skbert.backends._runners import take_weights
+
+    return take_weights(checkpoint.load_as(copy.deepcopy(read_config(files))), "cpu", torch.float32)
+
+
+def build_model(files: dict[str, bytes]) -> Any:
+    """Return the model with random weights."""
+    return build_from(copy.deepcopy(read_config(files)))
+
+
+def build_from(config: Any) -> Any:
+    import torch
+
+    with quiet_loading():
+        model = auto_class(config).from_config(config, dtype=torch.float32, trust_remote_code=False)
+    return model.eval()
+
+
+def write_model(folder: str | os.PathLike[str], model: Any, files: dict[str, bytes]) -> None:
+    """Write the files aside first, so that a full disk leaves an older model there whole."""
+    target = Path(folder).expanduser()
+    if target.exists() and not target.is_dir():
+        raise NotADirectoryError(f"{str(target)!r} is a file. Pass a folder to write the model to.")
+    target.mkdir(parents=True, exist_ok=True)
+    with _as_folder(tuple(files.items()), within=target) as staged:
+        with quiet_loading():
+            model.save_pretrained(staged)
+        for path in list(staged.iterdir()):
+            path.replace(target / path.name)
+
+
+@PROCESS.memoize(8)
+def _tokenizer_files(checkpoint: Checkpoint) -> _Items:
+    with _as_folder(()) as folder:
+        checkpoint.tokenizer.save(folder)
+        paths = sorted(path for path in folder.iterdir() if path.is_file())
+        return tuple((path.name, path.read_bytes()) for path in paths)
+
+
+@PROCESS.memoize(8)
+def _read_tokenizer(items: _Items) -> SharedTokenizer:
+    with quiet_loading(), _as_folder(items) as folder:
+        from transformers import AutoTokenizer
+
+        return SharedTokenizer(AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+
+
+@PROCESS.memoize(16)
+def _read_config(content: bytes) -> Any:
+    with quiet_loading(), _as_folder(((_CONFIG, content),)) as folder:
+        from transformers import AutoConfig
+
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+@contextmanager
+def _as_folder(items: _Items, within: Path | None = None) -> Iterator[Path]:
+    try:
+        folder = tempfile.TemporaryDirectory(dir=within, prefix=".skbert-")
+    except OSError as error:
+        if within is not None:
+            raise
+        raise OSError(
+            "transformers reads a tokenizer only from a folder, and no temporary one can be made "
+            f"({error}). Set TMPDIR to a folder that can be written to."
+        ) from error
+    with folder as name:
+        for file, content in items:
+            safe = _without_code(content) if Path(file).name == _CONFIG else content
+            (Path(name) / Path(file).name).write_bytes(safe)
+        yield Path(name)
+
+
+def _without_code(config: bytes) -> bytes:
+    def keep(fields: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in fields.items() if not any(name in k for name in _NAMES_OF_CODE)}
+
+    return json.dumps(json.loads(config, object_hook=keep), indent=2).encode()

@@ -1,0 +1,108 @@
+"""Choose the fastest way to run a model that gives transformers' numbers, and keep it loaded."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skbert._process import PROCESS
+from skbert._workers import in_dask_task, in_worker_process
+from skbert.backends._checkpoint import Checkpoint, SharedTokenizer
+from skbert.backends._interface import Runner, Tokens
+from skbert.backends._library import EarlyExitRunner, PlainRunner
+from skbert.backends._packed import PACKED_FAMILIES, PackedRunner
+
+# Whole models, and those from saved files, which are cut and of which a server may hold several.
+_MAX_MODELS, _MAX_INCLUDED_MODELS = 2, 8
+
+
+def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) -> Runner:
+    """Return the process's runner of this model, loading up to ``depth`` blocks if it has fewer."""
+    key, loaded = (checkpoint, device, precision), PROCESS.runners
+    with PROCESS.lock:
+        if key not in loaded or loaded[key].depth < depth:
+            # A worker's next task may go deeper again, and should not have to load for it.
+            if in_dask_task() or (key in loaded and in_worker_process()):
+                depth = checkpoint.depth
+            # Free the memory before the next model takes it.
+            loaded.pop(key, None)
+            alike = [other for other in loaded if other[0].is_portable == checkpoint.is_portable]
+            if len(alike) >= (_MAX_MODELS if checkpoint.is_portable else _MAX_INCLUDED_MODELS):
+                del loaded[alike[0]]
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                loaded[key] = _load(checkpoint, depth, device, getattr(torch, precision))
+        loaded.move_to_end(key)
+        return loaded[key]
+
+
+def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -> Runner:
+    """Check each shortcut in float32 on the CPU, where a difference can only be a fault."""
+    windows = probe_windows(checkpoint.tokenizer, checkpoint.position_limit)
+    if checkpoint.config.model_type in PACKED_FAMILIES:
+        model = checkpoint.load_model(n_blocks=depth)
+        packed = PackedRunner(model, "cpu", torch.float32)
+        if _agrees(packed, windows, _states(PlainRunner(model), windows)):
+            is_ready = (device, dtype) == ("cpu", torch.float32)
+            return packed if is_ready else PackedRunner(model, device, dtype)
+
+    model = checkpoint.load_model()
+    try:
+        expected = _states(PlainRunner(model), windows)
+    except Exception as error:
+        raise ValueError(
+            f"{checkpoint.source!r} gives no hidden states for token ids alone ({error}). "
+            "Use a text encoder such as 'google-bert/bert-base-uncased'."
+        ) from error
+    early_exit = _attempt(lambda: EarlyExitRunner(model, depth, can_resume=False))
+    if early_exit is not None and _agrees(early_exit, windows, expected):
+        early_exit.can_resume = depth > 0 and _agrees(
+            early_exit, windows, expected, start=max(depth - 1, 1)
+        )
+        take_weights(model, device, dtype)
+        return early_exit
+    return PlainRunner(take_weights(checkpoint.load_model(), device, dtype))
+
+
+def take_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
+    for parameter in model.parameters():
+        # A copy: loaded weights may be mapped from a file that can change.
+        parameter.data = parameter.data.to(device, dtype, copy=True)
+    return model.to(device)
+
+
+def probe_windows(tokenizer: SharedTokenizer, limit: int | None) -> list[Tokens]:
+    rows = tokenizer(["It rained.", "The old boat left at nine."])["input_ids"]
+    ids = [np.array(row[:limit]) for row in rows]
+    return [SimpleNamespace(ids=row, segments=0 * row) for row in ids]
+
+
+def _states(
+    runner: Runner, windows: list[Tokens], start: int = 0, resumed: Tensor | None = None
+) -> dict[int, Tensor]:
+    states: dict[int, Tensor] = {}
+    runner.run(windows, start, runner.depth, resumed, lambda k, h: states.update({k: h.clone()}))
+    return states
+
+
+def _agrees(
+    runner: Runner, windows: list[Tokens], expected: dict[int, Tensor], start: int = 0
+) -> bool:
+    def compare() -> bool:
+        found = _states(runner, windows, start, expected[start] if start else None)
+        return all(
+            found[layer].shape == expected[layer].shape
+            and (found[layer] - expected[layer]).abs().max() <= 2e-5 * expected[layer].abs().max()
+            for layer in range(start, runner.depth + 1)
+        )
+
+    return bool(_attempt(compare))
+
+
+def _attempt(shortcut: Callable[[], Any]) -> Any:
+    try:
+        return shortcut()
+    except Exception:  # an unknown architecture can fail in any way; the slow path then serves
+        return None

@@ -1,0 +1,119 @@
+"""An encoder's lowest blocks, as a module that can be trained."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skbert.backends._checkpoint import Checkpoint
+from skbert.backends._interface import Tokens
+from skbert.backends._library import find_blocks, padded_inputs
+from skbert.backends._packed import PACKED_FAMILIES
+from skbert.backends._packed_training import run_packed
+from skbert.backends._portable import build_model, load_cut_model, read_tokenizer
+from skbert.backends._runners import probe_windows
+from skbert.exceptions import SkbertWarning
+
+
+class TunedEncoder(nn.Module):
+    """Holds a transformers model of its own: ``pretrained``'s weights, or blank ones to fill."""
+
+    def __init__(
+        self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int, pooling: str
+    ) -> None:
+        super().__init__()
+        self.model = build_model(files) if pretrained is None else load_cut_model(pretrained, files)
+        config = self.model.config
+        self.n_blocks = int(config.num_hidden_layers)
+        if config.model_type == "albert" and 0 < freeze < self.n_blocks:
+            raise ValueError(
+                f"ALBERT's blocks share their weights, so freeze must be 0 or {self.n_blocks}."
+            )
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_("pooler" not in name)
+        for parameter, n_above in self.blocks_above().items():
+            if freeze and n_above >= self.n_blocks - freeze:
+                parameter.requires_grad_(False)
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            self._self_check(files)
+        if pretrained is not None and pooling == "cls" and self._is_first_token_blind:
+            warnings.warn(
+                f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
+                "model sees nothing of the rest of the text. Use pooling='mean'.",
+                SkbertWarning,
+                stacklevel=2,
+            )
+
+    def forward(
+        self, windows: Sequence[Tokens], *, only: int | None, every_layer: bool
+    ) -> list[Tensor]:
+        """Return every layer's states or the last one's, with the windows' tokens end to end.
+
+        ``only`` is 0 to keep just the first token of each window, or -1 the last.
+        """
+        device = self.model.get_input_embeddings().weight.device
+        if not windows:
+            return [torch.zeros(0, self.width, device=device)] * (self.n_blocks + 1)
+        kept = None
+        if only is not None:
+            lengths = np.array([len(window.ids) for window in windows])
+            kept = torch.from_numpy(np.cumsum(lengths) - lengths + only % lengths).to(device)
+        inputs = padded_inputs(self._stack(), windows)
+        if self.is_packed:
+            return run_packed(self.model, inputs, kept, every_layer=every_layer)
+        return self._run_padded(inputs, kept, every_layer=every_layer)
+
+    def blocks_above(self) -> dict[Tensor, int]:
+        """Count the blocks above each parameter. A final norm belongs to the top block."""
+        stack = self._stack()
+        blocks = list(find_blocks(stack)) if self.n_blocks else []
+        counts = {p: len(blocks) - 1 - k for k, one in enumerate(blocks) for p in one.parameters()}
+        is_past_blocks = False
+        for part in stack.modules():
+            for parameter in part.parameters(recurse=False):
+                is_past_blocks = is_past_blocks or (bool(blocks) and part in blocks[0].modules())
+                is_on_top = is_past_blocks and not isinstance(part, nn.Embedding)
+                counts.setdefault(parameter, 0 if is_on_top else self.n_blocks)
+        return counts
+
+    def _stack(self) -> Any:
+        return self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
+
+    def _run_padded(
+        self, inputs: dict[str, Any], kept: Tensor | None, *, every_layer: bool
+    ) -> list[Tensor]:
+        wants_all = every_layer and self.n_blocks > 0
+        outputs = self._stack()(**inputs, output_hidden_states=wants_all)
+        real = inputs["attention_mask"].bool()
+        layers = outputs.hidden_states if wants_all else [outputs.last_hidden_state]
+        return [layer[real] if kept is None else layer[real][kept] for layer in layers]
+
+    def _self_check(self, files: dict[str, bytes]) -> None:
+        """Run two texts that start alike: that shows the width, and which pass can be used."""
+        config = self.model.config
+        limit = max(getattr(config, "max_position_embeddings", 0) - 2, 0) or None
+        short, long = probe_windows(read_tokenizer(files), limit)
+        long.ids[0] = short.ids[0]
+        inputs = padded_inputs(self._stack(), [short, long])
+        try:
+            (expected,) = self._run_padded(inputs, None, every_layer=False)
+        except Exception as error:
+            fix = "Use another model" if self.n_blocks else "Start at layer=1"
+            raise ValueError(
+                f"transformers cannot run this {config.model_type} model with {self.n_blocks} "
+                f"block(s): {error!r}. {fix}."
+            ) from error
+        rounding = 2e-5 * expected.abs().max()
+        self.width = expected.shape[1]
+        self._is_first_token_blind = (
+            expected[0] - expected[len(short.ids)]
+        ).abs().max() <= rounding
+        self.is_packed = False
+        if config.model_type in PACKED_FAMILIES:
+            with suppress(Exception):  # a variant that only calls itself BERT can fail in any way
+                (found,) = run_packed(self.model, inputs, None, every_layer=False)
+                self.is_packed = bool((found - expected).abs().max() <= rounding)

@@ -1,0 +1,13 @@
+"""Keep arrays by key: in memory, on disk and among workers. Internal to skbert."""
+
+from skbert.cache._entries import entry_key, make_entry, values_of, was_too_long
+from skbert.cache._sharing import claim_each
+from skbert.cache._stores import (
+    Stores,
+    cache_info,
+    check_cache,
+    clear_cache,
+    open_stores,
+    share_if_dispatching,
+)
+from skbert.cache._write_buffer import WriteBuffer

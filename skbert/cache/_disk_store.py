@@ -1,0 +1,165 @@
+"""A store of bytes in one SQLite file. Whatever goes wrong costs a warning and a recompute."""
+
+import os
+import sqlite3
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from skbert.exceptions import CacheWarning
+
+FORMAT_VERSION = 1
+_KEYS_PER_QUERY = 500
+_LOCK_TIMEOUT_SECONDS = 60
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PAGE_BYTES = 32768
+_SCHEMA = f"""
+    PRAGMA page_size = {_PAGE_BYTES};
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB);
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+class DiskStore:
+    """Forgets the oldest entries once it passes ``max_bytes``.
+
+    Each call opens its own connection, which makes it safe across threads and forks. The journal
+    is SQLite's default one, since a write-ahead log fails on network and read-only file systems.
+    An instance serves one request, and warns once.
+    """
+
+    def __init__(self, path: Path, max_bytes: int | None = None, *, durable: bool = True) -> None:
+        self.path = path
+        self.max_bytes = max_bytes
+        self._durable = durable
+        self._has_warned = False
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        found: dict[bytes, bytes] = {}
+        for _ in range(2):  # the second try reads what was rescued from a damaged file
+            with self._forgiving("read"):
+                if self.path.exists():
+                    with self._connect() as database:
+                        for start in range(0, len(keys), _KEYS_PER_QUERY):
+                            some = keys[start : start + _KEYS_PER_QUERY]
+                            marks = ",".join("?" * len(some))
+                            found.update(self._read(database, f"key IN ({marks})", some))
+                break
+        return [found.get(key) for key in keys]
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None:
+        if not entries:
+            return
+        # In the index's order, so that each of its pages is visited once.
+        rows = ((key, _checksum(key, entries[key]), entries[key]) for key in sorted(entries))
+        with self._forgiving("written"), self._connect() as database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+            while self.max_bytes is not None and _size(database) > self.max_bytes:
+                oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT 64"
+                if not database.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})").rowcount:
+                    break
+            database.execute("COMMIT")
+
+    def usage(self) -> tuple[int, int]:
+        with self._forgiving("read"):
+            if self.path.exists():
+                with self._connect() as database:
+                    count = database.execute("SELECT count(*) FROM entries").fetchone()[0]
+                    return count, _size(database)
+        return 0, 0
+
+    def clear(self) -> None:
+        for suffix in ("", "-journal", ".damaged"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        if not self.path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Vectors give their texts away. SQLite's journal takes this file's permissions.
+            # Exclusive, because closing a file that SQLite has open would drop its locks.
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        with closing(_open(self.path)) as database:
+            if not self._durable:
+                database.execute("PRAGMA synchronous = OFF")
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                database.executescript(_SCHEMA)
+            elif version != FORMAT_VERSION:
+                raise OSError(f"its format, {version}, needs a newer skbert")
+            yield database
+
+    def _read(
+        self, database: sqlite3.Connection, condition: str, values: Sequence[object]
+    ) -> dict[bytes, bytes]:
+        query = f"SELECT key, checksum, value FROM entries WHERE {condition}"
+        rows = database.execute(query, values).fetchall()
+        intact = {
+            key: value
+            for key, checksum, value in rows
+            if type(key) is type(value) is bytes and checksum == _checksum(key, value)
+        }
+        if len(intact) < len(rows):
+            self._warn("has damaged entries, which are computed again")
+        return intact
+
+    @contextmanager
+    def _forgiving(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+                self._warn(f"is damaged ({error}); what cannot be rescued is computed again")
+                with suppress(sqlite3.Error, OSError):
+                    self._rebuild()
+            else:
+                self._warn(
+                    f"cannot be {action} ({error}), so texts may be encoded again. Check its "
+                    "permissions and the free space, or choose another folder"
+                )
+
+    def _rebuild(self) -> None:
+        """Start a sound file, and move to it every entry that can still be read."""
+        damaged = self.path.replace(f"{self.path}.damaged")
+        try:
+            with closing(_open(damaged)) as old, self._connect() as new:
+                last = old.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0
+                new.execute("BEGIN IMMEDIATE")
+                # Row numbers may be damaged too; no entry takes less than a byte.
+                for first in range(0, min(last, damaged.stat().st_size) + 1, 8):
+                    with suppress(sqlite3.DatabaseError):
+                        entries = self._read(old, "rowid BETWEEN ? AND ?", (first, first + 7))
+                        rows = [(k, _checksum(k, value), value) for k, value in entries.items()]
+                        new.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
+                new.execute("COMMIT")
+        finally:
+            damaged.unlink(missing_ok=True)
+
+    def _warn(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"The cache {str(self.path)!r} {problem}.", CacheWarning, stacklevel=2)
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)
+    database.text_factory = bytes  # damage can make a blob look like text that does not decode
+    return database
+
+
+def _checksum(key: bytes, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(key))
+
+
+def _size(database: sqlite3.Connection) -> int:
+    pages, free = (
+        database.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count")
+    )
+    return (pages - free) * _PAGE_BYTES

@@ -1,0 +1,101 @@
+"""The private folder and the locks through which a process and its joblib workers share work.
+
+Nothing has to be sent to a worker. Every child process inherits ``multiprocessing``'s
+authentication key, so the whole family derives the same folder from it, in a warm pool too.
+"""
+
+import atexit
+import hashlib
+import multiprocessing
+import os
+import shutil
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock, Timeout
+
+from skbert._process import PROCESS
+from skbert._workers import in_worker_process
+
+_PREFIX = "skbert-workers-"
+_OWNER = "owner-"
+
+
+def shared_folder(*, create: bool) -> Path | None:
+    """Return the family's folder; None if there is none, or it is not this user's alone."""
+    family = hashlib.sha256(b"skbert" + multiprocessing.current_process().authkey).hexdigest()
+    try:
+        folder = Path(tempfile.gettempdir()) / f"{_PREFIX}{family[:24]}"
+        if create and not folder.exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            parent = multiprocessing.parent_process() if in_worker_process() else None
+            (folder / f"{_OWNER}{parent.pid if parent else os.getpid()}").touch()
+        return folder if _is_private(folder) else None
+    except OSError:
+        return None
+
+
+def _is_private(folder: Path) -> bool:
+    stat = folder.lstat()
+    return not hasattr(os, "getuid") or (stat.st_uid == os.getuid() and not stat.st_mode & 0o077)
+
+
+def _owners(folder: Path) -> list[int]:
+    return [int(path.name.removeprefix(_OWNER)) for path in folder.glob(f"{_OWNER}*")]
+
+
+@atexit.register
+def _remove_own_folder() -> None:
+    folder = shared_folder(create=False)
+    if folder is not None and os.getpid() in _owners(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@PROCESS.memoize(1)
+def remove_orphaned_folders() -> None:
+    """Remove, once a process, what killed processes left behind."""
+    with suppress(OSError):
+        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+            with suppress(OSError, ValueError):
+                owners = _owners(folder) if _is_private(folder) else []
+                if owners and not any(map(psutil.pid_exists, owners)):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+
+def claim_each(names: Iterable[str]) -> Iterator[str]:
+    """Yield every name once, while no other worker holds it. Names that are taken come last.
+
+    One lock is held at a time, so there is no deadlock, and the system frees a dead worker's.
+    """
+    folder = shared_folder(create=True) if in_worker_process() else None
+    waiting = deque(names)
+    n_refused = 0
+    while waiting:
+        name = waiting.popleft()
+        lock: Any = (
+            FileLock(folder / f"{name}.lock", mode=0o600)
+            if folder
+            else PROCESS.share_locks.setdefault(name, threading.Lock())
+        )
+        try:
+            acquired = lock.acquire(blocking=n_refused > len(waiting))
+        except Timeout:
+            acquired = False
+        except OSError:  # a full disk, say: doing the work twice is harmless
+            yield name
+            continue
+        if not acquired:
+            waiting.append(name)
+            n_refused += 1
+            continue
+        n_refused = 0
+        try:
+            yield name
+        finally:
+            lock.release()

@@ -1,0 +1,178 @@
+"""Turn the ``cache`` parameter into stores, and show and empty them."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+
+from skbert._process import PROCESS
+from skbert._workers import in_worker_process
+from skbert.cache._disk_store import DiskStore
+from skbert.cache._memory_store import MemoryStore, Store
+from skbert.cache._sharing import remove_orphaned_folders, shared_folder
+from skbert.exceptions import InputError
+
+_BUDGET_VARIABLE = "SKBERT_CACHE_MB"
+_DEFAULT_BUDGET_MB = 3072
+_USER_FOLDER_BYTES = 10 * 2**30
+_SHARE_OF_BUDGET = {"results": 0.65, "states": 0.33, "visits": 0.02}
+_FOLDER_FILE = "skbert-cache.sqlite3"
+
+
+class Stores(NamedTuple):
+    """Finished vectors; each text's deepest token states; and how deep each text has been run."""
+
+    results: Store
+    states: Store
+    visits: Store
+
+
+class CacheInfo(NamedTuple):
+    """What :func:`skbert.cache_info` returns."""
+
+    location: str
+    entries: int
+    bytes: int
+    max_bytes: int | None
+
+
+class _MemoryThenWorkers:
+    """A process's own memory, and behind it whatever its workers have computed."""
+
+    def __init__(self, memory: Store, workers: Store) -> None:
+        self._memory, self._workers = memory, workers
+        self.max_bytes = memory.max_bytes
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        values = self._memory.get(keys)
+        missing = [key for key, value in zip(keys, values, strict=True) if value is None]
+        others = iter(self._workers.get(missing) if missing else [])
+        return [next(others) if value is None else value for value in values]
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None:
+        self._memory.put(entries)
+
+    def usage(self) -> tuple[int, int]:
+        own, shared = self._memory.usage(), self._workers.usage()
+        return own[0] + shared[0], own[1] + shared[1]
+
+    def clear(self) -> None:
+        self._memory.clear()
+        self._workers.clear()
+
+
+def check_cache(cache: Any) -> None:
+    if cache is not None and not (isinstance(cache, str | os.PathLike) and os.fspath(cache)):
+        raise ValueError(f"cache must be 'auto', 'user', a folder or None; got {cache!r}.")
+    folder = _folder(cache)
+    if folder is not None and os.path.isfile(folder):  # noqa: PTH113 (never raises)
+        raise InputError(
+            "{option:{path!r}} is a file. Pass a folder.", option="cache", path=str(folder)
+        )
+
+
+def open_stores(cache: Any) -> Stores | None:
+    if cache is None:
+        return None
+    remove_orphaned_folders()
+    worker = in_worker_process()
+    shared = shared_folder(create=worker)
+    stores: dict[str, Store] = {}
+    for name, budget in _budgets().items():
+        stores[name] = _memory_store(name)
+        stores[name].max_bytes = budget
+        if shared is not None:
+            disk = DiskStore(shared / f"{name}.sqlite3", budget, durable=False)
+            stores[name] = disk if worker else _MemoryThenWorkers(stores[name], disk)
+    folder = _folder(cache)
+    if folder is not None:
+        limit = _USER_FOLDER_BYTES if cache == "user" else None
+        stores["results"] = DiskStore(folder / _FOLDER_FILE, limit)
+    return Stores(**stores)
+
+
+def share_if_dispatching() -> None:
+    """Put this process's cache where workers find it, if it is pickling a task for one."""
+    # joblib has no hook for this, but its process pool pickles tasks in a thread of this name.
+    if threading.current_thread().name != "QueueFeederThread":
+        return
+    for name, budget in _budgets().items():
+        entries = iter(_memory_store(name).export().items())
+        while some := dict(islice(entries, 2000)):
+            folder = shared_folder(create=True)
+            if folder is not None:
+                DiskStore(folder / f"{name}.sqlite3", budget, durable=False).put(some)
+
+
+def cache_info(cache: Any = "auto") -> CacheInfo:
+    """Show what a cache holds.
+
+    Parameters
+    ----------
+    cache : "auto", "user", path or None, default="auto"
+        As for :class:`skbert.BertLayerFeaturizer`.
+
+    Returns
+    -------
+    CacheInfo
+        A named tuple: ``location`` ("memory", "off" or a folder), ``entries`` (one for each text
+        and layer), ``bytes``, and ``max_bytes`` (None where there is no bound).
+
+    Examples
+    --------
+    >>> import skbert
+    >>> skbert.clear_cache()
+    >>> skbert.cache_info().entries
+    0
+    """
+    check_cache(cache)
+    stores = open_stores(cache)
+    if stores is None:
+        return CacheInfo("off", 0, 0, 0)
+    entries, size = stores.results.usage()
+    if cache != "auto":
+        return CacheInfo(str(_folder(cache)), entries, size, stores.results.max_bytes)
+    size += stores.states.usage()[1] + stores.visits.usage()[1]
+    return CacheInfo("memory", entries, size, _budget())
+
+
+def clear_cache(cache: Any = "auto") -> None:
+    """Empty a cache. Of a folder, only skbert's own file is removed.
+
+    Parameters
+    ----------
+    cache : "auto", "user", path or None, default="auto"
+        As for :class:`skbert.BertLayerFeaturizer`. "auto" also lets go of all else that this
+        process holds for its estimators: models, tokenizers and configurations.
+    """
+    check_cache(cache)
+    stores = open_stores(cache)
+    for store in stores or ():
+        store.clear()
+    if cache == "auto":
+        PROCESS.release()
+
+
+def _memory_store(name: str) -> MemoryStore:
+    return PROCESS.stores.setdefault(name, MemoryStore(0))
+
+
+def _folder(cache: Any) -> Path | None:
+    if cache is None or cache == "auto":
+        return None
+    return platformdirs.user_cache_path("skbert") if cache == "user" else Path(cache).expanduser()
+
+
+def _budget() -> int:
+    megabytes = os.environ.get(_BUDGET_VARIABLE, str(_DEFAULT_BUDGET_MB))
+    if not megabytes.isdecimal():
+        raise ValueError(f"{_BUDGET_VARIABLE} must be a whole number of MB; got {megabytes!r}.")
+    return int(megabytes) * 2**20
+
+
+def _budgets() -> dict[str, int]:
+    return {name: int(share * _budget()) for name, share in _SHARE_OF_BUDGET.items()}

@@ -1,0 +1,139 @@
+"""Score any candidates on the same folds, weights and metrics."""
+
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+
+from skbert._progress import progress_bar
+from skbert._target import Target
+from skbert.model_selection._candidates import Candidate, Family, Fitter
+from skbert.model_selection._folds import Fold
+from skbert.model_selection._scoring import Scoring
+
+_BYTES_IN_FLIGHT = 2**29
+
+
+class Trial(NamedTuple):
+    """One candidate on one fold. Fits that were made together share their time equally."""
+
+    scores: dict[str, float]
+    predicted: Any
+    fit_time: float
+    score_time: float
+
+
+@dataclass
+class Scored:
+    """A candidate's trials by fold, or why it failed."""
+
+    candidate: Candidate
+    trials: list[Trial] = field(default_factory=list)
+    failure: str | None = None
+
+    def mean(self, metric: str) -> float:
+        return np.nan if self.failure else float(np.mean([t.scores[metric] for t in self.trials]))
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    target: Target
+    folds: list[Fold]
+    scoring: Scoring
+    n_jobs: int | None = None
+    verbose: bool | str = False
+
+    def run(self, families: Iterable[Family], n_families: int, doing: str) -> list[Scored]:
+        """Families are drawn one by one, so that few of their features are in memory at once."""
+        results: list[Scored] = []
+        bar, total = None, n_families * len(self.folds)
+        with warnings.catch_warnings(), ExitStack() as stack:
+            warnings.filterwarnings("ignore", "Sending large graph")  # see _rounds
+            for owners, tasks in self._rounds(families, results):
+                if bar is None:  # only now, so that the encoding is not counted in its time left
+                    bar = progress_bar(self.verbose, total=total, description=doing, unit="fold")
+                    stack.enter_context(bar)
+                parallel = Parallel(self.n_jobs if len(tasks) > 1 else 1, return_as="generator")
+                for index, outcome in enumerate(parallel(tasks)):
+                    self._record(owners[index], outcome)
+                    bar.update(1 if isinstance(outcome, str) else len(outcome))
+                del parallel
+        return results
+
+    def best_of(self, results: list[Scored]) -> Scored:
+        """Where the selecting metric ties, the usual one decides, and then the order."""
+        metrics = self.scoring.selecting, self.scoring.usual
+        return max(results, key=lambda r: [np.nan_to_num(r.mean(m), nan=-np.inf) for m in metrics])
+
+    def _rounds(
+        self, families: Iterable[Family], results: list[Scored]
+    ) -> Iterator[tuple[list[list[Scored]], list[Any]]]:
+        """Yield tasks, and the results that each belongs to, whenever their features fill memory.
+
+        Features are made here, not in joblib's threads, because making them may use workers too.
+        """
+        limit = _BYTES_IN_FLIGHT if effective_n_jobs(self.n_jobs) > 1 else 0
+        owners: list[list[Scored]] = []
+        tasks: list[Any] = []
+        size = 0
+        for candidates, fitter, may_fail in families:
+            members = [Scored(candidate) for candidate in candidates]
+            results += members
+            parts = [self.folds] if fitter.fits_folds_together else [[f] for f in self.folds]
+            # Not as arguments: Dask would keep those on one worker only, and lose them if it died.
+            tasks += [delayed(partial(self._try, fitter, some, may_fail))() for some in parts]
+            owners += [members] * len(parts)
+            size += fitter.nbytes
+            del fitter
+            if size >= limit:
+                yield owners, tasks
+                owners, size = [], 0
+                tasks.clear()  # in place: the caller holds this list too
+        if tasks:
+            yield owners, tasks
+
+    def _try(self, fitter: Fitter, folds: list[Fold], may_fail: bool) -> list[list[Trial]] | str:
+        """Return the trials by fold and then by candidate, or the reason for a failure."""
+        try:
+            fits = zip(fitter.fit_folds(self.target, folds), folds, strict=True)
+            return [self._score(*fit, self.target.take(test)) for fit, (_, test) in fits]
+        except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
+            if not may_fail:
+                raise
+            return str(error)
+
+    def _score(self, models: list[Any], X: Any, seconds: float, target: Target) -> list[Trial]:
+        shared, trials = self.scoring.of_features(X, target), []
+        for model in models:
+            start = time.perf_counter()
+            scores, predicted = self.scoring.of_model(model, X, target)
+            taken = time.perf_counter() - start
+            trials.append(Trial(scores | shared, predicted, seconds / len(models), taken))
+        return trials
+
+    def _record(self, members: list[Scored], outcome: list[list[Trial]] | str) -> None:
+        for position, member in enumerate(members):
+            if isinstance(outcome, str):
+                member.failure = member.failure or outcome
+            else:
+                member.trials += [fold[position] for fold in outcome]
+        if len(members[0].trials) < len(self.folds):
+            return
+        # Only a name's best strength can be chosen. All predictions would outweigh a layer.
+        for member in members:
+            rivals = [m for m in members if m.candidate.name == member.candidate.name]
+            keep = _compact if member is self.best_of(rivals) else lambda predicted: None
+            member.trials = [t._replace(predicted=keep(t.predicted)) for t in member.trials]
+
+
+def _compact(predicted: np.ndarray) -> Any:
+    are_strings = predicted.ndim == 1 and predicted.dtype.kind in "OU"
+    return pd.Categorical(predicted) if are_strings else predicted

@@ -1,0 +1,186 @@
+"""Gather what the report shows, and fill in its page."""
+
+import base64
+import platform
+import warnings
+from collections import Counter
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from skbert import plot
+from skbert._target import Target
+from skbert.exceptions import SkbertWarning
+from skbert.features import BertLayerFeaturizer, LayerMixTransformer
+from skbert.metrics import DiscriminabilityScorer
+from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+from skbert.reporting._reproduction import write_code
+from skbert.reporting._text import heading, layer_table
+
+_LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
+# Separability takes n² time, and the mix holds all layers at once.
+_MAX_ROWS = 10_000
+_MIN_ROWS_PER_CLASS = 5
+_MAX_MATRIX_CLASSES = 25
+_N_EXAMPLES = 15
+_INCHES = (5.4, 3.6)
+
+
+def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
+    displays, details = _search_displays(result), {}
+    target = None if y is None else Target.read(y, result["n_rows"], result["task"])
+    if target is not None and target.y.ndim == 1:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SkbertWarning)  # the search has reported these
+            details = _look_at_rows(result, search, X, target, displays)
+    file = getattr(X, "attrs", {})
+    unnamed = "the demo data" if "source" in file else "your texts"
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"figure": figures_of(result), "shorten": _shorten}
+    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        title=Path(file.get("source", {}).get("path", unnamed)).name,
+        heading=heading(result),
+        result=result,
+        notes=file.get("notes", []),
+        layer_table=layer_table(result),
+        baseline_names=BASELINE_NAMES,
+        pictures={name: _as_address(display) for name, display in displays.items()},
+        versions={"Python": platform.python_version()}
+        | {name: metadata.version(name) for name in _LIBRARIES},
+        code=search and write_code(search, result, X, y),
+        **details,
+    )
+
+
+def _look_at_rows(
+    result: dict[str, Any], search: Any, X: Any, target: Target, displays: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the mistakes, and add to ``displays`` those that need the layers' vectors."""
+    rows = pd.DataFrame(
+        {"label": target.y, "predicted": pd.Series(result["cv_predictions"], dtype=object)}
+    )
+    index = X.index if isinstance(X, pd.Series | pd.DataFrame) else rows.index
+    rows["line"], rows["text"] = list(index), _as_shown(X)
+    tested = rows[rows.predicted.notna()]
+    found = _largest_errors(tested) if target.is_regression else _confusion(tested, target)
+    found["unit"] = "line" if index.name == "line" else "row"
+    sample, layers = _sample(rows, target), [row["layer"] for row in result["layers"]]
+    stack = None if X is None else _stack(search, _safe_indexing(X, sample.index), layers)
+    if stack is not None:
+        displays |= _layer_displays(stack, target.take(sample.index), layers, result["task"])
+        found["n_sampled"] = len(sample)
+        if target.is_single_label:
+            found |= _worst_placed(stack[:, layers.index(result["best_layer"])], sample)
+    return found
+
+
+def _as_shown(X: Any) -> Any:
+    if X is None or len(getattr(X, "shape", ())) == 3:
+        return ""
+    cells = np.asarray(X, dtype=object)
+    return [" | ".join(map(str, row)) for row in cells.reshape(len(cells), -1)]
+
+
+def _stack(search: Any, X: Any, layers: list[int]) -> np.ndarray | None:
+    """Return the layers' vectors, where the search read them as they are."""
+    if search is None or hasattr(search.probe, "layer"):
+        return None
+    if search.featurizer == "precomputed":
+        return np.asarray(X)[:, layers]
+    featurizer = BertLayerFeaturizer() if search.featurizer is None else clone(search.featurizer)
+    if not (isinstance(featurizer, BertLayerFeaturizer) and featurizer.pooling):
+        return None
+    return featurizer.set_params(layer=layers).set_output(transform="default").fit_transform(X)
+
+
+def _sample(rows: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """Take rows at random, but a few of each class first, so that no rare one is lost."""
+    shuffled = rows.sample(frac=1, random_state=0)
+    if target.is_single_label:
+        is_spare = shuffled.groupby("label").cumcount() >= _MIN_ROWS_PER_CLASS
+        shuffled = pd.concat([shuffled[~is_spare], shuffled[is_spare]])
+    return shuffled.iloc[:_MAX_ROWS].sort_index()
+
+
+def _search_displays(result: dict[str, Any]) -> dict[str, Any]:
+    summary, scoring = pd.DataFrame(result["layers"]), result["scoring"]
+    line = summary.layer, summary.score
+    shared = {
+        "errors": summary.score_se,
+        "chosen_layer": result["best_layer"],
+        "score_name": scoring,
+    }
+    baselines = result["baselines"] if result["baseline_metric"] == scoring else {}
+    baselines = {name: value for name, value in baselines.items() if value is not None}
+    displays: dict[str, Any] = {
+        "score": plot.LayerScoreDisplay(*line, baselines=baselines, **shared)
+    }
+    if summary.n_parameters.notna().all():
+        displays["cost"] = plot.LayerCostDisplay(*line, summary.n_parameters, **shared)
+    return displays
+
+
+def _layer_displays(
+    stack: np.ndarray, target: Target, layers: list[int], task: str
+) -> dict[str, Any]:
+    criterion, name = ("logme", "LogME") if target.is_regression else ("h_score", "H-score")
+    scores = DiscriminabilityScorer(criterion, task=task).fit(stack, target.y).score_
+    displays: dict[str, Any] = {
+        "separability": plot.LayerScoreDisplay(layers, scores, score_name=name, name=name)
+    }
+    if target.is_single_label:
+        ratios = DiscriminabilityScorer().fit(stack, target.y).sample_scores_
+        displays["ratios"] = plot.DiscriminabilityDisplay(ratios, layers=layers)
+    mix = LayerMixTransformer(layer_norm=True, task=task).fit(stack, target.y)
+    return displays | {"mix": plot.MixWeightsDisplay(mix.weights_, layers=layers)}
+
+
+def _confusion(rows: pd.DataFrame, target: Target) -> dict[str, Any]:
+    counts, sizes = Counter(zip(rows.label, rows.predicted, strict=True)), Counter(rows.label)
+    classes = target.classes.tolist()
+    fits = len(classes) <= _MAX_MATRIX_CLASSES
+    wrong = [(*pair, n) for pair, n in counts.most_common() if pair[0] != pair[1]]
+    matrix = (
+        {true: [counts[true, guess] for guess in classes] for true in classes} if fits else None
+    )
+    return {"matrix": matrix, "confusions": wrong[:_MAX_MATRIX_CLASSES], "sizes": sizes}
+
+
+def _worst_placed(vectors: np.ndarray, sample: pd.DataFrame) -> dict[str, Any]:
+    scorer = DiscriminabilityScorer("knn", n_neighbors=min(10, len(sample) - 1))
+    worst = scorer.worst_samples(vectors, sample.label, n=4 * _N_EXAMPLES, texts=sample.text)
+    found = sample.iloc[worst.row]
+    worst = worst.assign(line=found.line.to_numpy(), predicted=found.predicted.to_numpy())
+    # A text that the model gets wrong as well is the likelier to be mislabelled.
+    worst = worst.iloc[np.argsort((worst.predicted == worst.label).to_numpy(), kind="stable")]
+    return {
+        "examples": worst[(worst.text == "") | ~worst.text.duplicated()][:_N_EXAMPLES].to_dict(
+            "records"
+        )
+    }
+
+
+def _largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
+    worst = rows.loc[(rows.label - rows.predicted.astype(float)).abs().nlargest(_N_EXAMPLES).index]
+    return {"examples": worst.to_dict("records")}
+
+
+def _as_address(display: Any) -> str:
+    """As an image, an SVG can run no script, and its ids cannot clash with another's."""
+    return (
+        "data:image/svg+xml;base64," + base64.b64encode(display.to_svg(_INCHES).encode()).decode()
+    )
+
+
+def _shorten(value: Any, length: int = 400) -> str:
+    text = str(value).replace("\0", "\ufffd")
+    return text if len(text) <= length else text[:length] + "…"

@@ -1,0 +1,110 @@
+"""Say what a search found, in plain words."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from skbert._wording import OptionWording, fill_in
+
+BASELINE_NAMES = {
+    "majority": "always the commonest label",
+    "mean": "always the mean",
+    "tfidf": "TF-IDF (word counts) with a linear model",
+}
+# The best of many tries at pure noise lies about this many standard errors above guessing.
+_CLEAR_GAP = 2
+
+
+def recommend(result: dict[str, Any], word_option: OptionWording | None = None) -> list[str]:
+    """Return short paragraphs, the answer first."""
+    if result.get("baseline_metric", result["scoring"]) != result["scoring"]:
+        result = result | {"baselines": {}}
+    # The paragraphs are templates until the end, and a user may name a metric anything.
+    result = result | {"scoring": result["scoring"].replace("{", "{{").replace("}", "}}")}
+    rows = [row for row in result["layers"] if row["score"] is not None]
+    (best,) = (row for row in rows if row["chosen"])
+    answer, comparison = _against_baselines(result, best)
+    paragraphs = [
+        f"{answer} {_describe(result, best)}",
+        comparison,
+        _against_layers(result, rows, best),
+        f"The top score is the best of {result['n_candidates']} tries, so expect a little less "
+        "on new texts.",
+    ]
+    options = {f"{name}_option": name for name in ("class_weight", "scoring", "layers")}
+    return [fill_in(paragraph, options, word_option) for paragraph in paragraphs if paragraph]
+
+
+def figures_of(result: dict[str, Any]) -> Callable[[float | None], str]:
+    """Return how to write scores. An error is in the labels' units, and can be tiny."""
+    is_small_error = result["scoring"].startswith("neg_") and 0 < abs(result["best_score"]) < 0.1
+    places = 2 - math.floor(math.log10(abs(result["best_score"]))) if is_small_error else 3
+    return lambda value: "-" if value is None else f"{value:.{places}f}"
+
+
+def _describe(result: dict[str, Any], best: dict[str, Any]) -> str:
+    figure = figures_of(result)
+    cost = f"{best['layer']} of the encoder's {result['n_blocks']} blocks"
+    cost = cost if best["layer"] else "only the encoder's word embeddings, and none of its blocks"
+    score = f"{figure(best['score'])} ± {figure(best['score_se'])}"
+    return f"Its {result['scoring']} is {score}, and it needs {cost}."
+
+
+def _margin(row: dict[str, Any]) -> float:
+    return _CLEAR_GAP * (row["score_se"] or 0)
+
+
+def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[str, str]:
+    layer, score, margin, figure = best["layer"], best["score"], _margin(best), figures_of(result)
+    baselines = {name: value for name, value in result["baselines"].items() if value is not None}
+    tfidf = baselines.pop("tfidf", None)
+    guess = next(iter(baselines.values()), -math.inf)
+    words = f"TF-IDF with a linear model scores {figure(tfidf)}"
+    if tfidf is not None and tfidf > max(score, guess) + margin:
+        kind = "Regressor" if "mean" in baselines else "Classifier"
+        advice = f"Use that, or fine-tune the encoder (BertFineTune{kind} in Python)."
+        return (
+            f"Word counts beat the chosen layer, layer {layer}.",
+            f"{words}, and needs no encoder. {advice}",
+        )
+    if score <= guess + margin:
+        advice = "Check that the labels belong to the texts, or add rows."
+        if result["scoring"] == "accuracy":
+            advice += (
+                " If one class is rare, try {class_weight_option:'balanced'} "
+                "{scoring_option:'balanced_accuracy'}."
+            )
+        answer = f"Layer {layer} is the choice, but it is not clearly better than guessing."
+        return answer, f"Guessing scores {figure(guess)}. {advice}"
+    if tfidf is None:
+        return f"Use layer {layer}.", ""
+    if tfidf >= score - margin:
+        return (
+            f"Use layer {layer}, or word counts.",
+            f"{words}, which is about as good, and needs no encoder.",
+        )
+    return f"Use layer {layer}.", f"It beats word counts: {words}."
+
+
+def _against_layers(result: dict[str, Any], rows: list[Any], best: Any) -> str:
+    top, figure, sentences = max(rows, key=lambda row: row["score"]), figures_of(result), []
+    if top["score"] > best["score"]:
+        sentences.append(
+            f"Layer {top['layer']} scores {figure(top['score'])}; layer {best['layer']} is the "
+            "cheapest within your tolerance of that."
+        )
+    if rows[-1]["layer"] == result["n_blocks"] and rows[-1] not in (best, top):
+        sentences.append(
+            f"The last layer, which most tools use, scores {figure(rows[-1]['score'])}."
+        )
+    # With few rows almost every layer ties. Offer only one that would be worth using.
+    floor = max((v for v in result["baselines"].values() if v is not None), default=-math.inf)
+    worthy = (row for row in rows if row["tied_with_best"] and row["score"] > floor + _margin(row))
+    cheapest = next(worthy, best)
+    if cheapest["layer"] < best["layer"]:
+        sentences.append(
+            f"Layer {cheapest['layer']} is cheaper and scores {figure(cheapest['score'])}, which "
+            "these rows cannot tell from the top score; to take it, pass "
+            f"{{layers_option:[{cheapest['layer']}]}}."
+        )
+    return " ".join(sentences)

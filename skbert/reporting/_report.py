@@ -1,0 +1,109 @@
+import copy
+import html
+from functools import cached_property
+from typing import Any
+
+from skbert._files import PathLike, written_whole
+from skbert._wording import OptionWording
+from skbert.reporting._recommendation import recommend
+from skbert.reporting._text import as_text
+
+_DETAILS = ("baseline_metric", "cv_results", "cv_predictions")
+
+
+def report(
+    search: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    warnings: list[str] | None = None,
+    word_option: OptionWording | None = None,
+) -> "Report":
+    """Say what a search found, and what to do about it.
+
+    Parameters
+    ----------
+    search : fitted LayerSearchCV, or its result()
+    X, y : what the search was fitted on, optional
+        With them the page also shows the mistakes, separability and a learned mix. Examples are
+        numbered by the index of ``X``. Columns from ``read_table`` bring their file's name.
+    warnings : list of str, optional
+        Shown in place of the search's own.
+    word_option : callable, optional
+        Words the advice to set a parameter, as in ``SkbertError.reword``.
+
+    Returns
+    -------
+    Report
+        ``print`` shows its table, and a notebook shows its page.
+    """
+    if not (isinstance(search, dict) or hasattr(search, "result")):
+        raise TypeError(f"report takes a LayerSearchCV or its result(); got {search!r:.60}.")
+    result = search if isinstance(search, dict) else search.result()
+    for name, rows in (("X", X), ("y", y)):
+        n_rows = None if rows is None else rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        if n_rows not in (None, result["n_rows"]):
+            raise ValueError(
+                f"{name} has {n_rows} rows, but the search had {result['n_rows']}. Pass the rows "
+                "that it was fitted on, in the same order."
+            )
+    file = getattr(X, "attrs", {})
+    # The recommendation weighs the baselines itself, with their noise in mind.
+    own = [w["message"] for w in result["warnings"] if "winner" not in w.get("fields", ())]
+    found = result | {
+        "n_rows_left_out": file.get("n_rows", result["n_rows"]) - result["n_rows"],
+        "columns": file.get("columns"),
+        "classes": result["classes"] and [str(label) for label in result["classes"]],
+        "warnings": own if warnings is None else list(warnings),
+        "recommendation": recommend(result, word_option),
+    }
+    return Report(found, None if isinstance(search, dict) else search, X, y)
+
+
+class Report:
+    """What :func:`skbert.report` returns. The page is drawn when it is first asked for.
+
+    Attributes
+    ----------
+    recommendation : str
+        A few short paragraphs, the answer first.
+
+    Examples
+    --------
+    >>> import numpy as np, skbert
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 3, 8))
+    >>> X[:, 1, 0] += 4 * y
+    >>> search = skbert.LayerSearchCV("precomputed").fit(X, y)
+    >>> skbert.report(search).recommendation[:12]
+    'Use layer 1.'
+    """
+
+    __module__ = "skbert"
+
+    def __init__(self, result: dict[str, Any], search: Any, X: Any, y: Any) -> None:
+        self._result, self._search, self._X, self._y = result, search, X, y
+        self.recommendation = "\n\n".join(result["recommendation"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that ``skbert search --json`` prints."""
+        return copy.deepcopy({k: v for k, v in self._result.items() if k not in _DETAILS})
+
+    def write_html(self, path: PathLike) -> None:
+        """Write one page that loads nothing and runs no script. It quotes up to 30 texts."""
+        with written_whole(path) as file:
+            file.write(self._page.encode(errors="backslashreplace"))
+
+    @cached_property
+    def _page(self) -> str:
+        from skbert.reporting._page import render_page
+
+        return render_page(self._result, self._search, self._X, self._y)
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page's styles cannot reach the notebook's.
+        style = "width: 100%; height: 50rem; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return as_text(self._result)

@@ -1,0 +1,36 @@
+"""Write the Python that gives a search's result again. Every value goes in through ``repr``."""
+
+import re
+import textwrap
+from typing import Any
+
+from sklearn import config_context
+from sklearn.base import clone
+
+# These change where the work is done, and not its result.
+_RUNNING = {"cache": "auto", "device": "auto", "verbose": "auto", "n_jobs": None}
+
+
+def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
+    search = clone(search).set_params(refit=search.refit or True)
+    parts = [search, *search.get_params().values()]
+    for part in parts:
+        if type(part).__module__ == "skbert":
+            vars(part).update({k: v for k, v in _RUNNING.items() if hasattr(part, k)})
+            if hasattr(part, "revision") and result["model"]:
+                part.set_params(model=result["model"], revision=result["revision"], layer=-1)
+    kinds = {type(part) for part in parts if hasattr(part, "fit") or hasattr(part, "get_n_splits")}
+    lines = sorted(f"from {re.sub(r'[.]_.*', '', k.__module__)} import {k.__name__}" for k in kinds)
+    data, file = "X, y", getattr(X, "attrs", {})
+    if "source" in file:
+        options = [f"{k}={v!r}" for k, v in file["source"].items() if v is not None]
+        reader = "read_table" if options else "load_demo"
+        arguments = "".join(f"\n    {option}," for option in options) + "\n" if options else ""
+        lines += [f"from skbert.datasets import {reader}", "", f"table = {reader}({arguments})"]
+        is_int = getattr(y, "dtype", None) == "int64"
+        data = "table.text, table.label.astype(int)" if is_int else "table.text, table.label"
+        data += ", groups=table.group" if "group" in file["columns"] else ""
+    with config_context(print_changed_only=True):
+        call = textwrap.indent(search.__repr__(N_CHAR_MAX=10**6), " " * 9).lstrip()
+    lines += ["", f"search = {call}", f"search.fit({data})"]
+    return "\n".join([*lines, "print(search.summary(), search.baselines_)"])

@@ -1,0 +1,41 @@
+"""A search's result as text, in the pieces that the terminal and the page share."""
+
+import textwrap
+from typing import Any
+
+from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+
+
+def as_text(result: dict[str, Any]) -> str:
+    table, lines = layer_table(result), [heading(result), ""]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for *cells, remark in table:
+        lines.append("  ".join([*map(str.rjust, cells, widths), remark]).rstrip())
+    if result["baselines"]:
+        metric = result["baseline_metric"]
+        lines += ["", "Baselines:" if metric == result["scoring"] else f"Baselines ({metric}):"]
+    for name, value in result["baselines"].items():
+        lines.append(f"  {figures_of(result)(value)}  {BASELINE_NAMES[name]}")
+    for paragraph in result["recommendation"]:
+        lines += ["", textwrap.fill(paragraph, 79, break_on_hyphens=False)]
+    return "\n".join(lines)
+
+
+def heading(result: dict[str, Any]) -> str:
+    target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
+    model = f"{result['model']}; " if result["model"] else ""
+    return f"{result['n_rows']:,} texts {target}; {model}{result['cv']} folds"
+
+
+def layer_table(result: dict[str, Any]) -> list[list[str]]:
+    """Return the header, and then a row for each layer."""
+    titles = {"score": result["scoring"], "score_se": "std. error"}
+    if result["scoring"] == "accuracy" and "balanced_accuracy" in result["layers"][0]:
+        titles["balanced_accuracy"] = "balanced"
+    table = [["layer", *titles.values(), "cost", "weights", ""]]
+    for row in result["layers"]:
+        scores = [figures_of(result)(row[name]) for name in titles]
+        size = "-" if row["n_parameters"] is None else f"{row['n_parameters'] / 1e6:.1f} M"
+        mark = "chosen" if row["chosen"] else "tied with the top" if row["tied_with_best"] else ""
+        table.append([str(row["layer"]), *scores, f"{row['relative_cost']:.0%}", size, mark])
+    return table

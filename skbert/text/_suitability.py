@@ -1,0 +1,54 @@
+"""Notice texts in a language that the model's vocabulary was not made for."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+from skbert.exceptions import TokenizerWarning
+from skbert.text._reading import Text
+from skbert.text._windows import Tokenizer
+
+_TEXTS_SAMPLED = 200
+_CHARACTERS_SAMPLED = 300
+_MIN_EVIDENCE = 20
+_MULTILINGUAL_VOCABULARY = 100_000
+_MULTILINGUAL_MODEL = "FacebookAI/xlm-roberta-base"
+
+# Thai, kana, CJK ideographs and Hangul, where a character is close to a token.
+_SYLLABIC = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_SYLLABLE = re.compile(f"[{_SYLLABIC}]")
+_LETTER = rf"[^\W\d_{_SYLLABIC}]"
+_WORD = re.compile(rf"(?<!\S){_LETTER}+(?=[.,;:!?]*(?:\s|$))")
+
+
+def warn_if_unsuited(texts: Sequence[Text], tokenizer: Tokenizer, name: str) -> None:
+    step = -(-len(texts) // _TEXTS_SAMPLED)
+    sample = " ".join(part[:_CHARACTERS_SAMPLED] for text in texts[::step] for part in text)
+    symptom = _symptom(sample, tokenizer)
+    if symptom:
+        message = (
+            f"The tokenizer of {{model!r}} does not suit these texts: {symptom}. Use a model made "
+            f"for their language, or a multilingual one such as {{option:{_MULTILINGUAL_MODEL!r}}}."
+        )
+        warnings.warn(TokenizerWarning(message, model=name, option="model"), stacklevel=3)
+
+
+def _symptom(sample: str, tokenizer: Tokenizer) -> str | None:
+    words = _WORD.findall(sample.lower())
+    syllables = _SYLLABLE.findall(sample)
+    if len(syllables) >= max(_MIN_EVIDENCE, len(words)):
+        ids = tokenizer.plain_ids(["".join(syllables)])[0]
+        if ids.count(tokenizer.unknown_id) > 0.2 * len(ids):  # type: ignore[arg-type]
+            return "it does not know many of their characters"
+        return "it breaks their characters into bytes" if len(ids) > 1.5 * len(syllables) else None
+    # Jargon makes long words rare, but a language's short words are whole in its own vocabulary.
+    short = [" " + word for word in words if 3 <= len(word) <= 7]
+    if len(short) < _MIN_EVIDENCE:
+        return None
+    pieces = tokenizer.plain_ids(short)
+    if sum(tokenizer.unknown_id in ids for ids in pieces) > 0.2 * len(short):
+        return "it does not know many of their words"
+    broken = sum(len(ids) > 1 for ids in pieces) / len(short)
+    if broken > 0.5 and tokenizer.vocabulary_size < _MULTILINGUAL_VOCABULARY:
+        return "it breaks most of their short words into pieces"
+    return None

@@ -1,0 +1,129 @@
+"""Run a net's epochs, with a progress bar, early stopping and checkpoints."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from skorch.callbacks import Callback
+from skorch.helper import predefined_split
+from torch import Tensor
+
+from skbert._progress import progress_bar
+from skbert.training._callbacks import replay_history, stoppers_with_weights
+from skbert.training._checkpoints import CheckpointFile, Snapshot
+from skbert.training._net import Net, StopTraining
+from skbert.training._rows import Rows
+
+
+class _Progress(Callback):
+    """Moves the bar, and notes that an epoch is whole before a user's callback can interrupt."""
+
+    def __init__(self) -> None:
+        self.bar_: Any = None
+        self.is_epoch_whole_ = False
+
+    def on_batch_end(self, net: Net, training: bool = False, **step: Any) -> None:
+        if training:
+            loss = step["loss"].item()
+            self.bar_.set_postfix_str(f"epoch {len(net.history)}, loss {loss:.3f}", refresh=False)
+            self.bar_.update()
+
+    def on_epoch_end(self, net: Net, **datasets: Any) -> None:
+        self.is_epoch_whole_ = True
+
+
+class Training:
+    """One fit. skorch's own ``fit`` is not used, because it swallows Ctrl-C."""
+
+    def __init__(
+        self, net: Net, callbacks: list[Any], patience: int | None, file: CheckpointFile | None
+    ) -> None:
+        self._net, self._patience, self._file = net, patience, file
+        self._watcher = _Progress()
+        self._best: dict[str, Tensor] = {}
+        net.callbacks = [self._watcher, *callbacks]
+
+    def run(self, train: Rows, valid: Rows | None, saved: Snapshot | None, verbose: Any) -> None:
+        net = self._net
+        net.train_split = None if valid is None else predefined_split(valid)
+        with torch.inference_mode(False), torch.enable_grad():
+            net.initialize()
+            if saved is not None and saved.is_finished:
+                self._load(saved.tensors["weights"])
+                net.history.extend(saved.history)
+            else:
+                net.notify("on_train_begin", X=train.X, y=train.y)
+                with suppress(StopTraining):
+                    if saved is not None:
+                        self._resume(saved)
+                    self._run_epochs(train, verbose)
+                net.notify("on_train_end", X=train.X, y=train.y)
+                self._finish()
+        net.end_training()
+
+    def best_epoch(self) -> int:
+        return int(np.argmin(self._net.history[:, "valid_loss"])) + 1
+
+    def _run_epochs(self, train: Rows, verbose: Any) -> None:
+        net, watcher = self._net, self._watcher
+        total = len(net.get_iterator(train, training=True)) * (net.max_epochs - len(net.history))
+        watcher.bar_ = progress_bar(verbose, total=total, description="Training", unit="batch")
+        with watcher.bar_:
+            while len(net.history) < net.max_epochs and not self._is_out_of_patience():
+                watcher.is_epoch_whole_ = False
+                try:
+                    net.fit_loop(train, epochs=1)
+                finally:
+                    if watcher.is_epoch_whole_:
+                        self._keep_epoch()
+
+    def _finish(self) -> None:
+        self._load(self._best)
+        if not all(weight.isfinite().all() for weight in self._weights().values()):
+            raise self._net.divergence("weights")
+        self._save(is_finished=True)
+
+    def _is_out_of_patience(self) -> bool:
+        if self._patience is None or not self._net.history:
+            return False
+        return len(self._net.history) - self.best_epoch() >= self._patience
+
+    def _keep_epoch(self) -> None:
+        if self._patience is not None and self.best_epoch() == len(self._net.history):
+            self._best = {
+                name: value.to("cpu", copy=True) for name, value in self._weights().items()
+            }
+        self._save(is_finished=False)
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.detach() for name, value in self._net.module_.named_parameters()}
+
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        parameters = dict(self._net.module_.named_parameters())
+        for name, value in weights.items():
+            parameters[name].data.copy_(value)
+
+    def _save(self, *, is_finished: bool) -> None:
+        net = self._net
+        if self._file is None or net.recipe is None:
+            return
+        optimizer, values = net.updater_.state()
+        tensors = {"weights": self._weights()}
+        if not is_finished:
+            tensors |= {"best": self._best, "optimizer": optimizer}
+            for name, stopper in stoppers_with_weights(net).items():
+                tensors[name] = {k: v.clone() for k, v in stopper.best_model_weights_.items()}
+        self._file.write(Snapshot(net.recipe.seed, is_finished, list(net.history), values, tensors))
+
+    def _resume(self, saved: Snapshot) -> None:
+        net, tensors = self._net, saved.tensors
+        try:
+            replay_history(net, saved.history)
+        finally:  # also if the last stored epoch was the one at which a callback stopped the fit
+            # Popped, so that the snapshot does not hold a second copy for the whole fit.
+            self._load(tensors.pop("weights"))
+            self._best = tensors.pop("best", {})
+            net.updater_.resume(tensors.pop("optimizer", {}), saved.updater)
+            for name, stopper in stoppers_with_weights(net).items():
+                stopper.best_model_weights_ = tensors.pop(name, None)

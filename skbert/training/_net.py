@@ -1,0 +1,160 @@
+"""The skorch net behind every neural estimator."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils import Tags
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping
+from skorch.utils import TeeGenerator
+from torch import Tensor
+
+from skbert.training._losses import ClassLoss
+from skbert.training._randomness import seeded
+from skbert.training._rows import Batch, Loader, Rows
+from skbert.training._updates import Recipe, Updater
+
+
+class StopTraining(Exception):
+    """A callback has ended the fit, which is then complete."""
+
+
+class Net(NeuralNet):
+    """Trains on ``Rows``, with seeded batches. Without a ``recipe`` it only predicts."""
+
+    callbacks: Any
+    train_split: Any
+
+    def __init__(
+        self, *args: Any, recipe: Recipe | None = None, precision: str = "float32", **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.recipe = recipe
+        self.precision = precision
+
+    def initialize(self) -> Self:
+        with seeded("cpu", self.recipe.seed if self.recipe else 0):
+            super().initialize()
+        return self
+
+    def initialize_optimizer(self, triggered_directly: Any = None) -> Self:
+        self.updater_: Any = None
+        if self.recipe is not None:
+            self.updater_ = Updater(self.module_, self.recipe, self.device, self.precision)
+        self.optimizer_ = self.updater_ and self.updater_.optimizer
+        return self
+
+    def end_training(self) -> None:
+        """Let go of the optimiser, which is twice the size of the weights, and of the rows."""
+        self.updater_.close()
+        self.recipe = self.updater_ = self.optimizer_ = self.train_split = self.callbacks = None
+        self.callbacks_: list[Any] = []
+        self.module_.eval()
+
+    def get_dataset(self, X: Any, y: Any = None) -> Rows:
+        return X if isinstance(X, Rows) else Rows(X, y)
+
+    def get_iterator(self, dataset: Rows, training: bool = False) -> Loader:
+        recipe = self.recipe
+        if not training:
+            return Loader(dataset, self.batch_size)
+        if recipe is None:
+            raise ValueError("This net only predicts. To train again, call fit on its estimator.")
+
+        def shuffler() -> np.random.Generator:
+            return np.random.default_rng([recipe.seed, len(self.history)])
+
+        return Loader(dataset, self.batch_size, recipe.accumulate, shuffler)
+
+    def infer(self, x: Batch, **options: Any) -> Tensor:
+        is_reduced = self.precision != "float32"
+        dtype = getattr(torch, self.precision) if is_reduced else None
+        with torch.autocast(self.device.partition(":")[0], dtype, enabled=is_reduced):
+            outputs = self.module_(x.inputs, **options)
+        return outputs.float() if is_reduced else outputs
+
+    def outputs(self, inputs: np.ndarray, **options: Any) -> Iterator[np.ndarray]:
+        """Yield the module's raw outputs, batch by batch. Safe from many threads."""
+        for batch, _ in self.get_iterator(Rows(inputs)):
+            with torch.no_grad():
+                outputs = self.infer(batch, **options)
+            if not outputs.isfinite().all():
+                raise ValueError(
+                    "The net's output is NaN or infinite. Scale X as in fit; for a fine-tuned "
+                    "model, fit again with a lower learning_rate or precision='float32'."
+                )
+            yield outputs.cpu().numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.criterion_.decide(torch.from_numpy(self.predict_proba(X))).numpy()
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """With the tags below, this lets scoring callbacks ask for probabilities."""
+        if not isinstance(getattr(self, "criterion_", None), ClassLoss):
+            raise AttributeError("This net has no classes.")
+        return np.arange(self.module_.head.out_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if hasattr(self, "classes_") else None
+        return tags
+
+    def _get_predict_nonlinearity(self) -> Any:
+        return self.criterion_.link
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Tensor:
+        losses = self.criterion_(y_pred, y_true.to(y_pred)).reshape(len(y_pred), -1)
+        weights = torch.from_numpy(X.weights).to(losses).reshape(len(y_pred), -1)
+        loss = (weights * losses).mean()
+        if not loss.isfinite():
+            raise self.divergence("loss")
+        return loss
+
+    def divergence(self, what: str) -> ValueError:
+        if self.precision == "float16":
+            other = "use precision='bfloat16'"
+        elif hasattr(self.module_, "encoder"):
+            other = "set max_grad_norm=1.0"
+        else:
+            other = "scale the features, as with StandardScaler"
+        return ValueError(
+            f"The {what} turned NaN or infinite in epoch {len(self.history)}. "
+            f"Lower learning_rate (now {self.lr:.3g}), or {other}."
+        )
+
+    def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        assert self.recipe is not None
+        X, y = batch
+        self._set_training(True)
+        place = len(self.history), len(self.history[-1]["batches"])
+        if place[1] == 1:
+            self.updater_.begin_epoch()
+        with seeded(self.device, self.recipe.seed, *place):
+            y_pred = self.infer(X)
+        loss = self.get_loss(y_pred, y, X=X, training=True)
+        self.updater_.backward(loss * X.share)
+        if X.ends_step:
+            self.updater_.finish_gradients()
+            parameters = TeeGenerator(self.updater_.named_parameters())
+            self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+            self.updater_.step()
+        return {"loss": loss.detach(), "y_pred": y_pred.detach()}
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        getattr(self, method_name)(self, **cb_kwargs)
+        for _, callback in self.callbacks_:
+            self.call(callback, method_name, **cb_kwargs)
+
+    def call(self, callback: Any, event: str, **details: Any) -> None:
+        try:
+            getattr(callback, event)(self, **details)
+        except KeyboardInterrupt:
+            # skorch's early stopping ends a fit by imitating Ctrl-C.
+            if isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience:
+                raise StopTraining from None
+            raise
