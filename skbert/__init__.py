@@ -4,12 +4,14 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from skbert import _process  # noqa: F401 (it makes forking safe)
 from skbert._moved import MovedModules
 
 if TYPE_CHECKING:
     from skbert._dask import dask_backend as dask_backend
     from skbert.cache import cache_info as cache_info
     from skbert.cache import clear_cache as clear_cache
+    from skbert.cache import limit_cache as limit_cache
     from skbert.encoder import TokenStates as TokenStates
     from skbert.features import *
     from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that a program pays only for the packages that it needs.
 _EXPORTS = {
     "_dask": ["dask_backend"],
-    "cache": ["cache_info", "clear_cache"],
+    "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "features": ["BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer"],
     "metrics": ["DiscriminabilityScorer"],

@@ -1,8 +1,72 @@
-"""Read an array that holds several layers, stacked or side by side."""
+"""Arrays that hold several layers, stacked or side by side, and those layers' numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+
+class LayerStack(np.ndarray):
+    """(n, n_layers, d) of some of an encoder's layers. A Pipeline passes on nothing but the array.
+
+    Indexing, copying, arithmetic and pickling keep the numbers. Whatever else might move the
+    layers forgets them. Pickles name this class, so it stays in this module.
+    """
+
+    layers: list[int] | None = None
+    n_blocks: int | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        found = np.asarray(self)[key]
+        parts: list[Any] = [*(key if isinstance(key, tuple) else (key,)), slice(None)]
+        rows, layers = parts[0], slice(None) if parts[1] is Ellipsis else parts[1]
+        is_plain = all(k is not None and k is not ... and np.ndim(k) <= 1 for k in (rows, layers))
+        if self.layers is None or np.ndim(found) != 3 or not is_plain:
+            return found
+        numbers = np.array(self.layers)[layers]
+        fits = numbers.shape == found.shape[1:2]
+        return with_layers(found, numbers.tolist(), self.n_blocks) if fits else found
+
+    def copy(self, *args: Any, **options: Any) -> Any:
+        return like(np.asarray(self).copy(*args, **options), self)
+
+    def astype(self, *args: Any, **options: Any) -> Any:
+        return like(np.asarray(self).astype(*args, **options), self)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        array = np.asarray(array)
+        is_elementwise = context is not None and array.shape == self.shape
+        return array[()] if return_scalar else like(array, self) if is_elementwise else array
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return with_layers, (np.asarray(self), self.layers, self.n_blocks)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def with_layers(array: np.ndarray, layers: Sequence[int] | None, n_blocks: int | None) -> Any:
+    """Mark an array, unless it holds all layers in order, or one of them twice."""
+    if layers is None or array.ndim != 3 or len(set(layers)) < len(layers):
+        return array
+    if n_blocks is not None and list(layers) == list(range(n_blocks + 1)):
+        return array
+    stack = array.view(LayerStack)
+    stack.layers, stack.n_blocks = list(layers), n_blocks
+    return stack
+
+
+def like(array: np.ndarray, source: Any) -> Any:
+    return with_layers(array, layers_of(source), getattr(source, "n_blocks", None))
+
+
+def layers_of(X: Any, stated: Any = None) -> Any:
+    """Return the numbers that the user stated, or else those that ``X`` carries, or else None."""
+    carried = vars(X).get("layers") if hasattr(X, "__dict__") else None
+    return carried if stated is None else stated
 
 
 def split_layers(X: np.ndarray, layers: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """The one owner of what a process shares among its estimators and threads."""
 
+import os
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -15,11 +17,14 @@ class ProcessState:
     def __init__(self) -> None:
         # Held to change transformers' logging or torch's generators, which are process-wide.
         self.lock = threading.RLock()
+        self.tokenizer_lock = threading.Lock()  # fast tokenizers are not safe in two threads
+        self.store_lock = threading.Lock()
         self.runners: OrderedDict[Any, Any] = OrderedDict()
         self.stores: dict[str, Any] = {}
         self.share_locks: dict[str, threading.Lock] = {}
         # Models that were fitted on here. A process that only serves keeps no states to resume.
         self.searched_revisions: set[str] = set()
+        self.checked_devices: dict[Any, str] = {}
         self._memoized: list[Any] = []
 
     def memoize(self, max_entries: int) -> Callable[[_Function], _Function]:
@@ -34,10 +39,45 @@ class ProcessState:
         with self.lock:
             self.runners.clear()
             self.searched_revisions.clear()
+            self.checked_devices.clear()
             for store in self.stores.values():
                 store.clear()
             for function in self._memoized:
                 function.cache_clear()
 
+    def before_fork(self) -> None:
+        """A child gets no other thread, so none may hold a lock, or be awaited by OpenMP."""
+        for lock in (self.lock, self.tokenizer_lock, self.store_lock):
+            lock.acquire()
+        for library in _gnu_openmp_libraries():
+            if hasattr(library.dynlib, "omp_pause_resource_all"):
+                library.dynlib.omp_pause_resource_all(1)  # its threads start again when needed
+
+    def after_fork(self) -> None:
+        for lock in (self.lock, self.tokenizer_lock, self.store_lock):
+            lock.release()
+
+    def after_fork_in_child(self) -> None:
+        self.after_fork()
+        self.share_locks.clear()
+        for library in _gnu_openmp_libraries():
+            if not hasattr(library.dynlib, "omp_pause_resource_all"):
+                library.set_num_threads(1)
+
+
+def _gnu_openmp_libraries() -> list[Any]:
+    """torch, FAISS and scikit-learn each bring one. Other OpenMP runtimes survive a fork."""
+    if not {"torch", "faiss"} & sys.modules.keys():
+        return []
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(prefix="libgomp").lib_controllers
+
 
 PROCESS = ProcessState()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=PROCESS.before_fork,
+        after_in_parent=PROCESS.after_fork,
+        after_in_child=PROCESS.after_fork_in_child,
+    )

@@ -13,6 +13,7 @@ from skbert.exceptions import InputError
 
 CLASSES, MULTILABEL, REGRESSION = "classes", "multilabel", "regression"
 TASKS = ("classification", "regression")
+_CELLS_OF_MANY = (list, tuple, set, np.ndarray)
 
 
 def is_regression(task: Any) -> bool:
@@ -90,8 +91,14 @@ class Target:
     def columns(self) -> np.ndarray:
         """Return floats of shape (n, k): a column for each class, label or number."""
         if self.is_single_label:
-            return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+            return self.members().astype(np.float64)
         return self.y.reshape(len(self), -1).astype(np.float64)
+
+    def members(self) -> np.ndarray:
+        """Return which rows belong to each class. A label has two: with it, and without."""
+        if self.is_single_label:
+            return self.codes[:, None] == np.arange(len(self.classes))
+        return np.hstack([self.y == 1, self.y == 0])
 
     def class_weighted(self, class_weight: Any) -> np.ndarray:
         """Return a weight for each row; with several labels, for each row and label."""
@@ -128,10 +135,8 @@ def _read_values(y: Any, n_rows: int) -> np.ndarray:
     y = y.toarray() if hasattr(y, "toarray") else y
     # NumPy would turn a NaN in a list of strings into the label "nan".
     items = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if items.dtype == object and any(isinstance(item, list | tuple | set) for item in items.flat):
-        raise ValueError(
-            "y holds lists of labels. Make them a 0/1 matrix with MultiLabelBinarizer."
-        )
+    if items.dtype == object and any(isinstance(item, _CELLS_OF_MANY) for item in items.flat):
+        y = items = _stack_cells(items.ravel())
     missing, y = pd.isna(items), np.asarray(y)
     if y.ndim == 0 or len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has the shape {y.shape}; they must match.")
@@ -143,6 +148,23 @@ def _read_values(y: Any, n_rows: int) -> np.ndarray:
     if y.dtype == object and not any(isinstance(item, str) for item in y.flat):
         y = np.array(y.tolist())
     return y
+
+
+def _stack_cells(cells: np.ndarray) -> np.ndarray:
+    """Read a column whose every cell is a list of numbers, as pandas holds several labels."""
+    rows = [cell if isinstance(cell, _CELLS_OF_MANY) else None for cell in cells]
+    if missing := [row for row, cell in enumerate(rows) if cell is None]:
+        message = (
+            "The target in row {rows[0]} is missing, or is no list like the others. Drop such rows."
+        )
+        raise InputError(message, rows=missing)
+    is_matrix = len({len(cell) for cell in cells}) == 1 and not any(type(c) is set for c in cells)
+    matrix = np.array(cells.tolist()) if is_matrix else np.array([""])
+    if matrix.dtype.kind not in "biuf" or not matrix.size:
+        raise ValueError(
+            "y holds lists of labels. Make them a 0/1 matrix with MultiLabelBinarizer."
+        )
+    return matrix
 
 
 def _check_labels(y: np.ndarray) -> None:

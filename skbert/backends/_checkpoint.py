@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 from skbert._process import PROCESS
 from skbert._workers import expect_model_in_worker
+from skbert.backends._hub import complete_tokenizer, hub_trouble, resolve_commit
 from skbert.backends._tokenizer import SharedTokenizer
 from skbert.exceptions import ModelError
 
@@ -20,6 +21,7 @@ _MODEL_SUFFIXES = {".safetensors", ".bin", ".model", ".spm", ".codes"}
 _MODEL_FILE = re.compile(
     r"(config|tokenizer.*|special_tokens_map|added_tokens|.*\.index)\.json|(vocab|merges)\..*"
 )
+_SETTINGS = "tokenizer_config.json"
 _DEFAULT_MAX_LENGTH = 512
 _NO_STATED_LIMIT = 10**6
 
@@ -65,6 +67,11 @@ class Checkpoint:
     def position_limit(self) -> int | None:
         """The most tokens that the position table holds; None where positions are relative."""
         return _position_limit(self)
+
+    @property
+    def hides_segments(self) -> bool:
+        """Whether the model has segments that its tokenizer gives only when asked, as ALBERT's."""
+        return getattr(self.config, "type_vocab_size", 0) > 1 and not self.tokenizer.gives_segments
 
     @property
     def default_max_length(self) -> int:
@@ -119,19 +126,34 @@ class Checkpoint:
             try:
                 return load(**where)
             except Exception as error:
-                raise ModelError(
-                    "Cannot load the {part} of {model!r} at revision {revision}. "
+                advice = hub_trouble(error) or (
                     "Check the network, or pass a local folder as {option}. If you changed model "
-                    "after fit, fit again. The cause: {cause}",
-                    part=part,
-                    model=self.source,
-                    revision=self.revision,
-                    option="model",
-                    cause=str(error),
-                ) from error
+                    "after fit, fit again. The cause: {cause}"
+                )
+                message = "Cannot load the {part} of {model!r} at revision {revision}. " + advice
+                facts = {"part": part, "model": self.source, "revision": self.revision}
+                raise ModelError(message, option="model", cause=str(error), **facts) from error
 
 
 def open_checkpoint(model: Any, revision: str | None = None) -> Checkpoint:
+    """Pin ``model`` for new work, having checked that it would run as its authors meant."""
+    checkpoint = find_checkpoint(model, revision)
+    config, kind = checkpoint.config, getattr(checkpoint.config, "position_embedding_type", None)
+    if getattr(config, "auto_map", None) or checkpoint.tokenizer.has_own_code:
+        raise ValueError(
+            f"{checkpoint.source!r} brings code of its own (auto_map), which skbert never runs. As "
+            f"a stock {config.model_type!r} model it could give wrong states. Use another model, "
+            "or, if you know that the two are alike, a copy without auto_map."
+        )
+    if kind not in (None, "absolute") and not hasattr(type(config)(), "position_embedding_type"):
+        raise ValueError(
+            f"{checkpoint.source!r} has position_embedding_type={kind!r}, but transformers runs a "
+            f"{config.model_type!r} model with absolute positions only. Use another model."
+        )
+    return checkpoint
+
+
+def find_checkpoint(model: Any, revision: str | None = None) -> Checkpoint:
     """Pin ``model``, a hub name or a folder, to the version that it has now."""
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise TypeError(
@@ -149,7 +171,7 @@ def open_checkpoint(model: Any, revision: str | None = None) -> Checkpoint:
         raise ModelError(message, option="model", model=name)
     if isinstance(model, os.PathLike) or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise FileNotFoundError(f"There is no folder {name!r}, nor is that a hub name like 'a/b'.")
-    return Checkpoint(name, _resolve_commit(name, revision), is_folder=False)
+    return Checkpoint(name, resolve_commit(name, revision), is_folder=False)
 
 
 def _open_folder(folder: Path, revision: str | None) -> Checkpoint:
@@ -179,33 +201,6 @@ def _file_digest(path: Path, stamp: tuple[int, ...]) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-@PROCESS.memoize(1024)
-def _resolve_commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import errors, resolve_revision
-
-    if revision is None:
-        try:
-            return str(resolve_revision(name, local_files_only=True).resolved)
-        except (errors.RevisionResolutionError, errors.HFValidationError):
-            pass
-    try:
-        return str(resolve_revision(name, revision=revision).resolved)
-    except errors.RevisionNotFoundError as error:
-        raise OSError(f"The model {name!r} has no revision {revision!r}.") from error
-    except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-        raise OSError(
-            f"The model {name!r} is not a local folder, and the Hugging Face hub does not offer "
-            "it. Check its spelling; for a private or gated model, run `hf auth login`."
-        ) from error
-    except errors.RevisionResolutionError as error:
-        raise ModelError(
-            "The model {model!r} has not been downloaded, and the Hugging Face hub cannot be "
-            "reached. Check the network and HF_HUB_OFFLINE, or pass a local folder as {option}.",
-            model=name,
-            option="model",
-        ) from error
-
-
 @PROCESS.memoize(64)
 def _config(checkpoint: Checkpoint) -> Any:
     with PROCESS.lock:  # transformers' lazy imports are not safe from two threads at once
@@ -227,13 +222,33 @@ def _tokenizer(checkpoint: Checkpoint) -> SharedTokenizer:
     from transformers import AutoTokenizer
 
     def load(**where: Any) -> Any:
+        doubted = (
+            []
+            if checkpoint.is_folder
+            else complete_tokenizer(checkpoint.source, checkpoint.revision)
+        )
         tokenizer = AutoTokenizer.from_pretrained(checkpoint.source, **where)
         # With no files, transformers builds a tokenizer that knows its special tokens alone.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise OSError("it has no tokenizer files. Add them with tokenizer.save_pretrained().")
+        has_settings = (
+            Path(checkpoint.source, _SETTINGS).exists()
+            if checkpoint.is_folder
+            else _SETTINGS not in doubted
+        )
+        if not has_settings and _ignores_its_capitals(tokenizer):
+            raise OSError(
+                f"{_SETTINGS} is missing, and without it a cased vocabulary reads lower case."
+            )
         return tokenizer
 
     return SharedTokenizer(checkpoint._load("tokenizer", load))
+
+
+def _ignores_its_capitals(tokenizer: Any) -> bool:
+    words = [word for word in tokenizer.get_vocab() if word.isascii() and word.isalpha()]
+    is_cased = sum(not word.islower() for word in words) > 0.05 * len(words)
+    return is_cased and tokenizer.tokenize("The") == tokenizer.tokenize("the")
 
 
 @PROCESS.memoize(64)

@@ -1,8 +1,17 @@
 """Choose the device that a model runs on."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
-from skbert.exceptions import InputError
+import numpy as np
+
+from skbert._process import PROCESS
+from skbert.exceptions import InputError, SkbertWarning
+
+# "auto" takes this device only once it has given the CPU's numbers.
+_UNPROVEN = "mps"
+_TOLERANCE = 1e-3
 
 
 def resolve_device(device: Any) -> str:
@@ -21,3 +30,35 @@ def resolve_device(device: Any) -> str:
             message, option="device", device=device, cause=str(error).splitlines()[0]
         ) from error
     return str(chosen)
+
+
+def needs_check(device: Any) -> bool:
+    return device == "auto" and resolve_device(device) == _UNPROVEN
+
+
+def checked_device(run: Callable[[str], np.ndarray], key: Any = None) -> str:
+    """Return the unproven device if ``run`` gives there what it gives on the CPU, or else "cpu".
+
+    With a ``key``, the verdict is kept.
+    """
+    if key in PROCESS.checked_devices:
+        return PROCESS.checked_devices[key]
+    expected, problem = run("cpu"), None
+    try:
+        gap = np.abs(run(_UNPROVEN) - expected).max()
+        if not gap <= _TOLERANCE * np.abs(expected).max():
+            problem = f"differs from the CPU's by {gap:.2g}"
+    except Exception as error:  # a missing operator raises any of several types
+        problem = f"failed ({error!s:.100})"
+    if problem:
+        message = (
+            "The first batch on {name} {problem}, so the CPU is used. "
+            "Set {option:'cpu'} to skip this check."
+        )
+        warnings.warn(
+            SkbertWarning(message, name=_UNPROVEN, problem=problem, option="device"), stacklevel=2
+        )
+    device = "cpu" if problem else _UNPROVEN
+    if key is not None:
+        PROCESS.checked_devices[key] = device
+    return device

@@ -23,6 +23,7 @@ class Tokens(Protocol):
 class Runner(Protocol):
     depth: int
     can_resume: bool
+    pads: bool
 
     def run(
         self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit

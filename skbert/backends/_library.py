@@ -19,7 +19,7 @@ from skbert.backends._interface import Emit, Tokens
 class PlainRunner:
     """The reference and the last resort: whole passes over sequences of one length."""
 
-    can_resume = False
+    can_resume = pads = False
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -63,6 +63,8 @@ class EarlyExitRunner:
     on a middle layer. Hooks count calls rather than blocks, because ALBERT calls one block again
     and again. ``model`` is changed, and gives up the weights of the blocks above ``depth``.
     """
+
+    pads = True
 
     def __init__(self, model: Any, depth: int, *, can_resume: bool) -> None:
         self._model = model

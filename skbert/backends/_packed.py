@@ -47,7 +47,7 @@ def block_parts(model: Any) -> list[tuple[Any, ...]]:
 class PackedRunner:
     """Holds its own copy of the embeddings and of ``model``'s blocks, in the form that it runs."""
 
-    can_resume = True
+    can_resume, pads = True, False
 
     def __init__(self, model: Any, device: str, dtype: torch.dtype) -> None:
         from transformers.activations import ACT2FN

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from skbert._files import staging_place
 from skbert._process import PROCESS
 from skbert.backends._checkpoint import (
     Checkpoint,
@@ -68,7 +69,8 @@ def write_model(folder: str | os.PathLike[str], model: Any, files: dict[str, byt
     if target.exists() and not target.is_dir():
         raise NotADirectoryError(f"{str(target)!r} is a file. Pass a folder to write the model to.")
     target.mkdir(parents=True, exist_ok=True)
-    with _as_folder(tuple(files.items()), within=target) as staged:
+    with staging_place(target, is_folder=True) as staged:
+        _write_files(staged, tuple(files.items()))
         with quiet_loading():
             model.save_pretrained(staged)
         for path in list(staged.iterdir()):
@@ -100,21 +102,23 @@ def _read_config(content: bytes) -> Any:
 
 
 @contextmanager
-def _as_folder(items: _Items, within: Path | None = None) -> Iterator[Path]:
+def _as_folder(items: _Items) -> Iterator[Path]:
     try:
-        folder = tempfile.TemporaryDirectory(dir=within, prefix=".skbert-")
+        folder = tempfile.TemporaryDirectory(prefix=".skbert-")
     except OSError as error:
-        if within is not None:
-            raise
         raise OSError(
             "transformers reads a tokenizer only from a folder, and no temporary one can be made "
             f"({error}). Set TMPDIR to a folder that can be written to."
         ) from error
     with folder as name:
-        for file, content in items:
-            safe = _without_code(content) if Path(file).name == _CONFIG else content
-            (Path(name) / Path(file).name).write_bytes(safe)
+        _write_files(Path(name), items)
         yield Path(name)
+
+
+def _write_files(folder: Path, items: _Items) -> None:
+    for file, content in items:
+        safe = _without_code(content) if Path(file).name == _CONFIG else content
+        (folder / Path(file).name).write_bytes(safe)
 
 
 def _without_code(config: bytes) -> bytes:

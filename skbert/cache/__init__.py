@@ -7,6 +7,7 @@ from skbert.cache._stores import (
     cache_info,
     check_cache,
     clear_cache,
+    limit_cache,
     open_stores,
     share_if_dispatching,
 )

@@ -6,12 +6,14 @@ import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from skbert.exceptions import CacheWarning
 
 FORMAT_VERSION = 1
 _KEYS_PER_QUERY = 500
+_ROWS_PER_INSERT = 64
 _LOCK_TIMEOUT_SECONDS = 60
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PAGE_BYTES = 32768
@@ -58,12 +60,25 @@ class DiskStore:
         rows = ((key, _checksum(key, entries[key]), entries[key]) for key in sorted(entries))
         with self._forgiving("written"), self._connect() as database:
             database.execute("BEGIN IMMEDIATE")
-            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
-            while self.max_bytes is not None and _size(database) > self.max_bytes:
-                oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT 64"
-                if not database.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})").rowcount:
-                    break
+            # A little at a time, so that the file never grows far past its bound.
+            while some := list(islice(rows, _ROWS_PER_INSERT)):
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", some)
+                self._evict(database)
             database.execute("COMMIT")
+
+    def shrink(self) -> None:
+        """Come down to the bound, and give the freed space back to the disk."""
+        with self._forgiving("written"):
+            if (
+                self.max_bytes is not None
+                and self.path.exists()
+                and self.path.stat().st_size > self.max_bytes
+            ):
+                with self._connect() as database:
+                    database.execute("BEGIN IMMEDIATE")
+                    self._evict(database)
+                    database.execute("COMMIT")
+                    database.execute("VACUUM")
 
     def usage(self) -> tuple[int, int]:
         with self._forgiving("read"):
@@ -94,6 +109,12 @@ class DiskStore:
             elif version != FORMAT_VERSION:
                 raise OSError(f"its format, {version}, needs a newer skbert")
             yield database
+
+    def _evict(self, database: sqlite3.Connection) -> None:
+        oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT 64"
+        while self.max_bytes is not None and _size(database) > self.max_bytes:
+            if not database.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})").rowcount:
+                break
 
     def _read(
         self, database: sqlite3.Connection, condition: str, values: Sequence[object]

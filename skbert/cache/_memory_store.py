@@ -1,9 +1,10 @@
 """The interface of a store of bytes, and the one that lives in memory."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
+
+from skbert._process import PROCESS
 
 # What Python spends on an entry beside its value: the key, two headers and the dict's slot.
 ENTRY_OVERHEAD = 200
@@ -32,10 +33,9 @@ class MemoryStore:
         self._entries: OrderedDict[bytes, bytes] = OrderedDict()
         self._size = 0
         self._n_unexported = 0
-        self._lock = threading.Lock()
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        with self._lock:
+        with PROCESS.store_lock:
             values = [self._entries.get(key) for key in keys]
             for key, value in zip(keys, values, strict=True):
                 if value is not None:
@@ -43,7 +43,7 @@ class MemoryStore:
         return values
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        with self._lock:
+        with PROCESS.store_lock:
             for key, value in entries.items():
                 if key in self._entries:
                     self._size -= len(self._entries.pop(key)) + ENTRY_OVERHEAD
@@ -55,16 +55,16 @@ class MemoryStore:
 
     def export(self) -> dict[bytes, bytes]:
         """Return all entries if any is new since the last export, and otherwise none."""
-        with self._lock:
+        with PROCESS.store_lock:
             entries = dict(self._entries) if self._n_unexported else {}
             self._n_unexported = 0
         return entries
 
     def usage(self) -> tuple[int, int]:
-        with self._lock:
+        with PROCESS.store_lock:
             return len(self._entries), self._size
 
     def clear(self) -> None:
-        with self._lock:
+        with PROCESS.store_lock:
             self._entries.clear()
             self._size = 0

@@ -3,12 +3,14 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import platformdirs
 
+from skbert._files import written_whole
 from skbert._process import PROCESS
 from skbert._workers import in_worker_process
 from skbert.cache._disk_store import DiskStore
@@ -21,6 +23,8 @@ _DEFAULT_BUDGET_MB = 3072
 _USER_FOLDER_BYTES = 10 * 2**30
 _SHARE_OF_BUDGET = {"results": 0.65, "states": 0.33, "visits": 0.02}
 _FOLDER_FILE = "skbert-cache.sqlite3"
+_LIMIT_FILE = "skbert-cache.max-bytes"
+_MIN_LIMIT = 2**20
 
 
 class Stores(NamedTuple):
@@ -91,6 +95,8 @@ def open_stores(cache: Any) -> Stores | None:
     folder = _folder(cache)
     if folder is not None:
         limit = _USER_FOLDER_BYTES if cache == "user" else None
+        with suppress(OSError, ValueError):
+            limit = int((folder / _LIMIT_FILE).read_text())
         stores["results"] = DiskStore(folder / _FOLDER_FILE, limit)
     return Stores(**stores)
 
@@ -155,6 +161,32 @@ def clear_cache(cache: Any = "auto") -> None:
         store.clear()
     if cache == "auto":
         PROCESS.release()
+
+
+def limit_cache(cache: Any, max_bytes: int | None) -> None:
+    """Bound the size of a cache folder, from now on and for all who use it.
+
+    The oldest entries go first, at once if need be.
+
+    Parameters
+    ----------
+    cache : "user" or path
+    max_bytes : int or None
+        At least 1 MB. None restores the usual: 10 GB for "user", and no bound for a path.
+    """
+    check_cache(cache)
+    folder = _folder(cache)
+    if folder is None:
+        raise ValueError(f"Only a folder takes a bound. For memory, set {_BUDGET_VARIABLE}.")
+    if max_bytes is None:
+        (folder / _LIMIT_FILE).unlink(missing_ok=True)
+        return
+    if not (isinstance(max_bytes, int | float) and _MIN_LIMIT <= max_bytes < float("inf")):
+        raise ValueError(f"max_bytes must be None, or at least {_MIN_LIMIT:,}; got {max_bytes!r}.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with written_whole(folder / _LIMIT_FILE) as file:
+        file.write(b"%d" % max_bytes)
+    DiskStore(folder / _FOLDER_FILE, int(max_bytes)).shrink()
 
 
 def _memory_store(name: str) -> MemoryStore:

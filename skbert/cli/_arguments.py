@@ -10,6 +10,7 @@ from skbert.cli._messages import say
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _FORMATS = "CSV, TSV, Excel, JSON Lines or Parquet"
+_CACHE_SIZE = "bound the cache folder from now on; 0 lifts your bound"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -117,6 +118,7 @@ def _cache(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser)
     add("action", ["info", "clear"], "(default: info)", nargs="?", default="info")
     add("--cache", "DIR", "(default: the user's cache folder)", type=_folder)
+    add("--cache-size", "MB", _CACHE_SIZE, type=_whole_number)
     add("--json", None, "print one JSON object")
 
 
@@ -148,11 +150,18 @@ def _add_layout_and_running(parser: argparse.ArgumentParser, *, with_labels: boo
         add("--decimal", "MARK", "the labels' decimal mark: . or ,", choices=[".", ","])
     group = parser.add_argument_group("running")
     add, either = _adder(group), _adder(group.add_mutually_exclusive_group())
-    folder = "keep work here, with no bound (default: the user's cache folder, 10 GB)"
+    folder = "keep work here (default: the user's cache folder, 10 GB)"
     either("--cache", "DIR", folder, type=_folder)
     either("--no-cache", None, "keep nothing on disk")
+    add("--cache-size", "MB", _CACHE_SIZE, type=_whole_number)
     add("--device", "DEVICE", "such as cpu or cuda (default: auto)", default="auto")
     add("--quiet", None, "show only warnings and errors")
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number; got {text!r}")
+    return int(text)
 
 
 def _folds(text: str) -> int:

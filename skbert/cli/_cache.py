@@ -16,6 +16,7 @@ def run(args: Namespace, messages: Messages) -> None:
     info = skbert.cache_info(cache)
     for path in _memo.stored(info.location) if args.action == "clear" else ():
         path.unlink()
+    _memo.tidy(info.location)
     n_searches = len(_memo.stored(info.location))
     if args.json:
         print(json.dumps(info._asdict() | {"searches": n_searches}, indent=1))

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import skbert
-from skbert.tables import written_whole
+from skbert.tables import remove_abandoned, written_whole
 
 _SUBFOLDER = "skbert-searches"
 _MAX_SEARCHES = 20
@@ -47,6 +47,11 @@ def keep(folder: str | None, key: str, result: dict[str, Any]) -> None:
             file.write(_checksum(content) + b"\n" + content)
         for old in sorted(stored(folder), key=lambda path: path.stat().st_mtime)[:-_MAX_SEARCHES]:
             old.unlink()
+
+
+def tidy(folder: str) -> None:
+    for each in (Path(folder), Path(folder, _SUBFOLDER)):
+        remove_abandoned(each)
 
 
 def stored(folder: str) -> list[Path]:

@@ -10,10 +10,16 @@ from skbert.tables import check_writable
 
 
 def cache_of(args: Namespace, *, without_disk: str | None = None) -> Any:
+    """Return the ``cache`` parameter, having set the folder's bound if one was asked for."""
     if getattr(args, "no_cache", False):
+        if args.cache_size is not None:
+            raise ValueError("--cache-size bounds a folder, and --no-cache uses none. Drop one.")
         return without_disk
     # As a Path, a folder named "user" is just a folder.
-    return "user" if args.cache is None else Path(args.cache)
+    cache = "user" if args.cache is None else Path(args.cache)
+    if args.cache_size is not None:
+        skbert.limit_cache(cache, args.cache_size * 2**20 or None)
+    return cache
 
 
 def encoder_options(args: Namespace) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def _read_vectors(args: Namespace, messages: Messages) -> tuple[pd.DataFrame, La
     if args.layers == "all":
         messages.note("The array's layers are numbered from 0. To name them, pass --layers.")
     table = _read_labels(args, messages)
-    if table.attrs["n_rows"] != len(stack):
+    if not table.index[-1] < len(stack) <= table.attrs["n_rows"]:  # it may end in empty rows
         raise ValueError(
             f"{args.file!r} has {len(stack)} rows, but {args.labels!r} has "
             f"{table.attrs['n_rows']}. Pass a label for each vector, in the same order."

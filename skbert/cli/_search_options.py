@@ -63,7 +63,7 @@ def check_room(featurizer: Any, n_rows: int) -> str:
     needed = 4 * n_rows * (max(featurizer.layers_) + 1) * featurizer.hidden_size_
     if info.max_bytes is not None and needed > _SHARE_OF_CACHE * info.max_bytes:
         raise ValueError(
-            f"The layers of {n_rows:,} texts take {needed / 1e9:.1f} GB, too much for the bounded "
-            "cache. Pass --cache DIR, with a folder that has the room."
+            f"The layers of {n_rows:,} texts take {needed / 2**20:,.0f} MB, too much for the "
+            "bounded cache. Pass --cache DIR, with a folder that has room, or raise --cache-size."
         )
     return info.location

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -22,7 +22,7 @@ from skbert.cache import (
     values_of,
     was_too_long,
 )
-from skbert.encoder._forward import Job, Outcome, batch_tokens, run_job
+from skbert.encoder._forward import Job, Outcome, batch_tokens, on_checked_device, run_job
 from skbert.encoder._planning import Pending, Planner, share_name
 from skbert.encoder._settings import Settings
 from skbert.encoder._token_states import TokenStates
@@ -46,7 +46,8 @@ class Encoder:
         """Return an array (n, n_layers, d), or TokenStates of (tokens, n_layers, d)."""
         row_of: dict[Text, int] = {}
         rows = np.array([row_of.setdefault(text, len(row_of)) for text in texts])
-        request = _Request(self, list(row_of), layers)
+        settings = on_checked_device(self.settings, texts, max(layers))
+        request = _Request(replace(self, settings=settings), list(row_of), layers)
         missing = request.look_up(range(len(row_of)))
         pending = request.tokenize(missing)
         limits = self.settings.max_length, self.settings.long_texts

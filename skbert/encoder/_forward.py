@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from skbert import backends
 from skbert.encoder._settings import Settings
-from skbert.text import Tokenized, Window
+from skbert.text import Text, Tokenized, Window
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_TEXTS_CHECKED = 8
 
 
 def batch_tokens(device: str) -> int:
@@ -51,7 +53,7 @@ def run_job(job: Job, settings: Settings) -> Outcome:
     last_states = []
     done = 0
     with torch.no_grad(), torch.autocast(settings.device.partition(":")[0], enabled=False):
-        for batch in _batches(windows, batch_tokens(settings.device)):
+        for batch in _batches(windows, batch_tokens(settings.device), is_padded=runner.pads):
             n_tokens = sum(len(window.ids) for window in batch)
             resumed = None
             if job.resumed is not None and runner.can_resume:
@@ -75,15 +77,30 @@ def run_job(job: Job, settings: Settings) -> Outcome:
     return Outcome(results, np.split(np.concatenate(last_states), ends[:-1]))
 
 
-def _batches(windows: list[Window], budget: int) -> Iterator[list[Window]]:
+def on_checked_device(settings: Settings, texts: Sequence[Text], depth: int) -> Settings:
+    """If "auto" chose a device that nobody has tested, first try some texts on it and the CPU."""
+    if not settings.checks_device:
+        return settings
+    trial = replace(settings, pooling="mean", precision="float32", long_texts="truncate")
+
+    def run(device: str) -> np.ndarray:
+        job = Job(trial.tokenize(texts[:_TEXTS_CHECKED]), 0, depth, [depth])
+        return np.array(run_job(job, replace(trial, device=device)).results[depth])
+
+    return replace(settings, device=backends.checked_device(run, key=(settings.checkpoint, depth)))
+
+
+def _batches(windows: list[Window], budget: int, *, is_padded: bool) -> Iterator[list[Window]]:
     batch: list[Window] = []
-    size = 0
+    total = longest = 0
     for window in windows:
-        if batch and size + len(window.ids) > budget:
+        length = len(window.ids)
+        size = max(longest, length) * (len(batch) + 1) if is_padded else total + length
+        if batch and size > budget:
             yield batch
-            batch, size = [], 0
+            batch, total, longest = [], 0, 0
         batch.append(window)
-        size += len(window.ids)
+        total, longest = total + length, max(longest, length)
     yield batch
 
 

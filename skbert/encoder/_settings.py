@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skbert._choices import check_choice
-from skbert.backends import Checkpoint, resolve_device
+from skbert.backends import Checkpoint, needs_check, resolve_device
 from skbert.exceptions import InputError
 from skbert.text import Text, Tokenized, WindowRules, make_windows
 
@@ -33,9 +33,17 @@ class Settings:
     long_texts: str
     precision: str
     device: str
+    asks_for_segments: bool = False
+    checks_device: bool = False
 
     def tokenize(self, texts: Sequence[Text]) -> list[Tokenized]:
-        options = self.prefix, self.max_length, self.long_texts, self.pooling is None
+        options = (
+            self.prefix,
+            self.max_length,
+            self.long_texts,
+            self.pooling is None,
+            self.asks_for_segments,
+        )
         return make_windows(texts, WindowRules(self.checkpoint.tokenizer, *options))
 
     def state_keys(self, texts: Sequence[Text]) -> list[bytes]:
@@ -50,7 +58,7 @@ class Settings:
         return self._keys([(str(token),) for token in ids], ("token", bool(is_framed)))
 
     def _keys(self, texts: Sequence[Text], kind: object) -> list[bytes]:
-        scope = (
+        scope: tuple[Any, ...] = (
             _NUMBERS_VERSION,
             self.checkpoint.cache_name,
             self.prefix,
@@ -60,6 +68,8 @@ class Settings:
             self.device.partition(":")[0],
             kind,
         )
+        if self.asks_for_segments:  # only then, so that all other entries keep their keys
+            scope += ("segments",)
         secret = hashlib.blake2b(repr(scope).encode()).digest()
         # UTF-8 never holds the byte 0xFF, so no text can pass for a pair.
         return [
@@ -81,6 +91,7 @@ def resolve_settings(
     long_texts: str = "truncate",
     precision: str = "float32",
     device: Any = "auto",
+    asks_for_segments: bool = True,
 ) -> Settings:
     check_choice("pooling", pooling, POOLINGS)
     check_choice("long_texts", long_texts, LONG_TEXTS)
@@ -98,6 +109,8 @@ def resolve_settings(
         long_texts=str(long_texts),
         precision=str(precision),
         device=resolve_device(device),
+        asks_for_segments=bool(pairs) and asks_for_segments and checkpoint.hides_segments,
+        checks_device=needs_check(device),
     )
 
 

@@ -18,6 +18,8 @@ class TokenStates:
         An array for each text, with the tokens on the first axis.
     offsets, special_mask : sequence of ndarray, optional
         See the attributes. By default no token has a span and none is special.
+    layers : list of int, optional
+        The numbers of the layers, if there are several. None is 0, 1, 2 and so on.
 
     Attributes
     ----------
@@ -41,6 +43,7 @@ class TokenStates:
     """
 
     __module__ = "skbert"
+    layers: list[int] | None = None
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class TokenStates:
         *,
         offsets: Sequence[np.ndarray] | None = None,
         special_mask: Sequence[np.ndarray] | None = None,
+        layers: Sequence[int] | None = None,
     ) -> None:
         self._states = [np.asarray(item, dtype=np.float32) for item in states]
         shapes = {item.shape[1:] for item in self._states}
@@ -65,6 +69,7 @@ class TokenStates:
             if [len(item) for item in arrays] != lengths:
                 raise ValueError(f"{name} must have an entry for every token of every text.")
         self.lengths = np.array(lengths, dtype=np.intp)
+        self.layers = None if layers is None else list(layers)
         self.offsets = list(offsets)
         self.special_mask = list(special_mask)
 
@@ -92,6 +97,7 @@ class TokenStates:
             [self._states[row] for row in rows],
             offsets=[self.offsets[row] for row in rows],
             special_mask=[self.special_mask[row] for row in rows],
+            layers=self.layers,
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

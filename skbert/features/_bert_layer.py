@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._estimator import State, VersionedEstimator
+from skbert._layer_axis import with_layers
 from skbert._progress import check_verbose
-from skbert.backends import Checkpoint, IncludedCheckpoint, open_checkpoint
+from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint, open_checkpoint
 from skbert.cache import check_cache, share_if_dispatching
 from skbert.encoder import Encoder, TokenStates, resolve_layers, resolve_settings
 from skbert.features._columns import check_columns, check_input_features, record_columns
@@ -94,6 +95,7 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
 
     __module__ = "skbert"
     __skbert_frozen__ = True
+    _state_version = 2
 
     model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
     _: KW_ONLY
@@ -125,6 +127,7 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
         texts = read_texts(X, pairs=self.pairs)
         checkpoint = open_checkpoint(self.model, self.revision)
         layers = resolve_layers(self.layer, checkpoint.n_blocks)
+        self._asks_for_segments = True
         encoder = self._encoder(checkpoint)
         warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
         encoder.expect_search()
@@ -148,7 +151,8 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
         Returns
         -------
         ndarray of shape (n, d) or (n, n_layers, d), or TokenStates
-            As a DataFrame, several layers stand side by side.
+            It carries the layers' numbers to skbert's mix, scorer and search. As a DataFrame,
+            several layers stand side by side.
         """
         check_is_fitted(self)
         self._check_parameters()
@@ -164,9 +168,14 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
                 [self._finish(item) for item in states],
                 offsets=states.offsets,
                 special_mask=states.special_mask,
+                layers=None
+                if isinstance(self.layer, Integral) or len(set(layers)) < len(layers)
+                else layers,
             )
         vectors = self._finish(states)
-        return vectors.reshape(len(vectors), -1) if wants_table(self) else vectors
+        if wants_table(self):
+            return vectors.reshape(len(vectors), -1)
+        return with_layers(vectors, layers, checkpoint.n_blocks)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns ``layer3_0``, ``layer3_1`` and so on, layer by layer."""
@@ -188,11 +197,11 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
         """Return the blocks that came in a saved file if they suffice, or else the whole model."""
         included = getattr(self, "_included", None)
         if not included:
-            return open_checkpoint(self.model, self.revision_)
+            return find_checkpoint(self.model, self.revision_)
         if max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
             return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
         try:
-            checkpoint = open_checkpoint(self.model, self.revision_)
+            checkpoint = find_checkpoint(self.model, self.revision_)
             _ = checkpoint.config  # a hub model's files are first looked for here
         except OSError as error:
             raise OSError(
@@ -212,6 +221,7 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
             long_texts=self.long_texts,
             precision=self.precision,
             device=self.device,
+            asks_for_segments=self._asks_for_segments,
         )
         return Encoder(settings, self.cache, self.n_jobs, self.verbose)
 
@@ -220,6 +230,10 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
             norms = np.sqrt(np.einsum("nld,nld->nl", states, states))[..., None]
             states = states / np.where(norms > 0, norms, 1)
         return states[:, 0] if isinstance(self.layer, Integral) else states
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2 and "revision_" in state:
+            state["_asks_for_segments"] = False  # later steps were fitted on states without them
 
     def __skbert_state__(self) -> State:
         attributes = self.__getstate__() | {"cache": None, "device": "auto"}

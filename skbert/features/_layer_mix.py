@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbert._choices import check_choice
 from skbert._estimator import VersionedEstimator
-from skbert._layer_axis import split_layers
+from skbert._layer_axis import layers_of, split_layers, with_layers
 from skbert._target import TASKS, Target, read_sample_weight
 from skbert.encoder import TokenStates
 from skbert.features._columns import check_input_features
@@ -38,8 +38,8 @@ class LayerMixTransformer(TransformerMixin, VersionedEstimator):
     layer_norm : bool, default=False
         First bring each vector of each layer to mean 0 and variance 1.
     layers : list of int or None, default=None
-        The numbers of the input's layers; None is 0, 1, 2 and so on. With it, a 2-D input is read
-        as that many layers side by side.
+        The numbers of the input's layers. None is those that a featurizer gave it, or else 0, 1,
+        2 and so on. With it, a 2-D input is read as that many layers side by side.
     task : {"classification", "regression"}, default="classification"
 
     Attributes
@@ -97,7 +97,7 @@ class LayerMixTransformer(TransformerMixin, VersionedEstimator):
         check_choice("layer_norm", self.layer_norm, (True, False))
         if isinstance(X, TokenStates):
             pooled = [self._normalize(self._tokens(item)).sum(0) / max(len(item), 1) for item in X]
-            stack, layers = self._read(np.array(pooled), reset=True)
+            stack, layers = self._read(with_layers(np.array(pooled), X.layers, None), reset=True)
         else:
             stack, layers = self._read(X, reset=True)
             stack = self._normalize(stack)
@@ -139,7 +139,7 @@ class LayerMixTransformer(TransformerMixin, VersionedEstimator):
         array = check_array(X, dtype=[np.float64, np.float32], allow_nd=True, input_name="X")
         flat = X if array.ndim == 2 else array[:, 0]
         validate_data(self, flat, skip_check_array=True, reset=reset)
-        return split_layers(array, self.layers)
+        return split_layers(array, layers_of(X, self.layers))
 
     def _tokens(self, item: np.ndarray) -> np.ndarray:
         if item.ndim != 3:

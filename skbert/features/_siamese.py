@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._estimator import VersionedEstimator
+from skbert._layer_axis import like
 from skbert.encoder import TokenStates
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
@@ -79,8 +80,10 @@ class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
         rows = np.array([[row_of.setdefault(text, len(row_of)) for text in pair] for pair in pairs])
         vectors = self._vectors(list(row_of))
         combined = self._combine(vectors[rows[:, 0]], vectors[rows[:, 1]])
-        is_flattened = combined.ndim == 3 and wants_table(self)
-        return combined.reshape(len(pairs), -1) if is_flattened else combined
+        if combined.ndim < 3:
+            return combined
+        stack = np.asarray(combined)
+        return stack.reshape(len(pairs), -1) if wants_table(self) else like(stack, vectors)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Put ``u__``, ``v__``, ``difference__`` or ``product__`` before the inner names."""
@@ -105,7 +108,11 @@ class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
             vectors = self.transformer_.transform(texts)
         if isinstance(vectors, TokenStates):
             raise ValueError("SiameseFeaturizer needs one vector a text. Set pooling='mean'.")
-        vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else np.asarray(vectors)
+        vectors = (
+            sparse.csr_array(vectors)
+            if sparse.issparse(vectors)
+            else like(np.asarray(vectors), vectors)
+        )
         return vectors if vectors.dtype.kind == "f" else vectors.astype(np.float64)
 
     def _combine(self, u: Any, v: Any) -> Any:

@@ -10,12 +10,20 @@ import numpy as np
 from skbert._progress import check_verbose, progress_bar
 from skbert.backends import Checkpoint
 from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
-from skbert.encoder import Job, Settings, resolve_layers, resolve_settings, run_job
+from skbert.encoder import (
+    Job,
+    Settings,
+    on_checked_device,
+    resolve_layers,
+    resolve_settings,
+    run_job,
+)
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry._vocabulary import ids_of
 from skbert.text import Text, Tokenized, Window, read_texts, report_long_texts
 
 TABLE = "table"
+_TRIAL = [("It rained.",), ("The old boat left at nine.",)]
 _TOKENS_PER_JOB = 2048
 
 
@@ -84,6 +92,7 @@ def lone_token_states(
     """Return (n_layers, n, d): each token as the whole input, or between the special tokens."""
     check_cache(cache)
     settings = resolve_settings(checkpoint, special_tokens=False, device=device)
+    settings = on_checked_device(settings, _TRIAL, max(layers))
     stores, keys = open_stores(cache), settings.token_keys(ids, special_tokens)
     states = np.empty((len(layers), len(ids), checkpoint.width), np.float32)
     is_missing = np.full(len(ids), stores is None)
@@ -119,6 +128,7 @@ def text_states(
     Without ``special_tokens`` the model does not see those either.
     """
     settings = resolve_settings(checkpoint, pooling=None, special_tokens=False, device=device)
+    settings = on_checked_device(settings, _TRIAL, checkpoint.n_blocks)
     (token,) = ids_of(checkpoint, [texts.strip()]) if isinstance(texts, str) else (None,)
     if token is not None:
         windows = [_alone(token, _frame(settings, special_tokens))]

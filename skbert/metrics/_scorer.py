@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbert._estimator import VersionedEstimator
-from skbert._layer_axis import split_layers
+from skbert._layer_axis import layers_of, split_layers
 from skbert._target import is_regression
 from skbert.metrics._criteria import PER_SAMPLE, Criterion, warn_of_duplicates
 from skbert.metrics._inputs import read_features, read_target
@@ -37,8 +37,8 @@ class DiscriminabilityScorer(VersionedEstimator):
     index : {"exact", "approximate"}, default="exact"
         How "ratio" and "knn" find neighbours. The other criteria are always exact.
     layers : list of int or None, default=None
-        The numbers of the input's layers; None is 0, 1, 2 and so on. With it, a 2-D input is read
-        as that many layers side by side.
+        The numbers of the input's layers. None is those that a featurizer gave it, or else 0, 1,
+        2 and so on. With it, a 2-D input is read as that many layers side by side.
     task : {"classification", "regression"}, default="classification"
         Only "logme" takes a continuous target.
     random_state : int, RandomState or None, default=None
@@ -87,7 +87,7 @@ class DiscriminabilityScorer(VersionedEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Score ``X``, of shape (n, d), or each layer of (n, n_layers, d)."""
         features = read_features(X, layered=True)
-        fitted = self._measure(features, y)
+        fitted = self._measure(features, y, layers_of(X, self.layers))
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         validate_data(self, X if features.ndim == 2 else features[:, 0], skip_check_array=True)
@@ -100,12 +100,12 @@ class DiscriminabilityScorer(VersionedEstimator):
         flat = X if features.ndim == 2 else features[:, 0]
         if hasattr(self, "score_"):
             validate_data(self, flat, skip_check_array=True, reset=False)
-        return float(np.max(self._measure(features, y)["score_"]))
+        return float(np.max(self._measure(features, y, self.layers)["score_"]))
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         """Score what a fitted transformer, or a Pipeline less its predictor, makes of ``X``."""
         features = read_features(_features_of(estimator, X), layered=True)
-        return float(np.max(self._measure(features, y)["score_"]))
+        return float(np.max(self._measure(features, y, self.layers)["score_"]))
 
     def summary(self) -> "pd.DataFrame":
         """Return a row for each layer: the score, and the distribution of the samples' values.
@@ -158,7 +158,7 @@ class DiscriminabilityScorer(VersionedEstimator):
             raise ValueError("worst_samples needs classes, but task is 'regression'.")
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"n must be an int, 1 or more; got {n!r}.")
-        points = criterion.points(self._one_layer(read_features(X, layered=True), layer))
+        points = criterion.points(self._one_layer(X, layer))
         target = read_target(y, len(points), self.task)
         classes, codes = target.classes, target.codes
         if texts is not None and len(texts) != len(points):
@@ -187,7 +187,7 @@ class DiscriminabilityScorer(VersionedEstimator):
                 table[f"{name}text"] = [shown[row] for row in chosen]
         return table
 
-    def _measure(self, features: np.ndarray, y: Any) -> dict[str, Any]:
+    def _measure(self, features: np.ndarray, y: Any, numbers: Any) -> dict[str, Any]:
         """Return what ``fit`` would set. A scorer is shared by threads, so it sets nothing."""
         criterion = self._criterion()
         target = read_target(y, len(features), self.task)
@@ -195,7 +195,7 @@ class DiscriminabilityScorer(VersionedEstimator):
         criterion.warn_of_single_members(target)
 
         is_layered = features.ndim == 3 or self.layers is not None
-        stack, layers = split_layers(features if is_layered else features[:, None], self.layers)
+        stack, layers = split_layers(features if is_layered else features[:, None], numbers)
         by_layer, seen = [], set()
         for position, layer in enumerate(layers):
             points = criterion.points(stack[:, position])
@@ -217,12 +217,13 @@ class DiscriminabilityScorer(VersionedEstimator):
                 fitted[name] = np.column_stack(columns) if is_layered else columns[0]
         return fitted
 
-    def _one_layer(self, features: np.ndarray, layer: int | None) -> np.ndarray:
+    def _one_layer(self, X: Any, layer: int | None) -> np.ndarray:
+        features = read_features(X, layered=True)
         if features.ndim == 2 and self.layers is None:
             if layer is not None:
                 raise ValueError(f"layer={layer!r} was given, but X has no layer axis.")
             return features
-        stack, layers = split_layers(features, self.layers)
+        stack, layers = split_layers(features, layers_of(X, self.layers))
         if layer is None:
             layer = getattr(self, "best_layer_", None)
         if layer not in layers.tolist():

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -19,7 +20,7 @@ from skbert._target import Target
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
-from skbert.model_selection._probes import Probe
+from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._scoring import Scoring
 from skbert.text import read_texts
 
@@ -34,7 +35,10 @@ def score_baselines(
     name, guess = (
         ("mean", DummyRegressor) if target.is_regression else ("majority", DummyClassifier)
     )
-    families = [_family(name, None, guess(), np.zeros((len(target), 1)))]
+    blank, model = np.zeros((len(target), 1)), guess()
+    if evaluator.pools:  # guesses that differed by fold would rank the pooled rows, and wrongly
+        model = FrozenEstimator(fit_weighted(model, blank, target))
+    families = [_family(name, None, model, blank)]
     words = TfidfVectorizer(token_pattern=_TOKENS)
     tfidf = source.with_text_step(make_pipeline(FunctionTransformer(_as_strings), words))
     if tfidf is not None:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from skbert._progress import progress_bar
 from skbert._target import Target
 from skbert.model_selection._candidates import Candidate, Family, Fitter
-from skbert.model_selection._folds import Fold
+from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
+from skbert.model_selection._pooling import pooled_by_fold, record_outputs
 from skbert.model_selection._scoring import Scoring
 
 _BYTES_IN_FLIGHT = 2**29
+# How scikit-learn words a label that a training fold lacks. The folds' own warning names the cause.
+_CONSTANT_LABEL = "Label .* is present in all training examples"
 
 
 class Trial(NamedTuple):
@@ -29,6 +32,7 @@ class Trial(NamedTuple):
     predicted: Any
     fit_time: float
     score_time: float
+    outputs: Any = None  # kept until all folds are in, if they are pooled
 
 
 @dataclass
@@ -51,12 +55,17 @@ class Evaluator:
     n_jobs: int | None = None
     verbose: bool | str = False
 
+    @cached_property
+    def pools(self) -> bool:
+        return some_fold_lacks_a_class(self.target, self.folds)
+
     def run(self, families: Iterable[Family], n_families: int, doing: str) -> list[Scored]:
         """Families are drawn one by one, so that few of their features are in memory at once."""
         results: list[Scored] = []
         bar, total = None, n_families * len(self.folds)
         with warnings.catch_warnings(), ExitStack() as stack:
             warnings.filterwarnings("ignore", "Sending large graph")  # see _rounds
+            warnings.filterwarnings("ignore", _CONSTANT_LABEL)
             for owners, tasks in self._rounds(families, results):
                 if bar is None:  # only now, so that the encoding is not counted in its time left
                     bar = progress_bar(self.verbose, total=total, description=doing, unit="fold")
@@ -112,11 +121,14 @@ class Evaluator:
 
     def _score(self, models: list[Any], X: Any, seconds: float, target: Target) -> list[Trial]:
         shared, trials = self.scoring.of_features(X, target), []
+        by_fold = self.scoring.split()[1] if self.pools else self.scoring
+        pooled = list(self.scoring.of_outputs.values())
         for model in models:
             start = time.perf_counter()
-            scores, predicted = self.scoring.of_model(model, X, target)
+            scores, predicted = by_fold.of_model(model, X, target)
+            outputs = record_outputs(model, X, pooled, target) if self.pools else None
             taken = time.perf_counter() - start
-            trials.append(Trial(scores | shared, predicted, seconds / len(models), taken))
+            trials.append(Trial(scores | shared, predicted, seconds / len(models), taken, outputs))
         return trials
 
     def _record(self, members: list[Scored], outcome: list[list[Trial]] | str) -> None:
@@ -127,11 +139,27 @@ class Evaluator:
                 member.trials += [fold[position] for fold in outcome]
         if len(members[0].trials) < len(self.folds):
             return
+        for member in members if self.pools else ():
+            member.trials = self._pooled(member.trials)
         # Only a name's best strength can be chosen. All predictions would outweigh a layer.
         for member in members:
             rivals = [m for m in members if m.candidate.name == member.candidate.name]
             keep = _compact if member is self.best_of(rivals) else lambda predicted: None
             member.trials = [t._replace(predicted=keep(t.predicted)) for t in member.trials]
+
+    def _pooled(self, trials: list[Trial]) -> list[Trial]:
+        scoring, tests = self.scoring.split()[0], [test for _, test in self.folds]
+        outputs = [trial.outputs | {"predict": trial.predicted} for trial in trials]
+        values = pooled_by_fold(
+            lambda *rows: scoring.of_model(*rows)[0], outputs, tests, self.target
+        )
+        del values["accuracy"]  # a mean over rows, which any fold gives rightly
+        return [
+            trial._replace(
+                scores=trial.scores | {k: v[fold] for k, v in values.items()}, outputs=None
+            )
+            for fold, trial in enumerate(trials)
+        ]
 
 
 def _compact(predicted: np.ndarray) -> Any:

@@ -28,32 +28,47 @@ def make_folds(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) 
         folds = [(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise ValueError("cv must give folds that have training rows and test rows. Use fewer.")
-    if target.is_single_label:
+    if not target.is_regression:
         _check_classes(target, folds)
     if not all(target.weights[rows].any() for fold in folds for rows in fold):
         raise ValueError("sample_weight is zero on one side of a fold. Drop the rows of weight 0.")
     return folds
 
 
+def some_fold_lacks_a_class(target: Target, folds: list[Fold]) -> bool:
+    """Tell whether a class that is tested at all is missing from some test fold."""
+    if target.is_regression:
+        return False
+    present = np.array([target.take(test).members().any(axis=0) for _, test in folds])
+    return bool((present.any(axis=0) & ~present.all(axis=0)).any())
+
+
 def _check_classes(target: Target, folds: list[Fold]) -> None:
-    y, classes, codes, sizes = target.y, target.classes, target.codes, np.bincount(target.codes)
     for number, (train, _) in enumerate(folds):
-        if np.ptp(codes[train]) == 0:
+        if target.is_single_label and np.ptp(target.codes[train]) == 0:
             raise ValueError(
-                f"The training rows of fold {number} hold one class only ({y[train[0]]}). "
+                f"The training rows of fold {number} hold one class only ({target.y[train[0]]}). "
                 "Add examples of the others, or shuffle and stratify the folds."
             )
     # Repeated and random splits have many folds, but what counts is the share that each tests.
-    n_parts = min(len(folds), round(len(y) / np.mean([len(test) for _, test in folds])))
-    rare = np.flatnonzero(sizes < n_parts)
+    n_parts = min(len(folds), round(len(target) / np.mean([len(test) for _, test in folds])))
+    sizes = target.y.sum(axis=0, dtype=int) if target.is_multilabel else np.bincount(target.codes)
+    rare, findings = np.flatnonzero(sizes < n_parts), []
+    what, members = ("label", "positives") if target.is_multilabel else ("class", "members")
     if len(rare):
-        listed = ", ".join(f"{str(classes[code])!r} has {sizes[code]}" for code in rare[:5])
-        warnings.warn(
-            f"{len(rare)} class(es) have fewer members than the {n_parts} folds ({listed}), so "
-            "some folds cannot test them. Use fewer folds, or merge rare classes.",
-            DataWarning,
-            stacklevel=5,
+        listed = ", ".join(f"{str(target.classes[k])!r} has {sizes[k]}" for k in rare[:5])
+        plural = "label(s)" if target.is_multilabel else "class(es)"
+        findings.append(
+            f"{len(rare)} {plural} have fewer {members} than the {n_parts} folds ({listed}), so "
+            "some folds cannot test them. Use fewer folds, or merge the rare ones."
         )
+    if some_fold_lacks_a_class(target, folds):
+        findings.append(
+            f"As a test fold lacks a {what}, balanced accuracy, F1, AUC and scikit-learn's other "
+            "scorers are computed on the pooled out-of-fold predictions, and not fold by fold."
+        )
+    if findings:
+        warnings.warn(" ".join(findings), DataWarning, stacklevel=5)
 
 
 def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:

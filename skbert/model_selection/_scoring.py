@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, get_scorer, r2_score
 from skbert._target import Target
 from skbert.exceptions import InputError
 from skbert.metrics import DiscriminabilityScorer
-from skbert.model_selection._folds import Fold
+from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._probes import Probe
 
 
@@ -43,6 +43,16 @@ class Scoring:
         return scores, predicted
 
     @property
+    def of_outputs(self) -> dict[str, Any]:
+        """scikit-learn's own scorers, which ask a model only for its outputs."""
+        return {k: v for k, v in self.scorers.items() if hasattr(v, "_response_method")}
+
+    def split(self) -> tuple["Scoring", "Scoring"]:
+        """Return the part that can be pooled over the folds, and the part that cannot."""
+        others = {k: v for k, v in self.scorers.items() if k not in self.of_outputs}
+        return replace(self, scorers=self.of_outputs), replace(self, scorers=others)
+
+    @property
     def reads_features(self) -> bool:
         return any(isinstance(scorer, DiscriminabilityScorer) for scorer in self.scorers.values())
 
@@ -63,10 +73,11 @@ class Scoring:
 
     def check(self, probe: Probe, target: Target, folds: list[Fold]) -> None:
         """Fail now, not after the encoding, on a fold that cannot be scored."""
-        # scikit-learn's own scorers ask a model only for its outputs, so a blank one will do.
-        names = [k for k, v in self.scorers.items() if hasattr(v, "_response_method")]
+        names = list(self.of_outputs)  # for those, a blank model will do
         if not (names and probe.has_solver):
             return
+        if some_fold_lacks_a_class(target, folds):
+            folds = [(np.arange(len(target)), np.concatenate([test for _, test in folds]))]
         blank = np.zeros((len(target), 1))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

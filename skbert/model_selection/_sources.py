@@ -13,6 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, check_array
 
+from skbert._layer_axis import layers_of
 from skbert.backends import count_parameters, open_checkpoint
 from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
@@ -63,14 +64,23 @@ class ArraySource(Source):
                 "BertLayerFeaturizer(layer='all') gives that."
             )
         self._X = check_array(X, dtype=[np.float64, np.float32], allow_nd=True, input_name="X")
-        self.n_blocks = self._X.shape[1] - 1
-        self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
+        self._held = held = layers_of(X) or list(range(self._X.shape[1]))
+        self.n_blocks = getattr(X, "n_blocks", None) or max(held)
+        is_all = isinstance(layers, str) and layers == "all"
+        self.layers = sorted(
+            set(held if is_all else resolve_layers(layers, self.n_blocks, name="layers"))
+        )
+        if not set(self.layers) <= set(held):
+            raise ValueError(f"X holds the layers {held}, so layers={layers!r} must be among them.")
 
     def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
-        return (_family(candidates[k], np.ascontiguousarray(self._X[:, k])) for k in self.layers)
+        for layer in self.layers:
+            yield _family(
+                candidates[layer], np.ascontiguousarray(self._X[:, self._held.index(layer)])
+            )
 
     def transformer_at(self, layer: int) -> Any:
-        return LayerMixTransformer([float(k == layer) for k in range(self.n_blocks + 1)])
+        return LayerMixTransformer([float(k == layer) for k in self._held])
 
     def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
         keys = [hash(row[-1].tobytes()) for row in self._X]

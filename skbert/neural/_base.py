@@ -15,7 +15,7 @@ from skbert._choices import check_choice
 from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose, progress_bar
 from skbert._workers import expect_model_in_worker
-from skbert.backends import resolve_device
+from skbert.backends import checked_device, needs_check, resolve_device
 from skbert.exceptions import SkbertWarning
 from skbert.neural._numbers import check_numbers
 
@@ -118,14 +118,14 @@ class NeuralEstimator(VersionedEstimator):
 
         expect_model_in_worker()
         callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
-        device = resolve_device(self.device)
+        self._precision = getattr(self, "precision", "float32")
+        self._batch_size, self._placed_for = int(self.batch_size), self.device
+        device = self._checked_device(rows.X)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         file = None if self.checkpoint is None else self._checkpoint_file(rows, seed, device)
         saved = None if file is None else file.read()
         seed = seed if saved is None else saved.seed
         train, valid = rows.split(self.validation_fraction if self.early_stopping else None, seed)
-        self._precision = getattr(self, "precision", "float32")
-        self._batch_size, self._placed_for = int(self.batch_size), self.device
         net = self._make_net(device, self._recipe(train, seed))
         training = Training(net, callbacks, self.patience if self.early_stopping else None, file)
         training.run(train, valid, saved, self.verbose)
@@ -199,13 +199,22 @@ class NeuralEstimator(VersionedEstimator):
             **{f"criterion__{name}": value for name, value in options.items()},
         )
 
+    def _checked_device(self, inputs: np.ndarray, **options: Any) -> str:
+        def run(device: str) -> np.ndarray:
+            net = self._make_net(device, recipe=None).initialize()  # seeded, so alike on both
+            net.precision = "float32"
+            net.module_.eval()
+            return next(net.outputs(inputs[: self._batch_size], **options))
+
+        return checked_device(run) if needs_check(self.device) else resolve_device(self.device)
+
     def _outputs(self, X: Any, **options: Any) -> np.ndarray:
         check_is_fitted(self)
         return self._run(self._read_inputs(X, reset=False), **options)
 
     def _run(self, inputs: np.ndarray, **options: Any) -> np.ndarray:
         if self.device != self._placed_for:
-            self.net_.device = resolve_device(self.device)
+            self.net_.device = self._checked_device(inputs, **options)
             self.net_.module_.to(self.net_.device)
             self._placed_for = self.device
         parts = []
@@ -261,6 +270,8 @@ class NeuralEstimator(VersionedEstimator):
             warnings.warn(message, SkbertWarning, stacklevel=2)
             device = "cpu"
         self._placed_for = self.device
+        if needs_check(self.device):  # it moves there with its first batch
+            device = self._placed_for = "cpu"
         self.net_ = self._make_net(device, recipe=None).initialize()
         self.history_ = History(self.history_)
         self.net_.history.extend({**epoch, "batches": []} for epoch in self.history_)

@@ -5,6 +5,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skbert._choices import check_choice
+from skbert._layer_axis import layers_of
 from skbert.encoder import TokenStates
 from skbert.neural._base import MIXES
 from skbert.neural._docstrings import with_shared_docs
@@ -46,6 +47,8 @@ class BiLSTMClassifier(NeuralClassifier):
     classes_ : ndarray
     {fitted}
     {fitted_mix}
+    layers_ : ndarray of shape (n_layers,)
+        The layers that those weights belong to. Set if ``X`` carries their numbers.
 
     Examples
     --------
@@ -94,6 +97,8 @@ class BiLSTMClassifier(NeuralClassifier):
             raise ValueError(
                 "mix needs several layers, but X holds one. Set layer='all' before it."
             )
+        if layers_of(X) is not None:
+            self.layers_ = np.array(layers_of(X))
         self._architecture = {
             "token_shape": shape,
             "hidden_size": int(self.hidden_size),

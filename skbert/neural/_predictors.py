@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 
 from skbert._target import CLASSES, Target
@@ -36,6 +37,13 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         if self._kind == CLASSES:
             return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
         return (logits > 0).astype(self._flag_type), special.expit(logits)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With several labels, a row is right if all of them are."""
+        predicted = self.predict(X)
+        if self._kind != CLASSES:
+            y = Target.read(y, len(predicted), "classification").y
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def _read_targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Any, ...]:
         target = Target.read(y, n_rows, "classification", sample_weight)

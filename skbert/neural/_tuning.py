@@ -92,7 +92,8 @@ class EncoderTuning(NeuralEstimator):
         )
         warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
         self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
-        self._window_rules = {"prefix": settings.prefix, "long_texts": settings.long_texts}
+        names = ("prefix", "long_texts", "asks_for_segments")
+        self._window_rules = {name: getattr(settings, name) for name in names}
         self._architecture = {
             "files": describe_model(checkpoint, self.layer_),
             "pooling": str(self.pooling),
@@ -109,8 +110,8 @@ class EncoderTuning(NeuralEstimator):
 
     def _make_windows(self, texts: Sequence[Text]) -> list[Tokenized]:
         tokenizer = read_tokenizer(self._architecture["files"])
-        prefix, long_texts = self._window_rules["prefix"], self._window_rules["long_texts"]
-        return make_windows(texts, WindowRules(tokenizer, prefix, self.max_length_, long_texts))
+        rules = WindowRules(tokenizer, max_length=self.max_length_, **self._window_rules)
+        return make_windows(texts, rules)
 
     def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
         report_long_texts(texts, too_long, self.max_length_, self._window_rules["long_texts"])

@@ -36,7 +36,7 @@ class MixWeightsDisplay(Display):
                 own = step.layers_ if layers is None or step.layers is not None else layers
                 return cls(step.weights_, layers=own).plot(ax)
             if hasattr(step, "mix_weights_"):
-                return cls(step.mix_weights_, layers=layers).plot(ax)
+                return cls(step.mix_weights_, layers=getattr(step, "layers_", layers)).plot(ax)
             layers = getattr(step, "layers_", layers)
         raise ValueError(
             f"This {type(estimator).__name__} holds no fitted mix. Fit a LayerMixTransformer, or "

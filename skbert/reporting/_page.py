@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from skbert import plot
+from skbert._layer_axis import layers_of
 from skbert._target import Target
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer
@@ -95,7 +96,8 @@ def _stack(search: Any, X: Any, layers: list[int]) -> np.ndarray | None:
     if search is None or hasattr(search.probe, "layer"):
         return None
     if search.featurizer == "precomputed":
-        return np.asarray(X)[:, layers]
+        held = layers_of(X) or range(np.shape(X)[1])
+        return np.asarray(X)[:, [held.index(layer) for layer in layers]]
     featurizer = BertLayerFeaturizer() if search.featurizer is None else clone(search.featurizer)
     if not (isinstance(featurizer, BertLayerFeaturizer) and featurizer.pooling):
         return None

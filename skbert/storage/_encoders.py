@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skbert.backends import Checkpoint, CutModel, describe_included, open_checkpoint
+from skbert.backends import Checkpoint, CutModel, describe_included, find_checkpoint
 from skbert.encoder import matches, sign
 from skbert.exceptions import InputError, ModelError
 from skbert.storage._archive import Archive
@@ -112,7 +112,7 @@ def _verified(
     entry: dict[str, Any], place: Any, archive: Archive, *, is_on_hub: bool
 ) -> tuple[Any, Checkpoint]:
     try:
-        checkpoint = open_checkpoint(place, entry["revision"] if is_on_hub else None)
+        checkpoint = find_checkpoint(place, entry["revision"] if is_on_hub else None)
         is_same = checkpoint.n_blocks == entry["n_blocks"] and (
             checkpoint.revision == entry["revision"]
             or matches(checkpoint, entry["top_layer"], entry["signature"])

@@ -13,7 +13,7 @@ import pandas as pd
 from skbert._choices import check_choice
 from skbert._files import PathLike
 from skbert.exceptions import DataWarning, InputError
-from skbert.tables._columns import find_column, guess_label, guess_text
+from skbert.tables._columns import count_words, find_column, guess_label, guess_text
 from skbert.tables._numbers import are_measurements, read_numbers
 from skbert.tables._problems import check_not_codes, drop_incomplete, find_lookalikes, find_total
 from skbert.tables._records import folded
@@ -100,7 +100,10 @@ def read_table(
     if not columns:
         raise ValueError("text and label are both False, so there is nothing to read.")
     layout = Layout(header, separator, encoding, sheet)
-    with open_table(path, layout, _names_in(columns), is_held_whole=True) as table:
+    is_aligned = text is False  # labels alone belong to vectors, row for row
+    with open_table(
+        path, layout, _names_in(columns), is_held_whole=True, is_aligned=is_aligned
+    ) as table:
         positions = _choose_columns(table, columns)
         rows = [(place, *(cells[k] for k in positions.values())) for place, cells in table.rows()]
         frame = pd.DataFrame(rows, columns=["place", *positions])
@@ -149,13 +152,15 @@ def read_table_in_chunks(
 ) -> Generator[TableChunk, None, None]:
     """Yield every row of a file in order, a few at a time, to predict or to embed.
 
-    The whole file is checked before the first chunk. Only an Excel sheet is held in memory.
+    Empty rows keep their places. The whole file is checked before the first chunk. Only an Excel
+    sheet is held in memory.
 
     Parameters
     ----------
     path, text, header, separator, encoding, sheet, verbose : as in :func:`read_table`
     usual_text : str, optional
-        With ``text=None``, a column of this name is taken before any guess.
+        With ``text=None``, a column that the header names so is taken before any guess, if it
+        holds words.
     chunk_size : int, default=2000
         The most rows in a chunk.
 
@@ -170,10 +175,27 @@ def read_table_in_chunks(
         raise ValueError(f"chunk_size must be an int, 1 or more; got {chunk_size!r}.")
     layout, columns = Layout(header, separator, encoding, sheet), {"text": text}
     wanted = _names_in(columns) or _names_in({"text": usual_text})
-    with open_table(path, layout, wanted, is_held_whole=False) as table:
-        if text is None and usual_text and folded(usual_text) in map(folded, table.names):
+    with open_table(path, layout, wanted, is_held_whole=False, is_aligned=True) as table:
+        with_words = [any(map(count_words, column)) for column in table.sample()]
+        # Only a name in the header counts: "column 1" may be anything in another file.
+        named = zip(table.header_names, with_words, strict=True)
+        if (
+            text is None
+            and usual_text
+            and (folded(usual_text), True) in [(folded(n), w) for n, w in named]
+        ):
             columns["text"] = usual_text
         position = _choose_columns(table, columns)["text"]
+        name = table.names[position]
+        if columns["text"] is not None:
+            table.notes.append(f"The texts are in {name!r}.")
+        if not with_words[position] and any(with_words):
+            message = (
+                "Column {column!r} holds no words. If another has the texts, name it with {option}."
+            )
+            if text is None:
+                raise InputError(message, column=name, option="text")
+            table.problems.append(DataWarning(message, column=name, option="text"))
         _print_notes(table, verbose)
         _warn(table.problems)
         records, done = table.rows(), 0

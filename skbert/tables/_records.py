@@ -85,3 +85,12 @@ def reporting_damage(kind: str) -> Iterator[None]:
             f"It cannot be read as {kind} ({error!s:.120}). If it is damaged, packed or protected "
             "by a password, save it again as CSV or .xlsx."
         ) from error
+
+
+def whole_characters(text: str) -> str:
+    """JSON and Excel can hold half of a surrogate pair, which no file or table can."""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )

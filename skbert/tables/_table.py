@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from skbert._choices import check_choice
 from skbert._files import PathLike
@@ -18,7 +19,8 @@ from skbert.tables._columns import KNOWN_NAMES
 from skbert.tables._delimited import open_delimited, swallows_rows
 from skbert.tables._encoding import find_encoding, read_lines
 from skbert.tables._header import find_header
-from skbert.tables._named_formats import open_json_lines, open_parquet
+from skbert.tables._json_lines import open_json_lines
+from skbert.tables._parquet import open_parquet
 from skbert.tables._records import (
     HEAD_ROWS,
     MAX_BYTES,
@@ -56,12 +58,21 @@ class Layout:
 
 
 class Table:
-    """The whole file is checked as it is opened, so a fault shows before any long work."""
+    """The whole file is checked as it is opened, so a fault shows before any long work.
+
+    With ``is_aligned``, row i is the file's row i, so empty rows and repeats of the header count.
+    """
 
     def __init__(
-        self, source: Source, wanted: list[str], header: bool | None, max_rows: int | None
+        self,
+        source: Source,
+        wanted: list[str],
+        header: bool | None,
+        max_rows: int | None,
+        *,
+        is_aligned: bool,
     ) -> None:
-        self._source = source
+        self._source, self._is_aligned = source, is_aligned
         self.unit, self.separator, self.notes = source.unit, source.separator, list(source.notes)
         self._header: Record | None = None
         head = list(islice((r for r in source.records() if n_filled(r.cells)), HEAD_ROWS))
@@ -71,9 +82,10 @@ class Table:
         names = self._find_names(head, wanted, header) if source.names is None else source.names
         self._is_one_column = len(names) == 1
         self._kept = self._survey(names, max_rows)
-        self.problems = self._find_swallowed_rows(head) if self._has_line_breaks else []
+        self.problems: list[Any] = self._find_swallowed_rows(head) if self._has_line_breaks else []
         names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
         self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
+        self.header_names = [names[k] for k in self._kept]
 
     def rows(self) -> Iterator[Record]:
         for place, cells in self._body():
@@ -107,11 +119,20 @@ class Table:
 
     def _body(self) -> Iterator[Record]:
         start, names = self._header or (0, None)
+        blanks = 0
         for record in self._source.records():
-            # In a lone column, an empty cell is an empty text. In a wider table it is no row.
-            is_row = "".join(record.cells).strip() or (self._is_one_column and record.cells)
-            is_header_again = record.cells == names and not self._is_one_column
-            if record.place > start and is_row and not is_header_again:
+            if record.place <= start:
+                continue
+            if not record.cells:
+                blanks += 1
+            elif self._is_aligned:
+                # An empty line is a row only where it is how an empty row is written. At the end
+                # of a file it is none: many editors leave some, and no row depends on them.
+                if self._is_one_column or self.unit == "row":
+                    yield from (Record(k, []) for k in range(record.place - blanks, record.place))
+                blanks = 0
+                yield record
+            elif self._is_one_column or ("".join(record.cells).strip() and record.cells != names):
                 yield record
 
     def _survey(self, names: list[str], max_rows: int | None) -> list[int]:
@@ -159,7 +180,7 @@ class Table:
 
 @contextmanager
 def open_table(
-    path: PathLike, layout: Layout, wanted: list[str], *, is_held_whole: bool
+    path: PathLike, layout: Layout, wanted: list[str], *, is_held_whole: bool, is_aligned: bool
 ) -> Iterator[Table]:
     """Every ``ValueError`` inside the block is given the file's name."""
     layout.check()
@@ -173,7 +194,13 @@ def open_table(
             if is_held_whole:
                 check_limit(file.stat().st_size, MAX_BYTES, "bytes")
             source = _open_source(file, location.suffix.lower(), layout, is_held_whole)
-            yield Table(source, wanted, layout.header, MAX_ROWS if is_held_whole else None)
+            yield Table(
+                source,
+                wanted,
+                layout.header,
+                MAX_ROWS if is_held_whole else None,
+                is_aligned=is_aligned,
+            )
     except ValueError as error:
         raise InputError(
             "Cannot read {path!r}. {cause}", path=name, cause=error

@@ -23,6 +23,7 @@ from skbert.tables._records import (
     listed,
     n_filled,
     reporting_damage,
+    whole_characters,
 )
 
 _MAX_SHEET_ROWS = 2**20
@@ -31,15 +32,13 @@ Sheets = dict[str, Callable[[], Iterator[list[str]]]]
 
 
 def open_xlsx(path: Path, sheet: str | None) -> Source:
-    import openpyxl
-
     with reporting_damage("an Excel workbook"), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     check_limit(size, MAX_BYTES, "bytes when unpacked")
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of styles and extensions, which are not read
         with reporting_damage("an Excel workbook"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            book = _load_workbook(file)
         with closing(book):
             sheets: Sheets = {s.title: partial(_xlsx_rows, s) for s in book.worksheets}
             hidden = {s.title for s in book.worksheets if s.sheet_state != "visible"}
@@ -66,17 +65,41 @@ def open_xls(path: Path, sheet: str | None) -> Source:
     return _read_sheet(sheets, {s.name for s in book.sheets() if s.visibility}, sheet)
 
 
+def _load_workbook(file: Any) -> Any:
+    from openpyxl.cell.text import Text
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    class Reader(ExcelReader):
+        def read_strings(self) -> None:
+            """openpyxl drops the escape of an underscore, and a typed "_x0041_" would become A."""
+            part = self.package.find(SHARED_STRINGS)
+            for _, node in iterparse(self.archive.open(part.PartName[1:])) if part else ():
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    self.shared_strings.append(Text.from_tree(node).content)
+                    node.clear()
+
+    reader = Reader(file, read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    return reader.wb
+
+
 def _xlsx_rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too few rows
     with reporting_damage("an Excel workbook"):
         for row in islice(sheet.iter_rows(), _MAX_SHEET_ROWS):
-            yield ["" if cell.value is None else _as_shown(cell) for cell in row]
+            # A cell that is only formatted has the type "n". An empty text is part of the table.
+            is_row = any(cell.value is not None or cell.data_type != "n" for cell in row)
+            yield [_as_shown(cell) for cell in row] if is_row else []
 
 
 def _as_shown(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
     if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(cell.value).zfill(len(cell.number_format))
-    return as_text(cell.value).replace("_x000D_", "\r")
+    return whole_characters(unescape(as_text(cell.value)))
 
 
 def _read_sheet(sheets: Sheets, hidden: set[str], wanted: str | None) -> Source:
@@ -85,8 +108,7 @@ def _read_sheet(sheets: Sheets, hidden: set[str], wanted: str | None) -> Source:
     for number, cells in enumerate(sheets[name](), 1):
         n_cells += len(cells)
         check_limit(n_cells, _MAX_CELLS, "cells in a sheet")
-        if any(cells):
-            records.append(Record(number, cells))
+        records.append(Record(number, cells))
     notes = [f"Sheet: {name!r}."] if len(sheets) > 1 else []
     return Source(partial(iter, records), "row", notes=notes)
 

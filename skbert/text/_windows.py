@@ -13,7 +13,7 @@ from skbert.text._reading import Text
 _CHARACTERS_PER_CALL = 200_000
 # Truncation reads no further than this, however few tokens it has found.
 _MAX_CHARACTERS_READ = 1_000_000
-# WindowRules a word in two changes its own tokens only: WordPiece makes at most 100 of them.
+# Cutting a word in two changes its own tokens only: WordPiece makes at most 100 of them.
 _TRUNCATION_MARGIN = 128
 
 
@@ -55,6 +55,7 @@ class WindowRules(NamedTuple):
     max_length: int
     long_texts: str
     with_offsets: bool = False
+    asks_for_segments: bool = False
 
 
 def report_long_texts(
@@ -117,7 +118,10 @@ def _whole_windows(texts: Sequence[Text], rules: WindowRules) -> Iterator[Window
     columns = [[rules.prefix + part for part in column] for column in zip(*texts, strict=True)]
     with_offsets = rules.with_offsets and rules.tokenizer.has_offsets
     encoded = rules.tokenizer(
-        *columns, return_special_tokens_mask=True, return_offsets_mapping=with_offsets
+        *columns,
+        return_special_tokens_mask=True,
+        return_offsets_mapping=with_offsets,
+        return_token_type_ids=rules.asks_for_segments or None,
     )
     for row, ids in enumerate(encoded["input_ids"]):
         segments = encoded["token_type_ids"][row] if "token_type_ids" in encoded else [0] * len(ids)

@@ -56,10 +56,12 @@ class CheckpointFile:
                     self._may_write = False
                     raise ValueError("it is from a newer skbert, and is left alone")
                 flat = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if metadata["checksum"] != _checksum(metadata["state"], flat):
+            is_sound = metadata["checksum"] == _checksum(metadata["state"], flat)
+            # Some files have no layout. The fit checks their tensors against its net.
+            if not is_sound or metadata.get("layout", _layout(flat)) != _layout(flat):
                 raise ValueError("it is damaged")
         except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
-            self._warn(f"cannot be used ({error}). Training starts from the beginning.")
+            self.reject(str(error))
             return None
         tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, value in flat.items():
@@ -79,10 +81,12 @@ class CheckpointFile:
         }
         state = json.dumps(values, default=_plain)
         metadata = {"format": str(_FORMAT), "state": state, "checksum": _checksum(state, flat)}
-        # A fixed name, so that the next attempt overwrites what a killed process left.
+        metadata["layout"] = _layout(flat)
         partial = self._path.with_suffix(".partial")
         try:
             with FileLock(self._path.parent / ".lock"):
+                for left in self._path.parent.glob("*-" + "[0-9a-f]" * 32 + ".partial"):
+                    left.unlink()  # by a killed process: a live writer would hold the lock
                 try:
                     save_file(flat, partial, metadata)
                     partial.replace(self._path)
@@ -91,6 +95,9 @@ class CheckpointFile:
                         partial.unlink()
         except (OSError, SafetensorError) as error:
             self._warn(f"cannot be written ({error}). Training goes on; free some disk space.")
+
+    def reject(self, reason: str) -> None:
+        self._warn(f"cannot be used ({reason}). Training starts from the beginning.")
 
     def _warn(self, problem: str) -> None:
         warnings.warn(f"The checkpoint {self._path} {problem}", CheckpointWarning, stacklevel=3)
@@ -118,3 +125,8 @@ def _checksum(state: str, tensors: dict[str, Tensor]) -> str:
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].numpy().reshape(-1).data, checksum)
     return str(checksum)
+
+
+def _layout(tensors: dict[str, Tensor]) -> str:
+    parts = [[name, list(t.shape), str(t.dtype)] for name, t in sorted(tensors.items())]
+    return str(zlib.crc32(json.dumps(parts).encode()))

@@ -49,6 +49,9 @@ class Training:
         net.train_split = None if valid is None else predefined_split(valid)
         with torch.inference_mode(False), torch.enable_grad():
             net.initialize()
+            if self._file is not None and saved is not None and not self._fits_net(saved):
+                self._file.reject("it is damaged")
+                saved = None
             if saved is not None and saved.is_finished:
                 self._load(saved.tensors["weights"])
                 net.history.extend(saved.history)
@@ -64,6 +67,24 @@ class Training:
 
     def best_epoch(self) -> int:
         return int(np.argmin(self._net.history[:, "valid_loss"])) + 1
+
+    def _fits_net(self, saved: Snapshot) -> bool:
+        def layout(tensors: dict[str, Tensor]) -> dict[str, Any]:
+            return {name: (value.shape, value.dtype) for name, value in tensors.items()}
+
+        groups = {group: layout(tensors) for group, tensors in saved.tensors.items()}
+        moments, weights = groups.pop("optimizer", {}), layout(self._weights())
+        stepped = layout(dict(self._net.updater_.named_parameters()))
+        expected: dict[str, Any] = {}
+        for name in {key.rpartition("/")[0] for key in moments}:
+            expected |= {f"{name}/{part}": stepped.get(name) for part in ("exp_avg", "exp_avg_sq")}
+            expected[f"{name}/step"] = ((), torch.float32)
+        with_buffers = layout(self._net.module_.state_dict())
+        return (
+            moments == expected
+            and groups.pop("weights", None) == weights == groups.pop("best", weights)
+            and all(k.startswith("best of ") and v == with_buffers for k, v in groups.items())
+        )
 
     def _run_epochs(self, train: Rows, verbose: Any) -> None:
         net, watcher = self._net, self._watcher

@@ -1,0 +1,94 @@
+"""Ask the Hugging Face hub as little as possible, and say what it answered."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from skbert._process import PROCESS
+from skbert.exceptions import ModelError
+
+_SECONDS_TO_ASK = 5
+_SETTINGS = "tokenizer_config.json"
+_TOKENIZER_FILES = (
+    _SETTINGS, "tokenizer.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt",
+    "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model",
+)  # fmt: skip
+
+
+@PROCESS.memoize(1024)
+def resolve_commit(name: str, revision: str | None) -> str:
+    from huggingface_hub import errors, resolve_revision
+
+    if revision is None:
+        with suppress(errors.RevisionResolutionError, errors.HFValidationError):
+            return str(resolve_revision(name, local_files_only=True).resolved)
+    try:
+        return str(resolve_revision(name, revision=revision).resolved)
+    except errors.RevisionNotFoundError as error:
+        raise OSError(f"The model {name!r} has no revision {revision!r}.") from error
+    except (
+        errors.HfHubHTTPError,
+        errors.HFValidationError,
+        errors.RevisionResolutionError,
+    ) as error:
+        if trouble := hub_trouble(error):
+            message = "The model {model!r} has not been downloaded. " + trouble
+        elif isinstance(error, errors.RevisionResolutionError):
+            message = (
+                "The model {model!r} has not been downloaded, and the Hugging Face hub cannot be "
+                "reached. Check the network and HF_HUB_OFFLINE, or pass a local folder as {option}."
+            )
+        else:
+            message = (
+                "The model {model!r} is not a local folder, and the Hugging Face hub does not "
+                "offer it. Check its spelling; for a private or gated model, run `hf auth login`."
+            )
+        raise ModelError(message, model=name, option="model") from error
+
+
+def hub_trouble(error: BaseException | None) -> str | None:
+    """If the hub was busy or out of order, return a template that says so."""
+    while error is not None:
+        status = getattr(getattr(error, "response", None), "status_code", 0)
+        if status == 429:
+            return (
+                "The Hugging Face hub is limiting requests (HTTP 429). Wait a few minutes, run "
+                "`hf auth login` for a higher limit, or pass a local folder as {option}."
+            )
+        if status >= 500:
+            return (
+                f"The Hugging Face hub has a fault of its own (HTTP {status}). Try again later, or "
+                "pass a local folder as {option}."
+            )
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def complete_tokenizer(name: str, commit: str) -> list[str]:
+    """Download those of a tokenizer's files that the cache lacks. Return any still in doubt.
+
+    transformers would load the rest without a word: a cased model then lower-cases its texts.
+    """
+    from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+
+    cached = {
+        file: try_to_load_from_cache(name, file, revision=commit) for file in _TOKENIZER_FILES
+    }
+    unknown = [file for file, place in cached.items() if place is None]
+    if not {_SETTINGS, "tokenizer.json"} & set(unknown):
+        return []
+    try:
+        listed = model_info(name, revision=commit, timeout=_SECONDS_TO_ASK).siblings or ()
+    except Exception:  # no network, in any of its forms; what is there may still be all
+        return unknown
+    offered = {file.rfilename for file in listed}
+    for file in offered.intersection(unknown):
+        hf_hub_download(name, file, revision=commit)
+    config = try_to_load_from_cache(name, "config.json", revision=commit)
+    if listed and isinstance(config, str):
+        # The cache's own mark for a file that does not exist. Not every mirror makes it leave one.
+        marks = Path(config).parents[2] / ".no_exist" / commit
+        with suppress(OSError):
+            marks.mkdir(parents=True, exist_ok=True)
+            for file in set(unknown) - offered:
+                (marks / file).touch()
+    return []
