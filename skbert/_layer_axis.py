@@ -18,12 +18,15 @@ class LayerStack(np.ndarray):
 
     def __getitem__(self, key: Any) -> Any:
         found = np.asarray(self)[key]
-        parts: list[Any] = [*(key if isinstance(key, tuple) else (key,)), slice(None)]
-        rows, layers = parts[0], slice(None) if parts[1] is Ellipsis else parts[1]
-        is_plain = all(k is not None and k is not ... and np.ndim(k) <= 1 for k in (rows, layers))
-        if self.layers is None or np.ndim(found) != 3 or not is_plain:
+        parts = list(key) if isinstance(key, tuple) else [key]
+        if self.layers is None or np.ndim(found) != 3:
             return found
-        numbers = np.array(self.layers)[layers]
+        if any(part is None or np.ndim(part) > 1 for part in parts):  # these rearrange the axes
+            return found
+        at = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+        before, after = parts[:at], parts[at + 1 :]
+        parts = [*before, *[slice(None)] * (3 - len(before) - len(after)), *after]
+        numbers = np.array(self.layers)[parts[1]]
         fits = numbers.shape == found.shape[1:2]
         return with_layers(found, numbers.tolist(), self.n_blocks) if fits else found
 
@@ -35,11 +38,16 @@ class LayerStack(np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         array = np.asarray(array)
-        is_elementwise = context is not None and array.shape == self.shape
-        return array[()] if return_scalar else like(array, self) if is_elementwise else array
+        if context is None or array.shape != self.shape:  # not element by element
+            return array[()] if return_scalar else array
+        agree = all(layers_of(other) in (None, self.layers) for other in context[1])
+        return like(array, self) if agree else array
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return with_layers, (np.asarray(self), self.layers, self.n_blocks)
+
+    def __copy__(self) -> Any:
+        return self.copy()
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.copy()

@@ -13,7 +13,13 @@ from typing import Any, ClassVar
 
 from skbert._process import PROCESS
 from skbert._workers import expect_model_in_worker
-from skbert.backends._hub import complete_tokenizer, hub_trouble, resolve_commit
+from skbert.backends._hub import (
+    TOKENIZER_SETTINGS,
+    ask_for_trouble,
+    complete_tokenizer,
+    hub_trouble,
+    resolve_commit,
+)
 from skbert.backends._tokenizer import SharedTokenizer
 from skbert.exceptions import ModelError
 
@@ -21,7 +27,6 @@ _MODEL_SUFFIXES = {".safetensors", ".bin", ".model", ".spm", ".codes"}
 _MODEL_FILE = re.compile(
     r"(config|tokenizer.*|special_tokens_map|added_tokens|.*\.index)\.json|(vocab|merges)\..*"
 )
-_SETTINGS = "tokenizer_config.json"
 _DEFAULT_MAX_LENGTH = 512
 _NO_STATED_LIMIT = 10**6
 
@@ -126,7 +131,8 @@ class Checkpoint:
             try:
                 return load(**where)
             except Exception as error:
-                advice = hub_trouble(error) or (
+                trouble = hub_trouble(error) or ask_for_trouble(self.source, self.revision)
+                advice = trouble or (
                     "Check the network, or pass a local folder as {option}. If you changed model "
                     "after fit, fit again. The cause: {cause}"
                 )
@@ -222,23 +228,18 @@ def _tokenizer(checkpoint: Checkpoint) -> SharedTokenizer:
     from transformers import AutoTokenizer
 
     def load(**where: Any) -> Any:
-        doubted = (
-            []
-            if checkpoint.is_folder
-            else complete_tokenizer(checkpoint.source, checkpoint.revision)
-        )
+        if checkpoint.is_folder:
+            has_settings = Path(checkpoint.source, TOKENIZER_SETTINGS).exists()
+        else:
+            in_doubt = complete_tokenizer(checkpoint.source, checkpoint.revision)
+            has_settings = TOKENIZER_SETTINGS not in in_doubt
         tokenizer = AutoTokenizer.from_pretrained(checkpoint.source, **where)
         # With no files, transformers builds a tokenizer that knows its special tokens alone.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise OSError("it has no tokenizer files. Add them with tokenizer.save_pretrained().")
-        has_settings = (
-            Path(checkpoint.source, _SETTINGS).exists()
-            if checkpoint.is_folder
-            else _SETTINGS not in doubted
-        )
         if not has_settings and _ignores_its_capitals(tokenizer):
             raise OSError(
-                f"{_SETTINGS} is missing, and without it a cased vocabulary reads lower case."
+                f"{TOKENIZER_SETTINGS} is missing, so its cased vocabulary would read lower case."
             )
         return tokenizer
 

@@ -20,7 +20,7 @@ def resolve_device(device: Any) -> str:
     if device == "auto":
         if torch.cuda.is_available():
             return "cuda"
-        return "mps" if torch.backends.mps.is_available() else "cpu"
+        return _UNPROVEN if torch.backends.mps.is_available() else "cpu"
     try:
         chosen = torch.device(device)
         torch.zeros(1, device=chosen).cpu()

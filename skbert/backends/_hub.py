@@ -7,10 +7,11 @@ from skbert._process import PROCESS
 from skbert.exceptions import ModelError
 
 _SECONDS_TO_ASK = 5
-_SETTINGS = "tokenizer_config.json"
+TOKENIZER_SETTINGS = "tokenizer_config.json"
 _TOKENIZER_FILES = (
-    _SETTINGS, "tokenizer.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt",
-    "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model",
+    TOKENIZER_SETTINGS, "tokenizer.json", "special_tokens_map.json", "added_tokens.json",
+    "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model",
+    "tokenizer.model",
 )  # fmt: skip
 
 
@@ -63,6 +64,18 @@ def hub_trouble(error: BaseException | None) -> str | None:
     return None
 
 
+def ask_for_trouble(name: str, commit: str) -> str | None:
+    """Ask again after a failed load: transformers reports a refused file as one that is absent."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        url = hf_hub_url(name, "config.json", revision=commit)
+        get_hf_file_metadata(url, timeout=_SECONDS_TO_ASK)
+    except Exception as error:  # no network, in any of its forms
+        return hub_trouble(error)
+    return None
+
+
 def complete_tokenizer(name: str, commit: str) -> list[str]:
     """Download those of a tokenizer's files that the cache lacks. Return any still in doubt.
 
@@ -74,7 +87,7 @@ def complete_tokenizer(name: str, commit: str) -> list[str]:
         file: try_to_load_from_cache(name, file, revision=commit) for file in _TOKENIZER_FILES
     }
     unknown = [file for file, place in cached.items() if place is None]
-    if not {_SETTINGS, "tokenizer.json"} & set(unknown):
+    if not {TOKENIZER_SETTINGS, "tokenizer.json"} & set(unknown):
         return []
     try:
         listed = model_info(name, revision=commit, timeout=_SECONDS_TO_ASK).siblings or ()

@@ -9,6 +9,7 @@ from skbert.linear._quasi_newton import minimize_together
 _LOGITS_AT_ONCE = 2**23
 # A fold shares the others' coordinates while its spread is within this factor of theirs.
 _MAX_RESCALED = 4.0
+_SURE = 16.0  # the logit of 1 - 1e-7
 
 
 def logistic_folds(
@@ -38,19 +39,23 @@ def logistic_folds(
     ndarray of shape (n_Cs, n_folds, k, d + 1), for X as given, with the intercept last.
     """
     n_rows, width = X.shape
-    solutions = np.empty((len(Cs), len(counts), Y.shape[1], width + 1))
+    solutions = np.zeros((len(Cs), len(counts), Y.shape[1], width + 1))
     alone = np.ones(len(counts), dtype=bool)
+    # A label that no training row has, or that all have, has no optimum to converge to.
+    positive, negative = weights @ Y[:, 0], weights @ (1 - Y[:, 0])
+    varies = (Y.shape[1] > 1) | ((positive > 0) & (negative > 0))
+    solutions[:, ~varies, 0, -1] = np.where(positive > 0, _SURE, -_SURE)[~varies]
     # With few rows, the ones left out span directions of their own, and spoil the preconditioner.
     if len(counts) > 1 and np.count_nonzero(counts, axis=1).min() > width:
         design = _Design(X, np.ones(n_rows))
         variances = design.fold_variances(counts)
         alone = (np.abs(np.log(variances + 1e-30)) > np.log(_MAX_RESCALED)).any(axis=1)
-        together = np.flatnonzero(~alone)
+        together = np.flatnonzero(~alone & varies)
         step = max(1, _LOGITS_AT_ONCE // (n_rows * Y.shape[1]))
         for start in range(0, len(together), step):
             folds = together[start : start + step]
             solutions[:, folds] = _solve_path(design, Y, weights[folds], variances[folds], Cs)
-    for fold in np.flatnonzero(alone):
+    for fold in np.flatnonzero(alone & varies):
         rows = np.flatnonzero(counts[fold])
         design = _Design(X[rows], counts[fold, rows])
         ones = np.ones((1, len(design.eigenvalues)))

@@ -58,6 +58,8 @@ def _read_labels(y: Any, n_rows: int) -> Target:
         y = y[:, 0]
     if y.ndim != 1:
         raise ValueError(f"y must hold one label a row; got the shape {y.shape}.")
+    if y.dtype == object and any(isinstance(label, list | set | np.ndarray) for label in y):
+        raise ValueError("y must hold one label a row; got lists. Score each label on its own.")
     _check_length(y, n_rows)
     missing = [_is_missing(label) for label in y] if y.dtype == object else y != y
     if np.any(missing):

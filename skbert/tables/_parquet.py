@@ -1,6 +1,8 @@
 """Parquet, in which a small file can stand for a vast table."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,6 @@ from skbert.tables._records import (
 )
 
 _MAX_BATCH_BYTES = 5 * 10**8
-# Values that share prefixes cannot be measured without unpacking them, so few are read at once.
-_ROWS_PER_DELTA_BATCH = 8
 
 
 def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
@@ -31,13 +31,10 @@ def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
         ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
     if is_held_whole:
         check_limit(layout.num_rows, MAX_ROWS, "rows")
-    total = 0
-    for size, n_rows in _unpacked_sizes(path, layout):
-        total += size
+    for total, in_batch in _unpacked_sizes(path, layout):
         if is_held_whole:
             check_limit(total, MAX_BYTES, "bytes when unpacked")
-        per_batch = size * min(HEAD_ROWS, layout.num_rows) // max(n_rows, 1)
-        check_limit(per_batch, _MAX_BATCH_BYTES, f"bytes in {HEAD_ROWS:,} rows when unpacked")
+        check_limit(in_batch, _MAX_BATCH_BYTES, f"bytes in {HEAD_ROWS:,} rows when unpacked")
 
     def records() -> Iterator[Record]:
         number = 0
@@ -52,39 +49,54 @@ def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
 
 
 def _unpacked_sizes(path: Path, layout: Any) -> Iterator[tuple[int, int]]:
-    """Yield the bytes of some rows, and their number: first as the file states, then as found."""
+    """Yield the bytes in all, and in one batch of rows: as the file states, then as found."""
     from pyarrow import parquet
 
     with reporting_damage("Parquet"):
         groups = [layout.row_group(k) for k in range(layout.num_row_groups)]
-        chunks = [(k, g.column(k)) for g in groups for k in range(layout.num_columns)]
-        strings = [chunk for _, chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
-        stated = sum(chunk.total_uncompressed_size for _, chunk in chunks)
-        for position, chunk in chunks:
-            column = layout.schema.column(position)
+        columns, stated = list(layout.schema), 0
+        for group, (position, column) in product(groups, enumerate(columns)):
+            stated += group.column(position).total_uncompressed_size
             if column.length or column.max_repetition_level:  # fixed strings, or lists of any size
-                stated += chunk.num_values * (column.length or 8)
-    yield stated, layout.num_rows
+                stated += group.column(position).num_values * (column.length or 8)
+        yield stated, stated * HEAD_ROWS // max(layout.num_rows, HEAD_ROWS)
 
-    paths = {chunk.path_in_schema for chunk in strings}
-    deltas = {c.path_in_schema for c in strings if any("DELTA" in e for e in c.encodings)}
-    # The stated size holds each distinct string once. Count all, with dictionaries left packed.
-    yield -sum(chunk.total_uncompressed_size for chunk in strings), layout.num_rows
-    with (
-        reporting_damage("Parquet"),
-        parquet.ParquetFile(path, read_dictionary=list(paths - deltas)) as file,
-    ):
-        for some, size in ((paths - deltas, HEAD_ROWS), (deltas, _ROWS_PER_DELTA_BATCH)):
-            for batch in file.iter_batches(size, columns=sorted(some)) if some else ():
-                yield sum(map(_string_bytes, batch.columns)), max(batch.num_rows, size)
+        # The stated size counts a repeated string once.
+        strings = {k: c.path for k, c in enumerate(columns) if c.physical_type == "BYTE_ARRAY"}
+        by_batch: Counter[int] = Counter()
+        total = first_row = 0
+        with (
+            parquet.ParquetFile(path, pre_buffer=False) as plain,
+            parquet.ParquetFile(path, pre_buffer=False, read_dictionary=strings.values()) as packed,
+        ):
+            for number, group in enumerate(groups):
+                for position in strings:
+                    for row, size in _string_sizes(plain, packed, number, group.column(position)):
+                        batch, total = (first_row + row) // HEAD_ROWS, total + size
+                        by_batch[batch] += size
+                        yield total, by_batch[batch]
+                first_row += group.num_rows
 
 
-def _string_bytes(array: Any) -> int:
+def _string_sizes(plain: Any, packed: Any, group: int, chunk: Any) -> Iterator[tuple[int, int]]:
+    """Yield a row and the bytes from there on, for a few rows at a time."""
     from pyarrow import compute, types
 
-    if types.is_dictionary(array.type):
-        lengths = compute.binary_length(array.dictionary).take(array.indices)
-        return compute.sum(lengths).as_py() or 0
-    if types.is_struct(array.type):
-        return sum(map(_string_bytes, array.flatten()))
-    return _string_bytes(array.values) if types.is_nested(array.type) else array.nbytes
+    file, n_rows = packed, HEAD_ROWS
+    if any("DELTA" in encoding for encoding in chunk.encodings):
+        # These must be unpacked to be measured, but no value is longer than the whole chunk.
+        file, n_rows = plain, min(n_rows, _MAX_BATCH_BYTES // chunk.total_uncompressed_size or 1)
+    row, n_distinct = 0, None
+    for batch in file.iter_batches(n_rows, row_groups=[group], columns=[chunk.path_in_schema]):
+        values = batch.column(0)
+        while types.is_nested(values.type):
+            values = values.field(0) if types.is_struct(values.type) else values.values
+        if types.is_dictionary(values.type):
+            lengths = compute.binary_length(values.dictionary)
+            yield row, compute.sum(lengths.take(values.indices)).as_py() or 0
+            if n_distinct is not None and len(lengths) > n_distinct:
+                return  # the writer gave up its dictionary, so the rest is as large as stated
+            n_distinct = len(lengths)
+        else:
+            yield row, values.nbytes
+        row += batch.num_rows

@@ -123,7 +123,8 @@ class Table:
         for record in self._source.records():
             if record.place <= start:
                 continue
-            if not record.cells:
+            is_lone_gap = len(record.cells) == 1 and record.cells[0].isspace()
+            if not record.cells or (is_lone_gap and self.separator and not self._is_one_column):
                 blanks += 1
             elif self._is_aligned:
                 # An empty line is a row only where it is how an empty row is written. At the end
