@@ -127,10 +127,12 @@ def _has_bare_quotes(lines: Iterable[str], again: Iterable[str]) -> bool:
     usual, n_bare = widths.most_common(1)[0] if widths else (1, 0)
     try:
         records = _parse(again, {"delimiter": "\t"})
-        n_quoted = sum(len(cells) == usual and n_filled(cells) > 0 for _, cells in records)
+        quoted = Counter(len(cells) for _, cells in records if n_filled(cells))
     except ValueError:
         return True
-    return usual > 1 and n_bare - n_quoted > widths.total() - n_bare
+    if len(quoted) == 1 < len(widths):  # only the quotes make the rows alike
+        return False
+    return usual > 1 and n_bare - quoted[usual] > widths.total() - n_bare
 
 
 def swallows_rows(cell: str, separator: str, starts: set[str], ends: set[str]) -> bool:

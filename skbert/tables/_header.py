@@ -65,8 +65,15 @@ def _count_names(head: list[Record], position: int, asked: set[str]) -> int:
     """A word that comes again in its column, or "question" beside a sentence, is a label."""
     record = head[position]
     names = asked | (KNOWN_NAMES - TEXT_NAMES if _has_sentence(record) else KNOWN_NAMES)
+
+    def is_name(word: str, values: list[str]) -> bool:
+        # But one text among sentences may well be the word "text".
+        return word not in values or (
+            word == "text" and any(count_words(v) > _MAX_NAME_WORDS for v in values)
+        )
+
     return sum(
-        folded(cell) in names and folded(cell) not in _column(head, column, record)
+        folded(cell) in names and is_name(folded(cell), _column(head, column, record))
         for column, cell in enumerate(record.cells)
     )
 
