@@ -10,8 +10,9 @@ import torch
 import transformers as tf
 from numpy.testing import assert_allclose
 
-from skbert import BertLayerFeaturizer
+from skbert import BertFineTuneClassifier, BertLayerFeaturizer
 from skbert.exceptions import TokenizerWarning
+from skbert.geometry import anisotropy
 from tests.models import TINY, load_reference, reference_vectors
 from tests.processes import run_python
 
@@ -134,3 +135,54 @@ def test_a_downloaded_model_asks_no_hub_and_others_say_what_is_wrong():
     assert not [path for path in hub.paths if TINY in path]
     assert "Check its spelling" in unknown
     assert "cannot be reached" in offline
+
+
+def change(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "value"),
+    [
+        ("config.json", "position_embedding_type", "relative_key"),
+        ("config.json", "position_embedding_type", "relative_key_query"),
+        ("config.json", "position_embedding_type", "alibi"),
+        ("config.json", "auto_map", {"AutoModel": "modeling.OwnModel"}),
+        ("tokenizer_config.json", "auto_map", {"AutoTokenizer": ["own.OwnTokenizer", None]}),
+    ],
+)
+def test_a_model_that_would_run_as_another_is_refused_by_name(copy, file, name, value):
+    change(copy / file, **{name: value})
+    for use in (
+        BertLayerFeaturizer(copy).fit,
+        BertFineTuneClassifier(copy, max_epochs=1).fit,
+        lambda X, y: anisotropy(copy, X),
+    ):
+        with pytest.raises(ValueError, match=name):
+            use(["a door", "a train"], [0, 1])
+
+
+def test_absolute_positions_may_be_stated(copy, bert, texts):
+    change(copy / "config.json", position_embedding_type="absolute")
+    found = BertLayerFeaturizer(copy, layer="all").fit_transform(texts[:3])
+    assert_allclose(found, reference_vectors(bert, texts[:3]), atol=1e-4)
+
+
+def test_pairs_get_segments_that_the_tokenizer_leaves_out(model_folder, tmp_path, texts):
+    albert, pairs = model_folder("albert"), list(zip(texts[:4], texts[4:8], strict=True))
+    silent = shutil.copytree(albert, tmp_path / "model")
+    change(silent / "tokenizer_config.json", model_input_names=["input_ids", "attention_mask"])
+    featurizer = BertLayerFeaturizer(silent, layer="all", pairs=True)
+    assert_allclose(featurizer.fit_transform(pairs), reference_vectors(albert, pairs), atol=1e-4)
+
+    # The steps after a featurizer of state version 1 were fitted on states without segments.
+    state, earlier = featurizer.__getstate__(), BertLayerFeaturizer()
+    del state["_asks_for_segments"], state["_skbert_state_version"]
+    earlier.__setstate__(state)
+    assert_allclose(earlier.transform(pairs), reference_vectors(str(silent), pairs), atol=1e-4)
+
+    tuned = [
+        BertFineTuneClassifier(folder, layer=1, pairs=True, max_epochs=1).fit(pairs, [0, 1, 0, 1])
+        for folder in (albert, silent)
+    ]
+    assert_allclose(tuned[0].predict_proba(pairs), tuned[1].predict_proba(pairs))

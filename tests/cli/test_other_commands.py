@@ -174,3 +174,18 @@ def test_mistakes(command, model, arguments, message):
     status, out, err = command(*arguments.split())
     assert (status, out, err.count("\n")) == (1, "", 1), err
     assert message in err
+
+
+def test_a_cache_folder_remembers_its_bound(command, bert, data):
+    def bound(*options):
+        return command("cache", "--json", *options).json["max_bytes"]
+
+    embed = "embed", "data.csv", "--model", bert, "--output", "out.npy", "--cache-size", 2
+    assert command(*embed, "--cache", "mine").status == 0
+    left = Path("mine", f".skbert-{'0' * 16}.part")
+    left.touch()
+    assert (bound("--cache", "mine"), left.exists()) == (2 * 2**20, False)
+    assert bound("--cache", "mine", "--cache-size", 0) is None
+    assert [bound("--cache-size", 5), bound("--cache-size", 0)] == [5 * 2**20, 10 * 2**30]
+    assert "--no-cache uses none" in command(*embed, "--no-cache").err
+    assert command("cache", "--cache-size", "1.5").status == 2

@@ -1,14 +1,12 @@
 """fetch_emotion, with the hub's real client and a local stand-in for the hub."""
 
-import hashlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
 
 from skbert.datasets import fetch_emotion
+from tests.hub import COMMIT, serving
 from tests.processes import run_python
 
 FILES = {
@@ -25,21 +23,9 @@ SERVED = {
 }
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        content = SERVED.get(self.path.replace("a" * 40, "main"), b"")
-        self.send_response(200 if content else 404)
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", hashlib.sha256(content).hexdigest())
-        self.send_header("Content-Length", len(content))
-        self.end_headers()
-        return content
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *arguments):
-        pass
+def answer(path):
+    content = SERVED.get(path.replace(COMMIT, "main"), b"")
+    return 200 if content else 404, content, "EntryNotFound"
 
 
 FETCH = """
@@ -56,13 +42,8 @@ FETCH = """
 def test_each_split_is_downloaded_once_and_then_works_offline(tmp_path):
     home = {"HF_HOME": tmp_path, "HF_HUB_CACHE": tmp_path / "hub", "NO_PROXY": "127.0.0.1"}
     assert "Check the network" in run_python(FETCH, HF_HUB_OFFLINE=1, **home)
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        try:
-            found = run_python(FETCH, *FILES, HF_ENDPOINT=address, HF_HUB_OFFLINE=0, **home)
-        finally:
-            server.shutdown()
+    with serving(answer) as address:
+        found = run_python(FETCH, *FILES, HF_ENDPOINT=address, HF_HUB_OFFLINE=0, **home)
     names = ["sadness", "joy", "love", "anger", "fear", "surprise"]
     tables = [{"text": [split] * 6, "label": names} for split in FILES]
     assert json.loads(found) == [*tables, [["train"] * 6, names]]

@@ -195,3 +195,52 @@ def test_a_bad_folder_fails_at_once_and_a_full_disk_does_not(tmp_path, monkeypat
     with pytest.warns(CheckpointWarning, match="Training goes on"):
         assert len(ShallowClassifier(checkpoint=tmp_path).fit(X, Y).history_) == 5
     assert not list(tmp_path.glob("Shallow*"))
+
+
+def renamed(old, new):
+    return lambda tensors: {name.replace(old, new): value for name, value in tensors.items()}
+
+
+def changed(name, change):
+    return lambda tensors: tensors | {name: change(tensors[name])}
+
+
+def rewrite(folder, change, *, has_layout):
+    (path,) = folder.glob("*.safetensors")
+    with safe_open(path, "np") as file:
+        metadata = {k: v for k, v in file.metadata().items() if has_layout or k != "layout"}
+    save_file(change({k: v.copy() for k, v in load_file(path).items()}), path, metadata)
+
+
+# Each leaves the tensors' bytes, and their order, as they were.
+MISLABELLED = {
+    "a weight's name": renamed("weights/head.bias", "weights/head.biat"),
+    "a group's name": renamed("optimizer/", "optimizes/"),
+    "a moment's name": renamed("head.bias/exp_avg_sq", "head.bias/exp_avg_sr"),
+    "a weight's shape": changed("weights/head.weight", lambda w: w.reshape(w.shape[::-1])),
+    "a moment's shape": changed("optimizer/head.bias/exp_avg", lambda m: m[None]),
+    "a weight's type": changed("weights/head.weight", lambda w: w.view(np.int32)),
+    "a step's type": changed("optimizer/head.bias/step", lambda step: step.view(np.int32)),
+}
+
+
+@pytest.mark.parametrize("has_layout", [True, False])
+@pytest.mark.parametrize("damage", MISLABELLED)
+def test_damaged_names_shapes_and_types_mean_a_new_start(damage, has_layout, tmp_path):
+    estimator = ShallowClassifier(4, max_epochs=2, checkpoint=tmp_path)
+    interrupt(estimator, X, Y, 2)
+    rewrite(tmp_path, MISLABELLED[damage], has_layout=has_layout)
+    with pytest.warns(CheckpointWarning, match="damaged.*starts from the beginning"):
+        estimator.fit(X, Y)
+    whole = ShallowClassifier(4, max_epochs=2).fit(X, Y)
+    assert_array_equal(weights_of(estimator), weights_of(whole))
+
+
+def test_a_file_without_a_layout_resumes_and_killed_writes_are_cleared(tmp_path):
+    estimator = ShallowClassifier(4, max_epochs=2, early_stopping=True, checkpoint=tmp_path)
+    interrupt(estimator, X, Y, 2)
+    rewrite(tmp_path, dict, has_layout=False)
+    (tmp_path / f"Other-{'0' * 32}.partial").touch()
+    (tmp_path / "mine.partial").touch()
+    assert epochs_run(estimator, X, Y) == [2]
+    assert [path.name for path in tmp_path.glob("*.partial")] == ["mine.partial"]

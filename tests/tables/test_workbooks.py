@@ -1,0 +1,40 @@
+import zipfile
+
+import openpyxl
+import pytest
+
+from skbert.datasets import read_table
+
+ESCAPES = {
+    "a_x000A_b_x0009_c": "a\nb\tc",
+    "a_x000d__x000a_b": "a\nb",
+    "bell_x0007_ caf_x00E9_": "bell\x07 café",
+    "_xD83D__xDE00_ and _xD83D_": "😀 and \ufffd",
+    "typed _x005F_x0041_": "typed _x0041_",
+    "max005F_x _x41_ _xZZZZ_": "max005F_x _x41_ _xZZZZ_",
+}
+MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+STRINGS = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_every_escape_is_decoded_once(tmp_path, is_shared):
+    """Excel keeps texts in a table of shared strings, and other programs in the cells."""
+    openpyxl.Workbook().save(tmp_path / "empty.xlsx")
+    with zipfile.ZipFile(tmp_path / "empty.xlsx") as empty:
+        parts = {name: empty.read(name).decode() for name in empty.namelist()}
+    texts = [f"<t>{text}</t>" for text in ["text", *ESCAPES]]
+    cells = [
+        f't="s"><v>{k}</v>' if is_shared else f't="inlineStr"><is>{text}</is>'
+        for k, text in enumerate(texts)
+    ]
+    rows = "".join(f"<row><c {cell}</c></row>" for cell in cells)
+    sheet = f'<worksheet xmlns="{MAIN}"><sheetData>{rows}</sheetData></worksheet>'
+    parts["xl/worksheets/sheet1.xml"] = sheet
+    parts["xl/sharedStrings.xml"] = f'<sst xmlns="{MAIN}"><si>{"</si><si>".join(texts)}</si></sst>'
+    entry = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{STRINGS}"/></Types>'
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", entry)
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    assert read_table(tmp_path / "a.xlsx", label=False).text.tolist() == list(ESCAPES.values())
