@@ -5,7 +5,7 @@ PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test test-light test-install lint api
 
 demo: .venv/installed
-	$(BIN)/skbert search
+	$(BIN)/skbert fit --time-limit 120
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q

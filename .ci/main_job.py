@@ -31,6 +31,14 @@ command = "skbert predict model new.parquet --output out.csv --no-cache --quiet"
 subprocess.check_call(command.split())
 assert (pd.read_csv("out.csv").prediction == search.predict(demo.text)).mean() > 0.99
 
+command = (
+    f"skbert fit labelled.xlsx --model {MODEL} --kinds ngrams,frozen,blend {outputs} --no-cache"
+)
+assert (
+    json.loads(subprocess.check_output(command.split()))["best_score"] >= search.best_score_ - 0.05
+)
+assert "Score against latency" in Path("report.html").read_text(encoding="utf-8")
+
 try:
     skbert.dask_backend()
 except ImportError as error:

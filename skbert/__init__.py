@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from skbert.cache import clear_cache as clear_cache
     from skbert.cache import limit_cache as limit_cache
     from skbert.encoder import TokenStates as TokenStates
+    from skbert.ensemble import *
     from skbert.features import *
     from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
+    from skbert.model_search import *
     from skbert.model_selection import *
     from skbert.neural import *
     from skbert.reporting import *
@@ -25,14 +27,19 @@ _EXPORTS = {
     "_dask": ["dask_backend"],
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
-    "features": ["BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer"],
+    "ensemble": ["BlendClassifier", "BlendRegressor", "CalibratedClassifier"],
+    "features": [
+        "BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
+        "TokenNgramVectorizer",
+    ],
     "metrics": ["DiscriminabilityScorer"],
+    "model_search": ["ModelSearchCV"],
     "model_selection": ["LayerSearchCV"],
     "neural": [
         "BertFineTuneClassifier", "BertFineTuneRegressor", "BertMultitaskEstimator",
         "BiLSTMClassifier", "ShallowClassifier",
     ],
-    "reporting": ["Report", "report"],
+    "reporting": ["Report", "evaluate", "predict_table", "report"],
     "storage": ["load", "save"],
 }  # fmt: skip
 _PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}

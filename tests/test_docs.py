@@ -11,6 +11,7 @@ import pytest
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, datasets
 from skbert.cache import _stores
 from skbert.cli import _arguments, main
+from skbert.model_search import _encoders
 from tests.models import write_model
 from tests.processes import ROOT
 
@@ -30,11 +31,19 @@ def twelve_blocks(tmp_path_factory):
     return write_model(folder, num_hidden_layers=12, max_position_embeddings=512)
 
 
+@pytest.fixture(scope="module")
+def one_block(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("one"), num_hidden_layers=1)
+
+
 @pytest.fixture
-def as_a_reader(twelve_blocks, warm_dask, monkeypatch, tmp_path, demo):
+def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo):
     """Work in a folder that holds the files that the docs speak of."""
     for estimator in (BertLayerFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
+    recommended = BertFineTuneClassifier.recommended.__func__
+    monkeypatch.setattr(recommended, "__defaults__", (twelve_blocks,))
+    monkeypatch.setattr(_encoders, "ENGLISH", ((one_block, ""),))
     monkeypatch.setattr(_arguments, "DEFAULT_MODEL", twelve_blocks)
     monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(datasets, "fetch_emotion", lambda split="train": demo)
@@ -56,6 +65,7 @@ def test_the_code_runs(name, as_a_reader):
     exec(compile("\n".join(CODE[name]), name, "exec"), {"__name__": "__main__"})
 
 
+@pytest.mark.filterwarnings("ignore::skbert.exceptions.DataWarning")
 @pytest.mark.parametrize("name", [name for name in COMMANDS if COMMANDS[name]])
 def test_the_commands_run(name, as_a_reader):
     for line in COMMANDS[name]:

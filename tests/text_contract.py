@@ -20,7 +20,8 @@ def _method(estimator):
 
 
 def _output(estimator, X):
-    return np.asarray(_method(estimator)(X))
+    found = _method(estimator)(X)
+    return found.toarray() if hasattr(found, "toarray") else np.asarray(found)
 
 
 def _fit_and_output(estimator, X, y):

@@ -74,6 +74,11 @@ class Checkpoint:
         return _position_limit(self)
 
     @property
+    def needs_a_block(self) -> bool:
+        """Whether transformers fails to run this family with no block."""
+        return self.config.model_type in ("modernbert", "deberta-v2", "longformer")
+
+    @property
     def hides_segments(self) -> bool:
         """Whether the model has segments that its tokenizer gives only when asked, as ALBERT's."""
         return getattr(self.config, "type_vocab_size", 0) > 1 and not self.tokenizer.gives_segments

@@ -9,9 +9,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from skbert.backends._interface import Emit, Tokens
 
@@ -135,13 +135,17 @@ def padded_inputs(model: Any, windows: Sequence[Tokens]) -> dict[str, Any]:
     """Pad on the right and mask by length, whatever the tokenizer's habit."""
     device = model.get_input_embeddings().weight.device
 
-    def padded(rows: list[Any], fill: int = 0) -> Tensor:
-        tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-        return pad_sequence(tensors, batch_first=True, padding_value=fill).to(device)
+    lengths = np.array([len(window.ids) for window in windows])
+    real = np.arange(lengths.max()) < lengths[:, None]
+
+    def padded(rows: list[Any]) -> Tensor:
+        table = np.zeros(real.shape, dtype=np.int64)
+        table[real] = np.concatenate(rows)
+        return torch.from_numpy(table).to(device)
 
     inputs: dict[str, Any] = {
         "input_ids": padded([window.ids for window in windows]),
-        "attention_mask": padded([[1] * len(window.ids) for window in windows]),
+        "attention_mask": torch.from_numpy(real).long().to(device),
     }
     accepted = inspect.signature(model.forward).parameters
     # GPT-2 would embed even all-zero segments, as words.

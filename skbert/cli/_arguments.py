@@ -32,8 +32,8 @@ class _Version(argparse.Action):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="skbert",
-        description="Find which layer of a BERT-like encoder suits your texts, and get the model.",
-        epilog="Try 'skbert search' on the demo data, or 'skbert COMMAND --help'.",
+        description="Find the best model for your labelled texts, and get it ready to ship.",
+        epilog="Try 'skbert fit' on the demo data, or 'skbert COMMAND --help'.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -56,35 +56,51 @@ def _adder(parser: Any) -> Callable[..., Any]:
     return add
 
 
+def _fit(parser: argparse.ArgumentParser) -> None:
+    add = _adder(parser)
+    limit = "for the search and the final fit; none scores everything (default: 600)"
+    add("--time-limit", "SECONDS", limit, type=_limit, default=600.0)
+    latency = "the most that the model may take for one text"
+    add("--max-latency", "MS", latency, type=_limit, dest="max_latency_ms")
+    fastest = "take the fastest model within T of the top score"
+    add("--tolerance", "T", fastest, type=_amount, default=0.0)
+    add("--kinds", "LIST", "some of ngrams,frozen,blend,tuned (default: all)", default="all")
+    add("--no-calibrate", None, "leave the probabilities as they come")
+    add("--jobs", "N", "workers for the folds (default: 1)", type=_whole_number)
+    _add_search(parser, n_folds=5)
+    _add_encoder(parser, several=True)
+    _add_layout_and_running(parser, with_labels=True)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = _adder(parser)
+    _add_saved_model(parser)
+    add("--label", "COL", "the labels' column; both are guessed where obvious")
+    add("--report", "out.html", "write a report as one HTML page")
+    add("--json", None, "print one JSON object")
+    _add_layout_and_running(parser, with_labels=True)
+
+
 def _search(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser)
-    add("file", "FILE", f"{_FORMATS} (default: the demo data)", nargs="?")
-    _add_columns(parser, with_labels=True)
-    add("--group", "COL", "keep rows that agree in this column in one fold")
-    add("--cv", "N", "the number of folds (default: 10)", type=_folds, default=10)
-    add("--scoring", "NAME", "such as f1_macro (default: accuracy, or r2 for numbers)")
     cheapest = "take the cheapest layer within T of the top score; one_se is one standard error"
     add("--tolerance", "T", cheapest, type=_tolerance, default=0.0)
     add("--layers", "LIST", "such as 0,4,8 (default: all)", type=_layers, default="all")
-    probes = ["logistic", "ridge"]
-    add("--probe", probes, "the linear model; ridge is faster, but gives no probabilities")
-    add("--class-weight", ["balanced"], "give rare classes an equal say")
-    add("--report", "out.html", "write a report as one HTML page")
-    add("--save", "PATH", "save the chosen model, for 'skbert predict'")
-    add("--include-encoder", None, "put the encoder in the saved file too")
-    add("--json", None, "print one JSON object")
+    probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
+    add("--probe", ["logistic", "ridge", "fine-tune"], probes)
+    add("--calibrate", None, "give the saved model honest probabilities")
+    _add_search(parser, n_folds=10)
     _add_encoder(parser)
     _add_layout_and_running(parser, with_labels=True)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser)
-    add("saved", "MODEL", "a file from 'skbert search --save' or skbert.save")
-    add("file", "FILE", _FORMATS)
-    _add_columns(parser, with_labels=False)
+    _add_saved_model(parser)
     add("--output", "out.csv", ".csv, .tsv or .jsonl (default: CSV on standard output)")
-    add("--model", "NAME", "where the model's encoder is now, if it has moved")
-    add("--trusted", "NAME", "your own code that the model may import", nargs="+")
+    add("--top", "K", "give only the K likeliest classes' probabilities", type=_whole_number)
+    sure = "leave the prediction empty where its probability is lower"
+    add("--min-confidence", "P", sure, type=_probability)
     _add_layout_and_running(parser, with_labels=False)
 
 
@@ -122,6 +138,29 @@ def _cache(parser: argparse.ArgumentParser) -> None:
     add("--json", None, "print one JSON object")
 
 
+def _add_search(parser: argparse.ArgumentParser, *, n_folds: int) -> None:
+    add = _adder(parser)
+    add("file", "FILE", f"{_FORMATS} (default: the demo data)", nargs="?")
+    _add_columns(parser, with_labels=True)
+    add("--group", "COL", "keep rows that agree in this column in one fold")
+    add("--cv", "N", "the number of folds (default: %(default)s)", type=_folds, default=n_folds)
+    add("--scoring", "NAME", "such as f1_macro (default: accuracy, or r2 for numbers)")
+    add("--class-weight", ["balanced"], "give rare classes an equal say")
+    add("--report", "out.html", "write a report as one HTML page")
+    add("--save", "PATH", "save the chosen model, for 'skbert predict'")
+    add("--include-encoder", None, "put the encoder in the saved file too")
+    add("--json", None, "print one JSON object")
+
+
+def _add_saved_model(parser: argparse.ArgumentParser) -> None:
+    add = _adder(parser)
+    add("saved", "MODEL", "a file from --save or skbert.save")
+    add("file", "FILE", _FORMATS)
+    _add_columns(parser, with_labels=False)
+    add("--model", "NAME", "where the model's encoder is now, if it has moved")
+    add("--trusted", "NAME", "your own code that the model may import", nargs="+")
+
+
 def _add_columns(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
     add = _adder(parser)
     add("--text", "COL", "the texts' column: a name, or a number from 1")
@@ -131,9 +170,20 @@ def _add_columns(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
         add("--task", tasks, "(default: regression if the labels are numbers with fractions)")
 
 
-def _add_encoder(parser: argparse.ArgumentParser) -> None:
+def _add_encoder(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     add = _adder(parser.add_argument_group("the encoder"))
-    add("--model", "NAME", "a hub name or a folder (default: %(default)s)", default=DEFAULT_MODEL)
+    if several:
+        models = (
+            "a hub name or a folder; repeat it for several (default: a few that suit the texts)"
+        )
+        add("--model", "NAME", models, action="append")
+    else:
+        add(
+            "--model",
+            "NAME",
+            "a hub name or a folder (default: %(default)s)",
+            default=DEFAULT_MODEL,
+        )
     add("--pooling", ["mean", "cls", "max", "last"], "(default: mean)", default="mean")
     add("--prefix", "TEXT", "put before each text, such as 'query: '", default="")
     add("--max-length", "N", "in tokens (default: the model's limit)", type=int)
@@ -170,14 +220,26 @@ def _folds(text: str) -> int:
     return int(text)
 
 
-def _tolerance(text: str) -> float | str:
+def _amount(text: str, expected: str = "a number, 0 or more", most: float = 1e300) -> float:
     try:
         value = float(text)
     except ValueError:
         value = math.nan
-    if text != "one_se" and not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a number, 0 or more, or one_se; got {text!r}")
-    return text if text == "one_se" else value
+    if not 0 <= value <= most:
+        raise argparse.ArgumentTypeError(f"expected {expected}; got {text!r}")
+    return value
+
+
+def _tolerance(text: str) -> float | str:
+    return text if text == "one_se" else _amount(text, "a number, 0 or more, or one_se")
+
+
+def _probability(text: str) -> float:
+    return _amount(text, "a number from 0 to 1", most=1)
+
+
+def _limit(text: str) -> float | None:
+    return None if text.lower() == "none" else _amount(text, "a number, or none")
 
 
 def _layers(text: str) -> list[int] | str:
@@ -198,6 +260,8 @@ def _folder(text: str) -> str:
 
 
 _COMMANDS = {
+    "fit": ("find the best model for labelled texts in the time given", _fit),
+    "evaluate": ("score a saved model on labelled texts", _evaluate),
     "search": ("compare the layers on labelled texts, and recommend one", _search),
     "predict": ("add a saved model's predictions to the rows of a file", _predict),
     "score": ("measure how well the classes separate at each layer", _score),

@@ -13,6 +13,7 @@ from skbert.exceptions import DataWarning, TokenizerWarning, TruncationWarning
 
 # The command's own advice, for parameters that it has no flag for.
 _ADVICE = {"groups": "name the text column in --group", "Cs": "Try --probe ridge"}
+_FLAGS = {"max_latency_ms": "max-latency"}
 
 
 def say(text: str) -> None:
@@ -73,7 +74,7 @@ class Messages:
         """Turn task='regression' into --task regression."""
         if name not in self._options:
             return f"{name}={value}"
-        flag, setting = name.replace("_", "-"), ast.literal_eval(value or "True")
+        flag, setting = _FLAGS.get(name, name.replace("_", "-")), ast.literal_eval(value or "True")
         if isinstance(setting, bool):
             return f"--{flag}" if setting else f"--no-{flag}"
         return shlex.join([f"--{flag}", *map(str, setting if type(setting) is list else [setting])])

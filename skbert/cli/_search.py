@@ -1,42 +1,35 @@
 """skbert search: check everything, find or recall the scores, and hand over the results."""
 
-import json
 from argparse import Namespace
-from pathlib import Path
 
 import skbert
-from skbert.cli import _memo
-from skbert.cli._labelled import read_labelled
-from skbert.cli._messages import Messages, printable
-from skbert.cli._options import cache_of, check_outputs, encoder_options, make_featurizer
+from skbert.cli import _memo, _results
+from skbert.cli._messages import Messages
+from skbert.cli._options import cache_of, encoder_options, make_featurizer
 from skbert.cli._search_options import (
-    REGRESSION_SCORES,
-    check_folds,
     check_room,
-    check_scoring,
+    read_for_search,
     search_options,
 )
 
 
 def run(args: Namespace, messages: Messages) -> None:
-    check_outputs([args.report, args.save], [args.file])
-    if Path(args.report or "").suffix.lower() not in ("", ".html", ".htm"):
-        raise ValueError("The report is an HTML page. End --report in .html.")
-    if args.include_encoder and args.save is None:
-        raise ValueError("--include-encoder needs --save.")
-    is_regression = (args.scoring or "").startswith(REGRESSION_SCORES)
-    table = read_labelled(args, messages, args.task or ("regression" if is_regression else None))
-    check_folds(table, args.cv)
+    _results.check_results(args, [args.file])
+    table = read_for_search(args, messages)
     options = search_options(args, table)
     # In memory, the report and the refit still need no second pass.
     cache = cache_of(args, without_disk="auto")
     featurizer = make_featurizer(args, args.layers, cache=cache, verbose=not args.quiet)
     featurizer.fit(table.text)
-    folder = None if args.no_cache else check_room(featurizer, len(table))
+    is_tuned = args.probe == "fine-tune"  # which keeps no vectors
+    folder = None if args.no_cache else check_room(featurizer, 0 if is_tuned else len(table))
     search = skbert.LayerSearchCV(
-        featurizer, refit=args.save is not None, verbose=not args.quiet, **options
+        featurizer,
+        refit=args.save is not None,
+        calibrate=args.calibrate,
+        verbose=not args.quiet,
+        **options,
     )
-    check_scoring(search, table)
     messages.release()
 
     settings = options | encoder_options(args) | {"device": args.device}
@@ -51,16 +44,11 @@ def run(args: Namespace, messages: Messages) -> None:
     report = skbert.report(
         search, X, y, warnings=messages.warnings, word_option=messages.word_option
     )
-    if not args.json:  # now, so that a failure to write a file does not lose it
-        print(*map(printable, str(report).split("\n")), sep="\n", flush=True)
+    _results.print_text(args, report)
     if args.save is not None:
-        model = search.best_estimator_.set_params(features__verbose="auto")
-        model.text_column_ = table.attrs["columns"]["text"]  # for skbert predict
-        skbert.save(model, args.save, include_encoder=args.include_encoder)
+        model = search.best_estimator_
+        if not is_tuned:
+            model.set_params(features__verbose="auto")
+        _results.save_model(args, model, table)
         messages.note(f"Saved layer {search.best_layer_}'s model to {args.save!r}.")
-    if args.report is not None:
-        messages.note("Drawing the report.")
-        report.write_html(args.report)
-        messages.note(f"Wrote the report to {args.report!r}.")
-    if args.json:
-        print(json.dumps(report.to_dict(), indent=1, allow_nan=False))
+    _results.write_report(args, messages, report)

@@ -8,14 +8,25 @@ import pandas as pd
 from sklearn.metrics import get_scorer_names
 
 import skbert
-from skbert.cli._labelled import has_numbers
+from skbert.cli._labelled import has_numbers, read_labelled
+from skbert.cli._messages import Messages
 
 REGRESSION_SCORES = ("r2", "explained_variance", "neg_m", "neg_root", "d2_absolute")
 # Past this share of a bounded cache, the featurizer no longer keeps all layers of one pass.
 _SHARE_OF_CACHE = 0.7
 
 
-def check_folds(table: pd.DataFrame, n_folds: int) -> None:
+def read_for_search(args: Namespace, messages: Messages) -> pd.DataFrame:
+    is_regression = (args.scoring or "").startswith(REGRESSION_SCORES)
+    table = read_labelled(args, messages, args.task or ("regression" if is_regression else None))
+    _check_folds(table, args.cv)
+    _check_scoring(args.scoring, table)
+    if has_numbers(table) and args.class_weight:
+        raise ValueError("Numbers take no --class-weight. Leave it out.")
+    return table
+
+
+def _check_folds(table: pd.DataFrame, n_folds: int) -> None:
     if has_numbers(table):
         most, reason = len(table) // 2, f"There are only {len(table)} rows"
     else:
@@ -30,30 +41,28 @@ def check_folds(table: pd.DataFrame, n_folds: int) -> None:
 
 
 def search_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
-    task, is_numeric = table.attrs["task"], has_numbers(table)
-    names = [*get_scorer_names(), "adjusted_balanced_accuracy"]
-    if args.scoring not in (None, *names):
-        close = get_close_matches(args.scoring, names) or ["accuracy", "f1_macro", "r2"]
-        raise ValueError(f"There is no scoring {args.scoring!r}. Try {', '.join(close)}.")
-    if is_numeric and (args.probe == "logistic" or args.class_weight):
-        raise ValueError(
-            "Numbers take neither --probe logistic nor --class-weight. Leave them out."
-        )
-    if args.scoring and args.scoring.startswith(REGRESSION_SCORES) != is_numeric:
-        raise ValueError(f"--scoring {args.scoring} does not suit {task}. Change it, or --task.")
+    is_numeric = has_numbers(table)
+    if is_numeric and (args.probe == "logistic" or args.calibrate):
+        raise ValueError("Numbers take neither --probe logistic nor --calibrate. Leave them out.")
     probe = args.probe or ("ridge" if is_numeric else "logistic")
     names = ["layers", "cv", "scoring", "tolerance", "class_weight"]
-    return {"probe": probe, "task": task} | {name: getattr(args, name) for name in names}
+    return {"probe": probe, "task": table.attrs["task"]} | {k: getattr(args, k) for k in names}
 
 
-def check_scoring(search: Any, table: pd.DataFrame) -> None:
+def _check_scoring(scoring: str | None, table: pd.DataFrame) -> None:
     """The library finds these too, but its scorers speak of arguments that the command lacks."""
-    classes = set(table.label)
-    if search.scoring in ("f1", "precision", "recall", "jaccard") and classes != {0, 1}:
-        raise ValueError(
-            f"--scoring {search.scoring} needs the labels 0 and 1. Use {search.scoring}_macro."
-        )
-    if search.scoring == "roc_auc" and len(classes) > 2:
+    names, classes = [*get_scorer_names(), "adjusted_balanced_accuracy"], set(table.label)
+    if scoring is None:
+        return
+    if scoring not in names:
+        close = get_close_matches(scoring, names) or ["accuracy", "f1_macro", "r2"]
+        raise ValueError(f"There is no scoring {scoring!r}. Try {', '.join(close)}.")
+    if scoring.startswith(REGRESSION_SCORES) != has_numbers(table):
+        task = table.attrs["task"]
+        raise ValueError(f"--scoring {scoring} does not suit {task}. Change it, or --task.")
+    if scoring in ("f1", "precision", "recall", "jaccard") and classes != {0, 1}:
+        raise ValueError(f"--scoring {scoring} needs the labels 0 and 1. Use {scoring}_macro.")
+    if scoring == "roc_auc" and len(classes) > 2:
         raise ValueError("--scoring roc_auc needs two classes. Use roc_auc_ovr.")
 
 

@@ -3,6 +3,12 @@
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._layer_mix import LayerMixTransformer
+from skbert.features._ngrams import TokenizedRows, TokenNgramVectorizer
 from skbert.features._siamese import SiameseFeaturizer
 
-__all__ = ["BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer"]
+__all__ = [
+    "BertLayerFeaturizer",
+    "LayerMixTransformer",
+    "SiameseFeaturizer",
+    "TokenNgramVectorizer",
+]

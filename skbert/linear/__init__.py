@@ -1,7 +1,6 @@
-"""Cross-validated linear solvers and the layer mix's fit, on arrays. Internal to skbert."""
+"""Cross-validated linear solvers, calibration and the layer mix's fit, on arrays. Internal."""
 
+from skbert.linear._calibration import fit_average, fit_link, fit_thresholds
 from skbert.linear._logistic import logistic_folds
 from skbert.linear._mix import fit_mix
 from skbert.linear._ridge import ridge_folds
-
-__all__ = ["fit_mix", "logistic_folds", "ridge_folds"]

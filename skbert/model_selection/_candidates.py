@@ -32,10 +32,12 @@ class Candidate:
         model = self.probe.estimator(self.strength, target, is_sparse=is_sparse)
         return clone(Pipeline([("features", self.features), ("probe", model)]))
 
-    def fit(self, X: Any, target: Target) -> Pipeline:
+    def fit(self, X: Any, target: Target, wrap: Any = None) -> Pipeline:
+        """Fit it on all rows. ``wrap`` takes the unfitted probe, and returns what stands for it."""
         features = self.build(target)["features"]
         inputs = X if features == "passthrough" else features.fit_transform(X, target.y)
         model = self.build(target, is_sparse=sparse.issparse(inputs))["probe"]
+        model = model if wrap is None else wrap(model)
         return Pipeline([("features", features), ("probe", fit_weighted(model, inputs, target))])
 
 

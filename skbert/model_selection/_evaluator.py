@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from skbert._progress import progress_bar
 from skbert._target import Target
 from skbert.model_selection._candidates import Candidate, Family, Fitter
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
+from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs
 from skbert.model_selection._pooling import pooled_by_fold, record_outputs
 from skbert.model_selection._scoring import Scoring
 
@@ -76,6 +77,36 @@ class Evaluator:
                     bar.update(1 if isinstance(outcome, str) else len(outcome))
                 del parallel
         return results
+
+    def outputs(self, fitter: Any, journal: Journal, doing: str) -> list[FoldOutputs]:
+        """Return each fold's raw outputs. A fold that the journal has is not fitted again."""
+        found = [journal.get(fold, self.target) for fold in self.folds]
+        missing = [number for number, outputs in enumerate(found) if outputs is None]
+        parts = [missing] if missing and fitter.fits_folds_together else [[k] for k in missing]
+        work = (partial(self._outputs, fitter, [self.folds[k] for k in part]) for part in parts)
+        bar = progress_bar(self.verbose, total=len(missing), description=doing, unit="fold")
+        with warnings.catch_warnings(), bar:
+            warnings.filterwarnings("ignore", "Sending large graph")
+            warnings.filterwarnings("ignore", _CONSTANT_LABEL)
+            parallel = Parallel(self.n_jobs if len(parts) > 1 else 1, return_as="generator")
+            for part, outcome in zip(parts, parallel(delayed(w)() for w in work), strict=True):
+                for number, outputs in zip(part, outcome, strict=True):
+                    found[number] = outputs
+                    journal.put(self.folds[number], outputs)
+                bar.update(len(part))
+        return [outputs for outputs in found if outputs is not None]
+
+    def _outputs(self, fitter: Any, folds: list[Fold]) -> list[FoldOutputs]:
+        if hasattr(fitter, "outputs"):
+            return [fitter.outputs(self.target, fold) for fold in folds]
+        return [
+            FoldOutputs(np.stack([raw_outputs(model, X, self.target) for model in models]), seconds)
+            for models, X, seconds in fitter.fit_folds(self.target, folds)
+        ]
+
+    def quietly(self) -> "Evaluator":
+        """Return one for work that is too quick for a bar or a worker."""
+        return replace(self, n_jobs=1, verbose=False)
 
     def best_of(self, results: list[Scored]) -> Scored:
         """Where the selecting metric ties, the usual one decides, and then the order."""

@@ -24,7 +24,7 @@ def to_plain(value: Any) -> Any:
 
 
 def read_cv_results(plain: dict[str, Any]) -> dict[str, Any]:
-    types = {"param": None, "rank": np.int32}
+    types = {"param": None, "rank": np.int32, "run": str}
     results: dict[str, Any] = {}
     for key, values in plain.items():
         kind = key.partition("_")[0]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -23,6 +22,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from skbert._target import Target, is_regression, weigh_classes
+from skbert.ensemble import fit_with_weights
 from skbert.linear import logistic_folds, ridge_folds
 
 DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
@@ -132,7 +132,9 @@ def tunes_encoder(probe: Any) -> bool:
 def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -> Probe:
     is_named, is_numeric = isinstance(probe, str), is_regression(task)
     if probe not in ("logistic", "ridge") if is_named else not hasattr(probe, "fit"):
-        raise ValueError(f"probe must be 'logistic', 'ridge' or an estimator; got {probe!r}.")
+        raise ValueError(
+            f"probe must be 'logistic', 'ridge', 'fine-tune' or an estimator; got {probe!r}."
+        )
     if is_numeric and probe == "logistic":
         raise ValueError("A logistic probe cannot do task='regression'. Set probe='ridge'.")
     if hasattr(probe, "__sklearn_tags__") and (is_classifier if is_numeric else is_regressor)(
@@ -183,22 +185,7 @@ def check_takes_weights(model: Any) -> None:
 
 
 def fit_weighted(model: Any, X: Any, target: Target) -> Any:
-    """Fit a model; in a Pipeline, the weights go to the last step."""
-    y, sample_weight = target.y, target.sample_weight
-    if sample_weight is None:
-        return model.fit(X, y)
-    if isinstance(model, Pipeline):
-        if len(model) > 1:
-            head = model[:-1]
-            X = head.fit_transform(X, y)
-            model.steps[:-1] = head.steps
-        fit_weighted(model[-1], X, target)
-        return model
-    if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
-        with config_context(enable_metadata_routing=True):
-            model.estimator.set_fit_request(sample_weight=True)
-            return model.fit(X, y, sample_weight=sample_weight)
-    return model.fit(X, y, sample_weight=sample_weight)
+    return fit_with_weights(model, X, target.y, target.sample_weight)
 
 
 def _last_step(model: Any) -> Any:

@@ -41,7 +41,9 @@ def best_of_each_layer(results: dict[str, Any], usual: str) -> np.ndarray:
     return order[np.unique(layers[order], return_index=True)[1]]
 
 
-def choose(results: dict[str, Any], rows: np.ndarray, tolerance: Any, n_folds: int) -> int:
+def choose(
+    results: dict[str, Any], rows: np.ndarray, tolerance: Any, n_folds: int, slack: float = 0
+) -> int:
     """Return the row of the lowest layer within ``tolerance`` of the top score."""
     means = results["mean_test_score"][rows]
     if not np.isfinite(means).any():
@@ -52,11 +54,13 @@ def choose(results: dict[str, Any], rows: np.ndarray, tolerance: Any, n_folds: i
     top = np.nanargmax(means)
     if tolerance == "one_se":
         tolerance = np.nan_to_num(_standard_errors(_by_fold(results, "score", n_folds))[rows[top]])
-    return int(rows[np.argmax(means >= means[top] - tolerance - _ROUNDING)])
+    return int(rows[np.argmax(means >= means[top] - tolerance - slack - _ROUNDING)])
 
 
 def summarize(results: dict[str, Any], rows: np.ndarray, folds: list[Fold]) -> pd.DataFrame:
     table = pd.DataFrame([results["params"][row] for row in rows])
+    if "run" in results:
+        table["run"] = results["run"][rows]
     metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
     for name in dict.fromkeys(["score", *metrics]):
         scores = _by_fold(results, name, len(folds))[rows]

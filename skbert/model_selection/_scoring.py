@@ -2,12 +2,13 @@
 
 import inspect
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score, get_scorer, r2_score
+from sklearn.metrics import get_scorer, r2_score
 
 from skbert._target import Target
 from skbert.exceptions import InputError
@@ -51,6 +52,17 @@ class Scoring:
         """Return the part that can be pooled over the folds, and the part that cannot."""
         others = {k: v for k, v in self.scorers.items() if k not in self.of_outputs}
         return replace(self, scorers=self.of_outputs), replace(self, scorers=others)
+
+    def try_selecting(self, model: Any, X: Any, target: Target) -> float:
+        """Return the selecting metric, or NaN where these rows do not define it."""
+        with warnings.catch_warnings(), np.errstate(all="ignore"), suppress(ValueError):
+            warnings.simplefilter("ignore")
+            return self.of_model(model, X, target)[0][self.selecting]
+        return np.nan
+
+    @property
+    def needs_only_predictions(self) -> bool:
+        return all(getattr(s, "_response_method", None) == "predict" for s in self.scorers.values())
 
     @property
     def reads_features(self) -> bool:
@@ -108,8 +120,8 @@ def _usual_scores(target: Target, predicted: np.ndarray) -> dict[str, float]:
     right = (predicted == y).reshape(len(y), -1).all(axis=1)
     scores = {"accuracy": float(weights @ right / weights.sum())}
     if target.is_multilabel:
-        f1 = f1_score(y, predicted, average="macro", sample_weight=weights, zero_division=0)
-        return scores | {"f1_macro": f1}
+        hits, sizes = weights @ (y * predicted == 1), weights @ (y * 1.0 + predicted)
+        return scores | {"f1_macro": float(np.mean(2 * hits / np.where(sizes > 0, sizes, 1)))}
     totals = np.bincount(target.codes, weights)
     recalls = np.bincount(target.codes, weights * right)[totals > 0] / totals[totals > 0]
     chance = 1 / len(recalls)

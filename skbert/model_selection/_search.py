@@ -19,18 +19,23 @@ from skbert._target import REGRESSION, TASKS, Target
 from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
+from skbert.model_selection._depths import FINE_TUNE, DepthSource, tuner_like
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._folds import make_folds, warn_of_duplicates
+from skbert.model_selection._links import LinkRule
 from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring
 from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
+from skbert.text import digests_of
 
 
 def _probe_has(method: str) -> Callable[[Any], bool]:
     def check(search: Any) -> bool:
+        if search.calibrate:
+            return is_classifier(search)
         if not isinstance(search.probe, str):
             return hasattr(search.probe, method)
-        is_offered = search.probe == "logistic" or method == "decision_function"
+        is_offered = search.probe != "ridge" or method == "decision_function"
         return is_classifier(search) and is_offered
 
     return check
@@ -53,10 +58,12 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         A :class:`BertLayerFeaturizer` (None is the default one), or a transformer that holds
         exactly one; whatever learns in it is refitted in each fold. With "precomputed", ``X`` is
         an array of shape (n, n_layers, d).
-    probe : {"logistic", "ridge"} or estimator, default="logistic"
+    probe : {"logistic", "ridge", "fine-tune"} or estimator, default="logistic"
         "logistic" is ``StandardScaler`` and ``LogisticRegression``. "ridge" is ``RidgeClassifier``
-        or, for regression, ``Ridge``. A fine-tuning estimator takes no ``featurizer``: it is cut
-        at each layer, and trained on each fold.
+        or, for regression, ``Ridge``. "fine-tune" trains the featurizer's encoder with the
+        ``recommended`` settings: once a fold with a head on each layer, and then the contenders
+        alone. A fine-tuning estimator takes no ``featurizer``: it is cut at each layer, and
+        trained on each fold.
     task : {"classification", "regression"}, default="classification"
         A 0/1 matrix as ``y`` is multilabel classification.
     layers : "all" or list of int, default="all"
@@ -71,7 +78,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         their ``Group`` kin when ``fit`` is given ``groups``.
     scoring : str, callable, list, dict or None, default=None
         None selects by accuracy, or R² for regression. A callable gets the fitted probe and the
-        test rows' features. The usual metrics are recorded in any case.
+        test rows' features. The usual metrics are recorded in any case. Where a test fold lacks a
+        class, scikit-learn's scorers get the pooled out-of-fold predictions.
     tolerance : float or "one_se", default=0.0
         Take the lowest layer within this much of the top score, or within its standard error.
     baselines : bool, default=True
@@ -79,6 +87,9 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     refit : bool or str, default=True
         Fit ``best_estimator_`` on all rows. With several scorers, the name of the one that
         selects; with False, the first does.
+    calibrate : bool, default=False
+        Fit a temperature on the choice's out-of-fold scores, and with several labels a threshold
+        for each, and put them in ``best_estimator_``. The scores reported are those without.
     n_jobs : int or None, default=None
         joblib workers for the fits.
     random_state : int, RandomState or None, default=0
@@ -90,7 +101,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     ----------
     cv_results_ : dict of arrays
         scikit-learn's keys, with a row for each layer and strength. ``…_test_score`` is the
-        selecting metric.
+        selecting metric. With "fine-tune", ``run`` says whether a row is from the "shared" run
+        or the layer's "own".
     best_layer_ : int
     best_index_ : int
         The chosen row of ``cv_results_``.
@@ -105,7 +117,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     cv_predictions_ : ndarray
         The choice's out-of-fold predictions; masked for rows that no fold tests.
     best_estimator_ : Pipeline
-        "features" and "probe". It runs only the blocks up to ``best_layer_``.
+        "features" and "probe". It runs only the blocks up to ``best_layer_``. With ``calibrate``,
+        the probe is inside a :class:`CalibratedClassifier`.
     classes_ : ndarray
     n_splits_ : int
     refit_time_ : float
@@ -139,6 +152,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     tolerance: float | str = 0.0
     baselines: bool = True
     refit: bool | str = True
+    calibrate: bool = False
     n_jobs: int | None = None
     random_state: Any = 0
     verbose: bool | str = "auto"
@@ -244,21 +258,23 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
         with _plain.recording_warnings() as raised:
             self._check_parameters()
-            source = self._source(X)
-            probe = make_probe(self.probe, self.task, self.Cs, self.alphas, self.class_weight)
+            source, kind = self._source(X)
+            probe = make_probe(kind, self.task, self.Cs, self.alphas, self.class_weight)
             target = Target.read(y, _n_rows(X), self.task, sample_weight)
             scoring = self._make_scoring(probe, target)
             folds = make_folds(self.cv, X, target, groups, self.random_state)
             scoring.check(probe, target, folds)
-            warn_of_duplicates(source.row_keys(folds[0][0], target.y), folds)
+            keys = source.row_keys(folds[0][0], target.y)
+            warn_of_duplicates(keys, folds)
 
             by_layer = source.candidates(probe)
             candidates = [candidate for some in by_layer.values() for candidate in some]
             evaluator = Evaluator(target, folds, scoring, self.n_jobs, self.verbose)
             if earlier is None:
-                scored = evaluator.run(source.families(by_layer), len(by_layer), "Probing")
+                scored = source.score(by_layer, evaluator)
                 scored.sort(key=lambda each: each.candidate.params["layer"])
-                self._choose(_results.tabulate(scored, scoring.selecting), candidates, evaluator)
+                results = _results.tabulate(scored, scoring.selecting) | source.labels()
+                self._choose(results, candidates, evaluator)
                 trials = scored[self.best_index_].trials
                 self.cv_predictions_ = _results.out_of_fold(trials, folds, target.y)
                 self.baselines_ = {}
@@ -271,12 +287,18 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 _plain.warn_again([w for w in stored if w not in raised])
             self._encoder, self._warnings = source.describe(), raised
             if self.refit:
-                start = time.perf_counter()
-                self.best_estimator_ = candidates[self.best_index_].fit(X, target)
+                start, best = time.perf_counter(), candidates[self.best_index_]
+                link = None
+                if self.calibrate:
+                    rule = LinkRule(calibrates=True, with_thresholds=True)
+                    link = source.recorded(best, evaluator).link(rule, target, folds)
+                self.best_estimator_ = best.fit(X, target, link and link.calibrated)
+                if isinstance(keys[0], tuple):
+                    self.best_estimator_.text_digests_ = digests_of(keys)
                 self.refit_time_ = time.perf_counter() - start
             metric = scoring.comparable
             top = np.nanmax(self.cv_results_[f"mean_test_{metric}"])
-            warn_if_beaten(self.baselines_, top, metric, is_tuned=tunes_encoder(self.probe))
+            warn_if_beaten(self.baselines_, top, metric, is_tuned=tunes_encoder(kind))
         return self
 
     def _choose(self, results: dict[str, Any], candidates: list[Any], evaluator: Evaluator) -> None:
@@ -313,24 +335,39 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _check_parameters(self) -> None:
         check_choice("task", self.task, TASKS)
         check_choice("baselines", self.baselines, (True, False))
+        check_choice("calibrate", self.calibrate, (True, False))
+        if self.calibrate and not (is_classifier(self) and self._gives_scores()):
+            raise ValueError(
+                "calibrate=True needs task='classification', and a probe with decision_function "
+                "or predict_proba. Leave it False."
+            )
         check_verbose(self.verbose)
         tolerance = self.tolerance
         if not (tolerance == "one_se" or (isinstance(tolerance, Real) and float(tolerance) >= 0)):
             raise ValueError(f"tolerance must be 0 or more, or 'one_se'; got {tolerance!r}.")
 
-    def _source(self, X: Any) -> ArraySource | TextSource:
+    def _gives_scores(self) -> bool:
+        methods = ("decision_function", "predict_proba")
+        return isinstance(self.probe, str) or any(hasattr(self.probe, name) for name in methods)
+
+    def _source(self, X: Any) -> tuple[ArraySource | TextSource, Any]:
+        """Return the source, and the probe with "fine-tune" spelled out."""
         if tunes_encoder(self.probe):
-            return TunedSource(self.probe, self.featurizer, X, self.layers)
-        if self.featurizer == "precomputed":
-            return ArraySource(X, self.layers)
+            return TunedSource(self.probe, self.featurizer, X, self.layers), self.probe
         default = BertLayerFeaturizer(verbose=self.verbose)
-        return TextSource(default if self.featurizer is None else self.featurizer, X, self.layers)
+        featurizer = default if self.featurizer is None else self.featurizer
+        if self.probe == FINE_TUNE:
+            tuner = tuner_like(featurizer, self.task, self.random_state, self.verbose)
+            return DepthSource(tuner, X, self.layers, featurizer.cache, self.tolerance), tuner
+        if self.featurizer == "precomputed":
+            return ArraySource(X, self.layers), self.probe
+        return TextSource(featurizer, X, self.layers), self.probe
 
     def _make_scoring(self, probe: Probe, target: Target) -> Scoring:
         if isinstance(self.class_weight, dict):
             target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
         scoring = make_scoring(self.scoring, self.refit, target)
-        if tunes_encoder(self.probe) and scoring.reads_features:
+        if tunes_encoder(probe.kind) and scoring.reads_features:
             raise ValueError(
                 "DiscriminabilityScorer measures frozen features here, and a fine-tuning probe has "
                 "none. Choose another scoring, or use GridSearchCV over the probe's layer."

@@ -1,9 +1,11 @@
 """Where a search gets each layer's features: an array, or a transformer of texts."""
 
+import copy
 import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
+from skbert.model_selection._evaluator import Evaluator, Scored
+from skbert.model_selection._links import Recording
+from skbert.model_selection._outputs import Journal
 from skbert.model_selection._probes import Probe
 from skbert.text import read_texts
 
@@ -42,6 +47,24 @@ class Source:
                 for s in probe.strengths
             ]
         return found
+
+    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+        raise NotImplementedError
+
+    def score(self, candidates: dict[int, list[Candidate]], evaluator: Evaluator) -> list[Scored]:
+        return evaluator.run(self.families(candidates), len(candidates), "Probing")
+
+    def labels(self) -> dict[str, Any]:
+        """Return more columns for ``cv_results_``, once the candidates are scored."""
+        return {}
+
+    def recorded(self, candidate: Candidate, evaluator: Evaluator) -> Recording:
+        """Return the out-of-fold outputs of one candidate."""
+        alone = replace(candidate, probe=replace(candidate.probe, strengths=[candidate.strength]))
+        layer, source = candidate.params["layer"], copy.copy(self)
+        source.layers = [layer]
+        (family,) = source.families({layer: [alone]})
+        return Recording.of(evaluator.outputs(family.fitter, Journal(None), "Calibrating"))
 
     def describe(self) -> dict[str, Any]:
         return {"model": None, "revision": None, "n_blocks": self.n_blocks}

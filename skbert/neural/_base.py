@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -35,6 +35,8 @@ class NeuralEstimator(VersionedEstimator):
     """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module``."""
 
     _state_version = 2
+    # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
+    _automatic: ClassVar[tuple[str, ...]] = ()
 
     learning_rate: float = 2**-17
     batch_size: int = 16
@@ -93,8 +95,17 @@ class NeuralEstimator(VersionedEstimator):
     def _token_ids(self, rows: "Rows") -> np.ndarray | None:
         return None
 
+    def _set_first_weights(self, net: "Net", rows: "Rows") -> None:
+        pass
+
+    def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
+        pass
+
+    def _setting(self, name: str) -> Any:
+        return vars(self).get(f"{name}_", getattr(self, name))
+
     def _check_parameters(self) -> None:
-        check_numbers(self.get_params(deep=False))
+        check_numbers(self.get_params(deep=False), self._automatic)
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_verbose(self.verbose)
         if not isinstance(self.checkpoint, str | os.PathLike | None) or self.checkpoint == "":
@@ -119,7 +130,7 @@ class NeuralEstimator(VersionedEstimator):
         expect_model_in_worker()
         callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
         self._precision = getattr(self, "precision", "float32")
-        self._batch_size, self._placed_for = int(self.batch_size), self.device
+        self._batch_size, self._placed_for = int(self._setting("batch_size")), self.device
         device = self._checked_device(rows.X)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         file = None if self.checkpoint is None else self._checkpoint_file(rows, seed, device)
@@ -128,7 +139,8 @@ class NeuralEstimator(VersionedEstimator):
         train, valid = rows.split(self.validation_fraction if self.early_stopping else None, seed)
         net = self._make_net(device, self._recipe(train, seed))
         training = Training(net, callbacks, self.patience if self.early_stopping else None, file)
-        training.run(train, valid, saved, self.verbose)
+        training.run(train, valid, saved, self.verbose, self._set_first_weights)
+        self._set_last_weights(net, train)
         self.net_ = net
         self.history_ = History(
             {key: value for key, value in epoch.items() if key != "batches"}
@@ -145,9 +157,9 @@ class NeuralEstimator(VersionedEstimator):
     def _recipe(self, train: "Rows", seed: int) -> "Recipe":
         from skbert.training import Recipe
 
-        options = {f.name: getattr(self, f.name) for f in fields(Recipe) if hasattr(self, f.name)}
-        n_batches = len(train.batches(self.batch_size, np.random.default_rng(0)))
-        n_steps = self.max_epochs * math.ceil(n_batches / options.get("accumulate", 1))
+        options = {f.name: self._setting(f.name) for f in fields(Recipe) if hasattr(self, f.name)}
+        n_batches = len(train.batches(self._batch_size, np.random.default_rng(0)))
+        n_steps = self._setting("max_epochs") * math.ceil(n_batches / options.get("accumulate", 1))
         return Recipe(seed, n_steps, self._token_ids(train), **options)
 
     def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:
@@ -160,6 +172,7 @@ class NeuralEstimator(VersionedEstimator):
             for name, value in self.get_params(deep=False).items()
             if name not in _NOT_IN_CHECKPOINT_NAME and value != defaults[name].default
         }
+        changed |= {k: self._setting(k) for k in self._automatic if getattr(self, k) == "auto"}
         facts = {
             "estimator": type(self).__name__,
             "parameters": changed,
@@ -187,8 +200,8 @@ class NeuralEstimator(VersionedEstimator):
             module,
             criterion,
             optimizer=torch.optim.AdamW,
-            lr=self.learning_rate,
-            max_epochs=self.max_epochs,
+            lr=self._setting("learning_rate"),
+            max_epochs=self._setting("max_epochs"),
             batch_size=self._batch_size,
             train_split=None,
             verbose=0,

@@ -66,6 +66,30 @@ _PARTS = {
         batch_size : int, default=16
         max_epochs : int, default=6
         """,
+    "one_task": """
+        head_init : {"random", "probe"}, default="random"
+            "probe" starts the head from a standardised linear model on the frozen states.
+        loss : {"head", "contrastive", "auto"}, default="head"
+            "contrastive" draws the vectors of a class together, as SetFit does, and then fits the
+            head again. "auto" takes it for classes of few rows.
+        embedding_learning_rate : float, "auto" or None, default=None
+            The rate of the table of tokens. None is that of the lowest block. ``learning_rate``,
+            ``head_learning_rate``, ``batch_size`` and ``max_epochs`` may be "auto" too.
+        head_weight_decay : float, "auto" or None, default=None
+            None is ``weight_decay``.
+        sparse_updates : bool, default=False
+            A step moves only the tokens that it has read, as in ``torch.optim.SparseAdam``.
+        encoder_dropout : bool, default=True
+            False turns the encoder's own dropout off, which is faster on a CPU.
+        group_by_length : bool, default=False
+            Put texts of like length in a batch.
+        """,
+    "fitted_auto": """
+        learning_rate_, head_learning_rate_, embedding_learning_rate_, head_weight_decay_ : float
+            The values used, with "auto" resolved.
+        batch_size_, max_epochs_, pooling_, loss_
+            Likewise.
+        """,
     "fitted": """
         net_ : skorch.NeuralNet
             Its ``module_`` is the trained torch module.

@@ -20,8 +20,10 @@ _RANGES = {
     "accumulate": _COUNT,
     "batch_size": _COUNT,
     "dropout": _SHARE,
+    "embedding_learning_rate": _AMOUNT._replace(also=(None,)),
     "freeze": _Range("a number of blocks, 0 or more", Integral, lambda x: x >= 0),
     "head_learning_rate": _AMOUNT._replace(also=(None,)),
+    "head_weight_decay": _AMOUNT._replace(also=(None,)),
     "hidden_size": _COUNT,
     "layer_decay": _Range("above 0 and at most 1", Real, lambda x: 0 < x <= 1),
     "learning_rate": _AMOUNT,
@@ -36,15 +38,15 @@ _RANGES = {
 }
 
 
-def check_numbers(parameters: dict[str, Any]) -> None:
+def check_numbers(parameters: dict[str, Any], automatic: tuple[str, ...] = ()) -> None:
     for name, allowed in _RANGES.items():
         if name not in parameters:
             continue
-        value = parameters[name]
-        if isinstance(value, str | None) and value in allowed.also:
+        value, also = parameters[name], allowed.also + (("auto",) if name in automatic else ())
+        if isinstance(value, str | None) and value in also:
             continue
         if isinstance(value, bool) or not (
             isinstance(value, allowed.kind) and allowed.holds(value)
         ):
-            others = "".join(f", or {other!r}" for other in allowed.also)
+            others = "".join(f", or {other!r}" for other in also)
             raise ValueError(f"{name} must be {allowed.wording}{others}; got {value!r}.")

@@ -1,6 +1,8 @@
 """The module that is fine-tuned: an encoder, a mix of its layers, pooling, and a head."""
 
+import copy
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -32,11 +34,25 @@ def pool(
     tokens = layers[-1] if mix is None else mix(layers)
     if concat_embedding:
         tokens = torch.cat([layers[0], tokens], dim=1)
+    modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
     if len(tokens) == 0:
-        return tokens.new_zeros(len(counts), tokens.shape[1])
+        return tokens.new_zeros(len(counts), tokens.shape[1] * len(modes))
     rows = torch.arange(len(tokens), device=tokens.device)
     starts = torch.from_numpy(np.cumsum(counts) - counts).to(tokens.device)
-    return F.embedding_bag(rows, tokens.float(), starts, mode="max" if pooling == "max" else "mean")
+    return torch.cat([F.embedding_bag(rows, tokens.float(), starts, mode=m) for m in modes], dim=1)
+
+
+class StandardizedLinear(nn.Linear):
+    """A linear head on standardised inputs, so that one rate suits any encoder's scale."""
+
+    def __init__(self, width: int, n_outputs: int) -> None:
+        super().__init__(width, n_outputs, dtype=torch.float32)
+        # Parameters, not buffers, because those are what a pickle and a checkpoint hold.
+        self.center = nn.Parameter(torch.zeros(width, dtype=torch.float32), requires_grad=False)
+        self.scale = nn.Parameter(torch.ones(width, dtype=torch.float32), requires_grad=False)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return super().forward((vectors - self.center) / self.scale)
 
 
 class FineTuneModule(nn.Module):
@@ -50,17 +66,52 @@ class FineTuneModule(nn.Module):
         dropout: float,
         freeze: int,
         n_outputs: int,
+        standardize: bool = False,
+        encoder_dropout: bool = True,
     ) -> None:
         super().__init__()
         self.encoder = TunedEncoder(files, pretrained, freeze, pooling)
         self.pooling, self.concat_embedding = pooling, concat_embedding
         self.mix = None if mix is None else Mix(self.encoder.n_blocks + 1, mix)
         self.dropout = nn.Dropout(dropout)
-        width = self.encoder.width * (2 if concat_embedding else 1)
-        self.head = nn.Linear(width, n_outputs, dtype=torch.float32)
+        self.encoder_dropout = encoder_dropout
+        width = self.encoder.width * (1 + concat_embedding) * (1 + (pooling == "mean_max"))
+        self.head: Any = (
+            StandardizedLinear(width, n_outputs)
+            if standardize
+            else nn.Linear(width, n_outputs, dtype=torch.float32)
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if not getattr(self, "encoder_dropout", True):  # a module from an old pickle lacks it
+            self.encoder.eval()
+        return self
 
     def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
         every_layer = self.mix is not None or self.concat_embedding
         layers, counts = encode(self.encoder, texts, self.pooling, every_layer=every_layer)
         vectors = pool(layers, counts, self.pooling, self.mix, self.concat_embedding)
-        return vectors if embed else self.head(self.dropout(vectors))
+        return vectors if embed else self.apply_head(vectors)
+
+    def apply_head(self, vectors: Tensor) -> Tensor:
+        return self.head(self.dropout(vectors))
+
+
+class EveryDepthModule(FineTuneModule):
+    """A head on each of ``depths``. Outputs and vectors have an axis for them, after the rows."""
+
+    def __init__(self, depths: list[int], **options: Any) -> None:
+        super().__init__(**options)
+        self.depths = depths
+        self.head = nn.ModuleList(copy.deepcopy(self.head) for _ in depths)
+
+    def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
+        layers, counts = encode(self.encoder, texts, self.pooling, every_layer=True)
+        found = [pool([layers[k]], counts, self.pooling, None, False) for k in self.depths]
+        vectors = torch.stack(found, dim=1)
+        return vectors if embed else self.apply_head(vectors)
+
+    def apply_head(self, vectors: Tensor) -> Tensor:
+        parts = zip(self.head, self.dropout(vectors).unbind(1), strict=True)
+        return torch.stack([head(part) for head, part in parts], dim=1)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -32,6 +32,8 @@ DEFAULT_MODEL = "google-bert/bert-base-uncased"
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncoderTuning(NeuralEstimator):
+    _poolings: ClassVar[tuple[str, ...]] = ("cls", "mean", "max", "last")
+
     model: str | os.PathLike[str] = DEFAULT_MODEL
     layer: int = -1
     pooling: str = "cls"
@@ -63,7 +65,7 @@ class EncoderTuning(NeuralEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("pooling", self.pooling, ("cls", "mean", "max", "last"))
+        check_choice("pooling", self.pooling, self._poolings)
         check_choice("mix", self.mix, MIXES)
         check_choice("concat_embedding", self.concat_embedding, (True, False))
         check_choice("lr_schedule", self.lr_schedule, ("constant", "linear", "cosine"))

@@ -1,14 +1,8 @@
-"""Gather what the report shows, and fill in its page."""
+"""The page of a search over layers."""
 
-import base64
-import platform
 import warnings
-from collections import Counter
-from importlib import metadata, resources
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -20,17 +14,14 @@ from skbert._target import Target
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
-from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+from skbert.reporting._html import N_EXAMPLES, confusion, fill_page, largest_errors, shown_rows
+from skbert.reporting._recommendation import BASELINE_NAMES
 from skbert.reporting._reproduction import write_code
 from skbert.reporting._text import heading, layer_table
 
-_LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
 # Separability takes n² time, and the mix holds all layers at once.
 _MAX_ROWS = 10_000
 _MIN_ROWS_PER_CLASS = 5
-_MAX_MATRIX_CLASSES = 25
-_N_EXAMPLES = 15
-_INCHES = (5.4, 3.6)
 
 
 def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
@@ -40,23 +31,15 @@ def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SkbertWarning)  # the search has reported these
             details = _look_at_rows(result, search, X, target, displays)
-    file = getattr(X, "attrs", {})
-    unnamed = "the demo data" if "source" in file else "your texts"
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"figure": figures_of(result), "shorten": _shorten}
-    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
-        title=Path(file.get("source", {}).get("path", unnamed)).name,
+    return fill_page(
+        "layers.html",
+        result,
+        X,
+        displays,
         heading=heading(result),
-        result=result,
-        notes=file.get("notes", []),
+        predictor=f"Layer {result['best_layer']}, on rows that it was not trained on",
         layer_table=layer_table(result),
         baseline_names=BASELINE_NAMES,
-        pictures={name: _as_address(display) for name, display in displays.items()},
-        versions={"Python": platform.python_version()}
-        | {name: metadata.version(name) for name in _LIBRARIES},
         code=search and write_code(search, result, X, y),
         **details,
     )
@@ -66,14 +49,14 @@ def _look_at_rows(
     result: dict[str, Any], search: Any, X: Any, target: Target, displays: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the mistakes, and add to ``displays`` those that need the layers' vectors."""
-    rows = pd.DataFrame(
-        {"label": target.y, "predicted": pd.Series(result["cv_predictions"], dtype=object)}
-    )
-    index = X.index if isinstance(X, pd.Series | pd.DataFrame) else rows.index
-    rows["line"], rows["text"] = list(index), _as_shown(X)
+    rows, unit = shown_rows(X, target.y, result["cv_predictions"])
     tested = rows[rows.predicted.notna()]
-    found = _largest_errors(tested) if target.is_regression else _confusion(tested, target)
-    found["unit"] = "line" if index.name == "line" else "row"
+    found = (
+        largest_errors(tested)
+        if target.is_regression
+        else confusion(tested, target.classes.tolist())
+    )
+    found["unit"] = unit
     sample, layers = _sample(rows, target), [row["layer"] for row in result["layers"]]
     stack = None if X is None else _stack(search, _safe_indexing(X, sample.index), layers)
     if stack is not None:
@@ -84,16 +67,9 @@ def _look_at_rows(
     return found
 
 
-def _as_shown(X: Any) -> Any:
-    if X is None or len(getattr(X, "shape", ())) == 3:
-        return ""
-    cells = np.asarray(X, dtype=object)
-    return [" | ".join(map(str, row)) for row in cells.reshape(len(cells), -1)]
-
-
 def _stack(search: Any, X: Any, layers: list[int]) -> np.ndarray | None:
     """Return the layers' vectors, where the search read them as they are."""
-    if search is None or hasattr(search.probe, "layer"):
+    if search is None or hasattr(search.probe, "layer") or search.probe == "fine-tune":
         return None
     if search.featurizer == "precomputed":
         held = layers_of(X) or range(np.shape(X)[1])
@@ -146,43 +122,15 @@ def _layer_displays(
     return displays | {"mix": plot.MixWeightsDisplay(mix.weights_, layers=layers)}
 
 
-def _confusion(rows: pd.DataFrame, target: Target) -> dict[str, Any]:
-    counts, sizes = Counter(zip(rows.label, rows.predicted, strict=True)), Counter(rows.label)
-    classes = target.classes.tolist()
-    fits = len(classes) <= _MAX_MATRIX_CLASSES
-    wrong = [(*pair, n) for pair, n in counts.most_common() if pair[0] != pair[1]]
-    matrix = (
-        {true: [counts[true, guess] for guess in classes] for true in classes} if fits else None
-    )
-    return {"matrix": matrix, "confusions": wrong[:_MAX_MATRIX_CLASSES], "sizes": sizes}
-
-
 def _worst_placed(vectors: np.ndarray, sample: pd.DataFrame) -> dict[str, Any]:
     scorer = DiscriminabilityScorer("knn", n_neighbors=min(10, len(sample) - 1))
-    worst = scorer.worst_samples(vectors, sample.label, n=4 * _N_EXAMPLES, texts=sample.text)
+    worst = scorer.worst_samples(vectors, sample.label, n=4 * N_EXAMPLES, texts=sample.text)
     found = sample.iloc[worst.row]
     worst = worst.assign(line=found.line.to_numpy(), predicted=found.predicted.to_numpy())
     # A text that the model gets wrong as well is the likelier to be mislabelled.
     worst = worst.iloc[np.argsort((worst.predicted == worst.label).to_numpy(), kind="stable")]
     return {
-        "examples": worst[(worst.text == "") | ~worst.text.duplicated()][:_N_EXAMPLES].to_dict(
+        "examples": worst[(worst.text == "") | ~worst.text.duplicated()][:N_EXAMPLES].to_dict(
             "records"
         )
     }
-
-
-def _largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
-    worst = rows.loc[(rows.label - rows.predicted.astype(float)).abs().nlargest(_N_EXAMPLES).index]
-    return {"examples": worst.to_dict("records")}
-
-
-def _as_address(display: Any) -> str:
-    """As an image, an SVG can run no script, and its ids cannot clash with another's."""
-    return (
-        "data:image/svg+xml;base64," + base64.b64encode(display.to_svg(_INCHES).encode()).decode()
-    )
-
-
-def _shorten(value: Any, length: int = 400) -> str:
-    text = str(value).replace("\0", "\ufffd")
-    return text if len(text) <= length else text[:length] + "…"

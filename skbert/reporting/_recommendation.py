@@ -13,6 +13,10 @@ BASELINE_NAMES = {
 }
 # The best of many tries at pure noise lies about this many standard errors above guessing.
 _CLEAR_GAP = 2
+_SHARED_RUN = (
+    "The layers marked 'shared run' were trained together, and briefly. Alone, each may score "
+    "about two points more."
+)
 
 
 def recommend(result: dict[str, Any], word_option: OptionWording | None = None) -> list[str]:
@@ -28,6 +32,7 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
         f"{answer} {_describe(result, best)}",
         comparison,
         _against_layers(result, rows, best),
+        _SHARED_RUN if any(row.get("run") == "shared" for row in rows) else "",
         f"The top score is the best of {result['n_candidates']} tries, so expect a little less "
         "on new texts.",
     ]
@@ -61,8 +66,8 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     guess = next(iter(baselines.values()), -math.inf)
     words = f"TF-IDF with a linear model scores {figure(tfidf)}"
     if tfidf is not None and tfidf > max(score, guess) + margin:
-        kind = "Regressor" if "mean" in baselines else "Classifier"
-        advice = f"Use that, or fine-tune the encoder (BertFineTune{kind} in Python)."
+        advice = "To get the best of n-grams, layers and fine-tuning, run 'skbert fit'"
+        advice += " (ModelSearchCV in Python)."
         return (
             f"Word counts beat the chosen layer, layer {layer}.",
             f"{words}, and needs no encoder. {advice}",

@@ -5,10 +5,9 @@ from typing import Any
 
 from skbert._files import PathLike, written_whole
 from skbert._wording import OptionWording
-from skbert.reporting._recommendation import recommend
-from skbert.reporting._text import as_text
+from skbert.reporting import _models, _recommendation, _text
 
-_DETAILS = ("baseline_metric", "cv_results", "cv_predictions")
+_DETAILS = ("baseline_metric", "cv_results", "cv_predictions", "held_out")
 
 
 def report(
@@ -23,10 +22,11 @@ def report(
 
     Parameters
     ----------
-    search : fitted LayerSearchCV, or its result()
+    search : fitted LayerSearchCV or ModelSearchCV, or its result()
     X, y : what the search was fitted on, optional
-        With them the page also shows the mistakes, separability and a learned mix. Examples are
-        numbered by the index of ``X``. Columns from ``read_table`` bring their file's name.
+        With them the page also shows the mistakes, and for layers their separability and a learned
+        mix. Examples are numbered by the index of ``X``. Columns from ``read_table`` bring their
+        file's name.
     warnings : list of str, optional
         Shown in place of the search's own.
     word_option : callable, optional
@@ -38,7 +38,9 @@ def report(
         ``print`` shows its table, and a notebook shows its page.
     """
     if not (isinstance(search, dict) or hasattr(search, "result")):
-        raise TypeError(f"report takes a LayerSearchCV or its result(); got {search!r:.60}.")
+        raise TypeError(
+            f"report takes a LayerSearchCV, a ModelSearchCV or a result(); got {search!r:.60}."
+        )
     result = search if isinstance(search, dict) else search.result()
     for name, rows in (("X", X), ("y", y)):
         n_rows = None if rows is None else rows.shape[0] if hasattr(rows, "shape") else len(rows)
@@ -47,12 +49,11 @@ def report(
                 f"{name} has {n_rows} rows, but the search had {result['n_rows']}. Pass the rows "
                 "that it was fitted on, in the same order."
             )
-    file = getattr(X, "attrs", {})
+    recommend = _recommendation.recommend if "layers" in result else _models.recommend
     # The recommendation weighs the baselines itself, with their noise in mind.
     own = [w["message"] for w in result["warnings"] if "winner" not in w.get("fields", ())]
     found = result | {
-        "n_rows_left_out": file.get("n_rows", result["n_rows"]) - result["n_rows"],
-        "columns": file.get("columns"),
+        **describe_file(X, result["n_rows"]),
         "classes": result["classes"] and [str(label) for label in result["classes"]],
         "warnings": own if warnings is None else list(warnings),
         "recommendation": recommend(result, word_option),
@@ -60,8 +61,13 @@ def report(
     return Report(found, None if isinstance(search, dict) else search, X, y)
 
 
+def describe_file(X: Any, n_rows: int) -> dict[str, Any]:
+    file = getattr(X, "attrs", {})
+    return {"n_rows_left_out": file.get("n_rows", n_rows) - n_rows, "columns": file.get("columns")}
+
+
 class Report:
-    """What :func:`skbert.report` returns. The page is drawn when it is first asked for.
+    """What :func:`skbert.report` and :func:`skbert.evaluate` return. The page is drawn on demand.
 
     Attributes
     ----------
@@ -86,7 +92,7 @@ class Report:
         self.recommendation = "\n\n".join(result["recommendation"])
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the object that ``skbert search --json`` prints."""
+        """Return the object that the command prints with ``--json``."""
         return copy.deepcopy({k: v for k, v in self._result.items() if k not in _DETAILS})
 
     def write_html(self, path: PathLike) -> None:
@@ -96,9 +102,10 @@ class Report:
 
     @cached_property
     def _page(self) -> str:
-        from skbert.reporting._page import render_page
+        from skbert.reporting import _models_page, _page
 
-        return render_page(self._result, self._search, self._X, self._y)
+        page = _page if "layers" in self._result else _models_page
+        return page.render_page(self._result, self._search, self._X, self._y)
 
     def _repr_html_(self) -> str:
         # In a frame, the page's styles cannot reach the notebook's.
@@ -106,4 +113,4 @@ class Report:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
 
     def __repr__(self) -> str:
-        return as_text(self._result)
+        return (_text if "layers" in self._result else _models).as_text(self._result)

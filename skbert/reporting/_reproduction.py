@@ -12,12 +12,15 @@ _RUNNING = {"cache": "auto", "device": "auto", "verbose": "auto", "n_jobs": None
 
 
 def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
-    search = clone(search).set_params(refit=search.refit or True)
-    parts = [search, *search.get_params().values()]
+    search, is_of_layers = clone(search), "layers" in result
+    if is_of_layers:
+        search.set_params(refit=search.refit or True)
+    listed = getattr(search, "models", None)
+    parts = [search, *search.get_params().values(), *(listed if type(listed) is list else ())]
     for part in parts:
         if type(part).__module__ == "skbert":
             vars(part).update({k: v for k, v in _RUNNING.items() if hasattr(part, k)})
-            if hasattr(part, "revision") and result["model"]:
+            if hasattr(part, "revision") and result["model"] and is_of_layers:
                 part.set_params(model=result["model"], revision=result["revision"], layer=-1)
     kinds = {type(part) for part in parts if hasattr(part, "fit") or hasattr(part, "get_n_splits")}
     lines = sorted(f"from {re.sub(r'[.]_.*', '', k.__module__)} import {k.__name__}" for k in kinds)
@@ -33,4 +36,5 @@ def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
     with config_context(print_changed_only=True):
         call = textwrap.indent(search.__repr__(N_CHAR_MAX=10**6), " " * 9).lstrip()
     lines += ["", f"search = {call}", f"search.fit({data})"]
-    return "\n".join([*lines, "print(search.summary(), search.baselines_)"])
+    table = "summary" if is_of_layers else "leaderboard"
+    return "\n".join([*lines, f"print(search.{table}(), search.baselines_)"])

@@ -7,24 +7,35 @@ from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
 
 
 def as_text(result: dict[str, Any]) -> str:
-    table, lines = layer_table(result), [heading(result), ""]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for *cells, remark in table:
-        lines.append("  ".join([*map(str.rjust, cells, widths), remark]).rstrip())
+    lines = []
     if result["baselines"]:
         metric = result["baseline_metric"]
         lines += ["", "Baselines:" if metric == result["scoring"] else f"Baselines ({metric}):"]
     for name, value in result["baselines"].items():
         lines.append(f"  {figures_of(result)(value)}  {BASELINE_NAMES[name]}")
-    for paragraph in result["recommendation"]:
-        lines += ["", textwrap.fill(paragraph, 79, break_on_hyphens=False)]
-    return "\n".join(lines)
+    return laid_out(heading(result), layer_table(result), lines, result["recommendation"])
+
+
+def laid_out(
+    title: str, table: list[list[str]], notes: list[str], paragraphs: list[str], n_left: int = 0
+) -> str:
+    """The table's first ``n_left`` columns are words, and its last is a remark."""
+    lines, widths = [title, ""], [max(map(len, column)) for column in zip(*table, strict=True)]
+    for *cells, remark in table:
+        padded = [(c.ljust if k < n_left else c.rjust)(widths[k]) for k, c in enumerate(cells)]
+        lines.append("  ".join([*padded, remark]).rstrip())
+    wrapped = (textwrap.fill(paragraph, 79, break_on_hyphens=False) for paragraph in paragraphs)
+    return "\n\n".join(["\n".join(lines + notes), *wrapped])
 
 
 def heading(result: dict[str, Any]) -> str:
-    target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
     model = f"{result['model']}; " if result["model"] else ""
-    return f"{result['n_rows']:,} texts {target}; {model}{result['cv']} folds"
+    return f"{describe_rows(result)}; {model}{result['cv']} folds"
+
+
+def describe_rows(result: dict[str, Any]) -> str:
+    target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
+    return f"{result['n_rows']:,} texts {target}"
 
 
 def layer_table(result: dict[str, Any]) -> list[list[str]]:
@@ -37,5 +48,7 @@ def layer_table(result: dict[str, Any]) -> list[list[str]]:
         scores = [figures_of(result)(row[name]) for name in titles]
         size = "-" if row["n_parameters"] is None else f"{row['n_parameters'] / 1e6:.1f} M"
         mark = "chosen" if row["chosen"] else "tied with the top" if row["tied_with_best"] else ""
+        if row.get("run") == "shared":
+            mark = f"{mark}; shared run" if mark else "shared run"
         table.append([str(row["layer"]), *scores, f"{row['relative_cost']:.0%}", size, mark])
     return table

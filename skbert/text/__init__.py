@@ -1,5 +1,5 @@
 """Users' texts and pairs to checked windows of token ids. Internal to skbert."""
 
-from skbert.text._reading import Text, read_texts, replace_surrogates
+from skbert.text._reading import Text, digests_of, read_texts, replace_surrogates
 from skbert.text._suitability import warn_if_unsuited
 from skbert.text._windows import Tokenized, Window, WindowRules, make_windows, report_long_texts

@@ -1,5 +1,6 @@
 """Run a net's epochs, with a progress bar, early stopping and checkpoints."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -44,7 +45,15 @@ class Training:
         self._best: dict[str, Tensor] = {}
         net.callbacks = [self._watcher, *callbacks]
 
-    def run(self, train: Rows, valid: Rows | None, saved: Snapshot | None, verbose: Any) -> None:
+    def run(
+        self,
+        train: Rows,
+        valid: Rows | None,
+        saved: Snapshot | None,
+        verbose: Any,
+        prepare: Callable[[Net, Rows], None],
+    ) -> None:
+        """``prepare`` sets the first weights, unless they come from a checkpoint."""
         net = self._net
         net.train_split = None if valid is None else predefined_split(valid)
         with torch.inference_mode(False), torch.enable_grad():
@@ -52,6 +61,8 @@ class Training:
             if self._file is not None and saved is not None and not self._fits_net(saved):
                 self._file.reject("it is damaged")
                 saved = None
+            if saved is None:
+                prepare(net, train)
             if saved is not None and saved.is_finished:
                 self._load(saved.tensors["weights"])
                 net.history.extend(saved.history)

@@ -1,5 +1,6 @@
 """Each kind of target's loss, row by row, and how a net's outputs are read for it."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -37,6 +38,31 @@ class LabelsLoss(Loss):
 class NumbersLoss(Loss):
     def forward(self, outputs: Tensor, numbers: Tensor) -> Tensor:
         return (outputs - numbers).square()
+
+
+def contrastive_loss(vectors: Tensor, codes: Tensor) -> Tensor:
+    """SetFit's loss on all pairs of a batch: a cosine of 1 within a class, and 0 between two.
+
+    A row's partners in its class count as much as all the others. ``vectors`` is (n, d), or
+    (n, n_heads, d).
+    """
+    units = F.normalize(vectors.reshape(len(vectors), -1, vectors.shape[-1]), dim=2)
+    is_same = codes[:, None] == codes
+    errors = (torch.einsum("ahd,bhd->hab", units, units) - is_same.float()).square().mean(dim=0)
+    partners = is_same & ~torch.eye(len(codes), dtype=torch.bool, device=codes.device)
+    inside, outside = ((errors * m).sum(1) / m.sum(1).clamp(min=1) for m in (partners, ~is_same))
+    return inside + outside
+
+
+class EveryHeadLoss(Loss):
+    """The mean of a loss over outputs of shape (n, n_heads, k)."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.loss = LOSSES[kind]()
+
+    def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return torch.stack([self.loss(one, truth) for one in outputs.unbind(1)]).mean(dim=0)
 
 
 LOSSES = {"classes": ClassLoss, "multilabel": LabelsLoss, "regression": NumbersLoss}

@@ -11,7 +11,7 @@ from skorch.callbacks import EarlyStopping
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
-from skbert.training._losses import ClassLoss
+from skbert.training._losses import ClassLoss, contrastive_loss
 from skbert.training._randomness import seeded
 from skbert.training._rows import Batch, Loader, Rows
 from skbert.training._updates import Recipe, Updater
@@ -53,6 +53,12 @@ class Net(NeuralNet):
         self.callbacks_: list[Any] = []
         self.module_.eval()
 
+    def _set_training(self, training: bool = True) -> None:
+        # skorch asks at every step, and transformers takes milliseconds to switch.
+        is_first = not self.history or len(self.history[-1]["batches"]) <= 1
+        if is_first or self.module_.training != training:
+            super()._set_training(training)
+
     def get_dataset(self, X: Any, y: Any = None) -> Rows:
         return X if isinstance(X, Rows) else Rows(X, y)
 
@@ -66,7 +72,14 @@ class Net(NeuralNet):
         def shuffler() -> np.random.Generator:
             return np.random.default_rng([recipe.seed, len(self.history)])
 
-        return Loader(dataset, self.batch_size, recipe.accumulate, shuffler)
+        grouping = (
+            "class"
+            if recipe.loss == "contrastive"
+            else "length"
+            if recipe.group_by_length
+            else None
+        )
+        return Loader(dataset, self.batch_size, recipe.accumulate, shuffler, grouping)
 
     def infer(self, x: Batch, **options: Any) -> Tensor:
         is_reduced = self.precision != "float32"
@@ -108,12 +121,17 @@ class Net(NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        losses = self.criterion_(y_pred, y_true.to(y_pred)).reshape(len(y_pred), -1)
+        criterion = contrastive_loss if training and self._contrasts else self.criterion_
+        losses = criterion(y_pred, y_true.to(y_pred)).reshape(len(y_pred), -1)
         weights = torch.from_numpy(X.weights).to(losses).reshape(len(y_pred), -1)
         loss = (weights * losses).mean()
         if not loss.isfinite():
             raise self.divergence("loss")
         return loss
+
+    @property
+    def _contrasts(self) -> bool:
+        return self.recipe is not None and self.recipe.loss == "contrastive"
 
     def divergence(self, what: str) -> ValueError:
         if self.precision == "float16":
@@ -135,8 +153,10 @@ class Net(NeuralNet):
         if place[1] == 1:
             self.updater_.begin_epoch()
         with seeded(self.device, self.recipe.seed, *place):
-            y_pred = self.infer(X)
+            y_pred = self.infer(X, embed=True) if self._contrasts else self.infer(X)
         loss = self.get_loss(y_pred, y, X=X, training=True)
+        if self._contrasts:  # callbacks expect logits
+            y_pred = self.module_.apply_head(y_pred.detach())
         self.updater_.backward(loss * X.share)
         if X.ends_step:
             self.updater_.finish_gradients()

@@ -9,6 +9,9 @@ import numpy as np
 import torch
 from skorch.dataset import Dataset
 
+_BATCHES_SORTED = 16
+_RUN_LENGTH = 2
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -69,6 +72,23 @@ class Rows(Dataset):
         order = np.arange(len(self)) if rng is None else rng.permutation(len(self))
         return np.split(order, range(size, len(self), size))
 
+    def batches_by_length(self, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Sort a few batches at a time: there is little padding, and batches still vary."""
+        lengths, found = np.array([text.n_tokens for text in self.X]), []
+        for some in self.batches(size * _BATCHES_SORTED, rng):
+            ordered = some[np.argsort(lengths[some], kind="stable")]
+            found += np.split(ordered, range(size, len(some), size))
+        return [found[k] for k in rng.permutation(len(found))]
+
+    def batches_by_class(self, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Rows come in short runs of one class, so that each has partners among many classes."""
+        order, runs = rng.permutation(len(self)), []
+        for stratum in np.unique(self.strata):
+            members = order[self.strata[order] == stratum]
+            runs += np.array_split(members, max(len(members) // _RUN_LENGTH, 1))
+        order = np.concatenate([runs[k] for k in rng.permutation(len(runs))])
+        return np.split(order, range(size, len(self), size))
+
     def weights_of(self, rows: np.ndarray, *, training: bool) -> np.ndarray:
         return self.weights[rows]
 
@@ -81,13 +101,20 @@ class Loader:
     batch_size: int
     accumulate: int = 1
     shuffler: Callable[[], np.random.Generator] | None = None
+    grouping: str | None = None  # "length" or "class"
 
     def __len__(self) -> int:
         return len(self.rows.batches(self.batch_size, self.shuffler and np.random.default_rng(0)))
 
     def __iter__(self) -> Iterator[tuple[Batch, Any]]:
         training = self.shuffler is not None
-        batches = self.rows.batches(self.batch_size, self.shuffler() if self.shuffler else None)
+        rng = self.shuffler() if self.shuffler else None
+        if rng is not None and self.grouping == "class":
+            batches = self.rows.batches_by_class(self.batch_size, rng)
+        elif rng is not None and self.grouping == "length":
+            batches = self.rows.batches_by_length(self.batch_size, rng)
+        else:
+            batches = self.rows.batches(self.batch_size, rng)
         for first in range(0, len(batches), self.accumulate):
             step = batches[first : first + self.accumulate]
             n_rows = sum(map(len, step))

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from skbert.training._embeddings import BatchRows, SeenRows
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -27,6 +29,11 @@ class Recipe:
     warmup: float = 0.0
     max_grad_norm: float | None = None
     accumulate: int = 1
+    embedding_learning_rate: float | None = None
+    head_weight_decay: float | None = None
+    loss: str = "head"
+    sparse_updates: bool = False
+    group_by_length: bool = False
 
     def mix_rate(self) -> float:
         if self.mix_learning_rate != "auto":
@@ -48,47 +55,17 @@ class Recipe:
         return factors[self.lr_schedule]
 
 
-class SeenRows:
-    """Stands in for an embedding table in the optimiser, with only the rows of the training tokens.
-
-    Adam never moves a row that has had no gradient, so the result is that of the whole table.
-    """
-
-    def __init__(self, readers: list[Any], ids: np.ndarray) -> None:
-        self.table, self._readers = readers[0].weight, readers
-        self._ids = torch.from_numpy(ids).long()
-        self.rows = nn.Parameter(self.table.detach()[self._ids])
-        self._gradient = torch.zeros_like(self.rows)
-        self.set_sparse(True)
-
-    def set_sparse(self, is_sparse: bool) -> None:
-        for embedding in self._readers:
-            embedding.sparse = is_sparse
-
-    def take_gradient(self) -> None:
-        found, self.table.grad = self.table.grad, None
-        if found is not None:
-            if self.rows.grad is None:
-                self.rows.grad = self._gradient.zero_()
-            places = torch.searchsorted(self._ids, found._indices()[0])
-            self.rows.grad.index_add_(0, places, found._values())
-
-    def read_table(self) -> None:
-        self.rows.data.copy_(self.table.data[self._ids])
-
-    def write_table(self) -> None:
-        self.table.data.index_copy_(0, self._ids, self.rows.data)
-
-
 class Updater:
     def __init__(self, module: Any, recipe: Recipe, device: str, precision: str) -> None:
         self._module, self._recipe, self.n_done = module, recipe, 0
-        self._seen = None
-        if recipe.token_ids is not None and device == "cpu":
-            table = module.encoder.model.get_input_embeddings().weight
+        self._seen, self._table = None, None
+        if recipe.token_ids is not None:
+            self._table = table = module.encoder.model.get_input_embeddings().weight
             readers = [part for part in module.modules() if getattr(part, "weight", None) is table]
-            if all(type(part) is nn.Embedding for part in readers):
-                self._seen = SeenRows(readers, recipe.token_ids)
+            is_plain = all(type(part) is nn.Embedding for part in readers)
+            if is_plain and (recipe.sparse_updates or device == "cpu"):
+                kind = BatchRows if recipe.sparse_updates else SeenRows
+                self._seen = kind(readers, recipe.token_ids)
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self._scaler = torch.amp.GradScaler(
             device.partition(":")[0], enabled=precision == "float16"
@@ -111,8 +88,10 @@ class Updater:
 
     def finish_gradients(self) -> None:
         self._scaler.unscale_(self.optimizer)
+        parameters = [parameter for _, parameter in self.named_parameters()]
+        if isinstance(self._seen, BatchRows):
+            parameters += self._seen.gather(self._scaler.get_scale())
         if self._recipe.max_grad_norm is not None:
-            parameters = [parameter for _, parameter in self.named_parameters()]
             nn.utils.clip_grad_norm_(parameters, self._recipe.max_grad_norm)
 
     def step(self) -> None:
@@ -120,6 +99,8 @@ class Updater:
         if self._recipe.warmup or self._recipe.lr_schedule != "constant":
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * self._recipe.rate_factor(self.n_done)
+        if isinstance(self._seen, BatchRows):
+            self._seen.step(self.optimizer)
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self.optimizer.zero_grad()
@@ -159,14 +140,16 @@ class Updater:
         for parameter, owner in owners.items():
             if getattr(owner, "is_layer_mix", False):
                 rate = recipe.mix_rate()
+            elif parameter is self._table and recipe.embedding_learning_rate is not None:
+                rate = recipe.embedding_learning_rate
             elif parameter in blocks_above or recipe.head_learning_rate is None:
                 rate = recipe.learning_rate * recipe.layer_decay ** blocks_above.get(parameter, 0)
             else:
                 rate = recipe.head_learning_rate
             decays = parameter.ndim > 1 and not isinstance(owner, nn.Embedding)
-            groups[float(rate), float(recipe.weight_decay * decays)].append(
-                self._stand_in(parameter)
-            )
+            is_head = parameter not in blocks_above and recipe.head_weight_decay is not None
+            decay = recipe.head_weight_decay if is_head else recipe.weight_decay
+            groups[float(rate), float(decay or 0) * decays].append(self._stand_in(parameter))
         return [
             {"params": parameters, "lr": rate, "peak_lr": rate, "weight_decay": decay}
             for (rate, decay), parameters in groups.items()

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import confusion_matrix
@@ -27,15 +28,16 @@ def browser():
 
 
 @pytest.fixture
-def show(browser, search):
+def show(browser, search, command):
     """Write a report and open it. It must ask for nothing, and cause no complaint."""
     page, events = browser.new_page(viewport={"width": 380, "height": 800}), []
     page.on("request", lambda request: events.append(request.url))
     for name in ("console", "pageerror", "dialog"):
         page.on(name, events.append)
 
-    def run(*options, file="data.csv"):
-        result = search("--json", "--report", "report.html", *options, file=file).json
+    def run(*options, file="data.csv", using=None):
+        options = "--json", "--report", "report.html", *options
+        result = (command(*using, *options) if using else search(*options, file=file)).json
         address = Path("report.html").resolve().as_uri()
         page.goto(address)
         assert events == [address]
@@ -113,3 +115,46 @@ def test_many_rows_and_many_classes(show, data, monkeypatch):
     assert len(rows_of(page, "#confusion")) == 25
     assert all(text == data.text[int(row) - 2] for row, text, *_ in rows_of(page, "#examples"))
     reproduce(page, result)
+
+
+def test_the_pages_of_fit_and_evaluate_show_planted_wrong_labels_as_text(show, bert):
+    words = np.arange(150) % 3
+    names = np.array(["train", "door", MARKUP])
+    texts = [
+        f"{['train', 'door', 'coffee'][w]} number {k} {MARKUP * (k == 7)}"
+        for k, w in enumerate(words)
+    ]
+    table = pd.DataFrame(
+        {"text": texts, "label": names[(words + np.isin(np.arange(150), [7, 60])) % 3]}
+    )
+    table.to_csv("planted.csv", index=False)
+    fit = [
+        "fit",
+        "planted.csv",
+        "--model",
+        bert,
+        "--kinds",
+        "ngrams,frozen",
+        "--cv",
+        3,
+        "--max-latency",
+        500,
+    ]
+    page, result = show("--save", "model.skbert", using=fit)
+    assert page.locator("img").count() == 3
+    assert page.locator("#leaderboard .chosen td").first.inner_text() == result["best_name"]
+    assert page.locator("#leaderboard tbody tr").count() == len(result["leaderboard"]) == 6
+    assert sorted(page.locator("#examples tbody td:first-child").all_inner_texts()[:2]) == [
+        "62",
+        "9",
+    ]
+    assert MARKUP in page.locator("#examples").inner_text()
+    namespace = {}
+    exec(page.locator("#code").inner_text(), namespace)
+    assert namespace["search"].leaderboard().score[0] == pytest.approx(
+        result["leaderboard"][0]["score"]
+    )
+    page, result = show(using=["evaluate", "model.skbert", "planted.csv"])
+    assert page.locator("img").count() == 2
+    assert f"{result['scores']['accuracy']:.4g}" in page.locator("#scores").inner_text()
+    assert "trained on 150 of these 150" in page.locator("#warnings").inner_text()

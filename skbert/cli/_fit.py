@@ -1,0 +1,58 @@
+"""skbert fit: search the models, and hand over the winner."""
+
+import shlex
+from argparse import Namespace
+from typing import Any
+
+import skbert
+from skbert.cli import _results
+from skbert.cli._messages import Messages, printable
+from skbert.cli._options import cache_of, encoder_options
+from skbert.cli._search_options import read_for_search
+
+
+def run(args: Namespace, messages: Messages) -> None:
+    _results.check_results(args, [args.file])
+    table = read_for_search(args, messages)
+    names = ("time_limit", "max_latency_ms", "tolerance", "scoring", "cv", "class_weight", "device")
+    search = skbert.ModelSearchCV(
+        _models(args),
+        kinds=args.kinds if args.kinds == "all" else args.kinds.split(","),
+        task=table.attrs["task"],
+        calibrate=not args.no_calibrate,
+        cache=cache_of(args, without_disk="auto"),
+        n_jobs=args.jobs or None,
+        verbose=not args.quiet,
+        **{name: getattr(args, name) for name in names},
+    )
+    messages.release()
+    X, y = table.set_index("line").text, table.label
+    search.fit(X, y, groups=table.get("group"))
+    report = skbert.report(
+        search, X, y, warnings=messages.warnings, word_option=messages.word_option
+    )
+    _results.print_text(args, report)
+    if args.save is not None:
+        _results.save_model(args, search.best_estimator_, table)
+        messages.note(f"Saved {search.best_name_} to {args.save!r}.")
+    _results.write_report(args, messages, report)
+    if not args.json:
+        print("", printable(_next_command(args)), sep="\n")
+
+
+def _models(args: Namespace) -> Any:
+    options, usual = encoder_options(args), skbert.BertLayerFeaturizer().get_params()
+    changed = {k: v for k, v in options.items() if k != "model" and v != usual[k]}
+    if args.model is None and changed:
+        flag = next(iter(changed)).replace("_", "-")
+        raise ValueError(f"--{flag} is a setting of one encoder. Name that with --model.")
+    if not changed:
+        return args.model or "auto"
+    return [skbert.BertLayerFeaturizer(name, **changed) for name in args.model]
+
+
+def _next_command(args: Namespace) -> str:
+    if args.save is not None:
+        return f"Next: skbert predict {shlex.quote(args.save)} new.csv --output predictions.csv"
+    reused = "" if args.no_cache else " Finished folds are not repeated."
+    return f"Next: run skbert fit again with --save model.skbert, to keep the model.{reused}"

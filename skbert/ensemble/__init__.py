@@ -1,0 +1,7 @@
+"""Estimators made of others: a weighted sum of their scores, and calibrated probabilities."""
+
+from skbert.ensemble._blend import BlendClassifier, BlendRegressor
+from skbert.ensemble._calibrated import CalibratedClassifier
+from skbert.ensemble._scores import FromScores, fit_with_weights, scores_of
+
+__all__ = ["BlendClassifier", "BlendRegressor", "CalibratedClassifier"]

@@ -1,0 +1,92 @@
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._estimator import VersionedEstimator
+from skbert.ensemble._scores import FromScores, fit_with_weights, scores_of
+
+
+@dataclass(eq=False, repr=False)
+class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
+    """A classifier whose scores are divided by a temperature before they become probabilities.
+
+    The searches find the temperature on out-of-fold scores, and hand it over as a parameter. So
+    ``fit`` trains the model once. To find one for other data, use scikit-learn's
+    ``CalibratedClassifierCV(method="temperature")``.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Its ``decision_function`` gives the scores, or else the logarithm of its probabilities.
+    temperature : float, default=1.0
+        Below 1 it makes the model more confident. It never changes which class comes first.
+    offsets : list of float or None, default=None
+        With several labels a row, added to each label's score after the division.
+    thresholds : list of float or None, default=None
+        With several labels a row, the probability above which each is predicted. None is 0.5.
+
+    Attributes
+    ----------
+    estimator_ : the fitted classifier
+    classes_ : ndarray
+
+    Examples
+    --------
+    >>> from sklearn.svm import LinearSVC
+    >>> from skbert import CalibratedClassifier
+    >>> model = CalibratedClassifier(LinearSVC(), temperature=0.25).fit([[-1], [1]], ["no", "yes"])
+    >>> model.predict_proba([[1]]).round(2)
+    array([[0.04, 0.96]])
+    """
+
+    __module__ = "skbert"
+
+    estimator: Any
+    _: KW_ONLY
+    temperature: float = 1.0
+    offsets: Any = None
+    thresholds: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step."""
+        if not (isinstance(self.temperature, Real) and 0 < float(self.temperature) < np.inf):
+            raise ValueError(f"temperature must be a number above 0; got {self.temperature!r}.")
+        y = self._read_target(X, y)
+        shape = self.classes_.shape if self._is_multilabel else None
+        for name, low, high in (("offsets", -np.inf, np.inf), ("thresholds", 0, 1)):
+            values = getattr(self, name)
+            if values is not None and not (
+                np.shape(values) == shape and all(low < value < high for value in values)
+            ):
+                raise ValueError(
+                    f"{name} needs several labels a row, and a number between {low} and {high} "
+                    f"for each; got {values!r:.80}."
+                )
+        self.estimator_: Any = fit_with_weights(clone(self.estimator), X, y, sample_weight)
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    def _logits(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "estimator_")
+        logits = scores_of(self.estimator_, X, is_multilabel=self._is_multilabel) / self.temperature
+        return logits if self.offsets is None else logits + self.offsets
+
+    def _thresholds(self) -> Any:
+        return 0.5 if self.thresholds is None else np.asarray(self.thresholds)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

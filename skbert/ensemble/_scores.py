@@ -1,0 +1,103 @@
+"""Get any model's scores as a column a class, and predict from such scores."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn import config_context
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+
+from skbert._target import Target
+
+_MIN_CHANCE = 1e-7
+
+
+def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    """Fit a model; in a Pipeline, the weights go to the last step."""
+    if sample_weight is None:
+        return model.fit(X, y)
+    if isinstance(model, Pipeline):
+        if len(model) > 1:
+            head = model[:-1]
+            X = head.fit_transform(X, y)
+            model.steps[:-1] = head.steps
+        fit_with_weights(model[-1], X, y, sample_weight)
+        return model
+    if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
+        with config_context(enable_metadata_routing=True):
+            model.estimator.set_fit_request(sample_weight=True)
+            return model.fit(X, y, sample_weight=sample_weight)
+    return model.fit(X, y, sample_weight=sample_weight)
+
+
+def scores_of(model: Any, X: Any, *, is_multilabel: bool) -> np.ndarray:
+    """Return logits, or else margins, of shape (n, n_classes), also for two classes."""
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), dtype=np.float64)
+        return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
+    chances = model.predict_proba(X)
+    if isinstance(chances, list):  # a table a label, with a column for each value that it had
+        chances = np.column_stack(
+            [p @ (c == 1) for p, c in zip(chances, model.classes_, strict=True)]
+        )
+    chances = np.clip(np.asarray(chances, dtype=np.float64), _MIN_CHANCE, 1 - _MIN_CHANCE)
+    return special.logit(chances) if is_multilabel else np.log(chances)
+
+
+class FromScores(ClassifierMixin):
+    """A classifier that is given by ``_logits``, and with several labels by ``_thresholds``."""
+
+    classes_: np.ndarray
+    _is_multilabel: bool
+
+    def _logits(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _thresholds(self) -> Any:
+        return 0.5
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the logits: (n, n_classes), or (n,) for the second of two classes.
+
+        With several labels they are shifted, so that a label is predicted above 0.
+        """
+        logits = self._logits(X)
+        if self._is_multilabel:
+            return logits - special.logit(self._thresholds())
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of ``classes_``; with several labels, of each label."""
+        return self.predict_with_proba(X)[1]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a label for each row, or a 0/1 matrix if ``y`` was one."""
+        return self.predict_with_proba(X)[0]
+
+    def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return what ``predict`` and ``predict_proba`` do, from one run of the model."""
+        logits = self._logits(X)
+        if not self._is_multilabel:
+            return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
+        chances = special.expit(logits)
+        return (chances > self._thresholds()).astype(int), chances
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With several labels, a row is right if all of them are."""
+        predicted = self.predict(X)
+        y = Target.read(y, len(predicted), "classification", may_be_constant=True).y
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def _read_target(self, X: Any, y: Any) -> np.ndarray:
+        target = Target.read(y, X.shape[0] if hasattr(X, "shape") else len(X), "classification")
+        self.classes_, self._is_multilabel = target.classes, target.is_multilabel
+        return target.y
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

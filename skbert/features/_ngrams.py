@@ -1,0 +1,204 @@
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert._estimator import VersionedEstimator
+from skbert.backends import describe_model, open_checkpoint, read_tokenizer
+from skbert.encoder import resolve_settings
+from skbert.features._columns import check_columns, check_input_features, record_columns
+from skbert.text import (
+    Text,
+    Tokenized,
+    WindowRules,
+    make_windows,
+    read_texts,
+    report_long_texts,
+)
+
+# A key is (first id + 1, or 0 for a lone token) << 32 | last id << 1 | whether both texts have it.
+_FIRST_SHIFT = 32
+_TEXTS_AT_ONCE = 10_000
+
+
+@dataclass(eq=False, repr=False)
+class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
+    """TF-IDF of the 1- and 2-grams of an encoder's tokens. It uses none of the encoder's weights.
+
+    It equals ``TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)`` on the tokens, the special
+    ones included. It keeps a copy of the tokenizer, so once fitted it no longer needs ``model``.
+
+    Parameters
+    ----------
+    model : str or path, default="google-bert/bert-base-uncased"
+    pairs : bool, default=False
+        Read two columns. An n-gram that both texts have is then a feature of its own.
+    max_features : int or None, default=None
+        Keep only this many n-grams, those in the most rows.
+    prefix, max_length, long_texts, revision
+        As in :class:`BertLayerFeaturizer`.
+
+    Attributes
+    ----------
+    ngrams_ : ndarray of shape (n_features,)
+        An integer for each column. ``get_feature_names_out`` spells them.
+    idf_ : ndarray of shape (n_features,)
+    revision_ : str
+    max_length_ : int
+
+    Examples
+    --------
+    >>> from skbert import TokenNgramVectorizer
+    >>> ngrams = TokenNgramVectorizer("google/bert_uncased_L-2_H-128_A-2").fit(["Not bad"])
+    >>> ngrams.get_feature_names_out().tolist()[-3:]
+    ['[CLS] not', 'not bad', 'bad [SEP]']
+    """
+
+    __module__ = "skbert"
+
+    model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
+    _: KW_ONLY
+    pairs: bool = False
+    max_features: int | None = None
+    prefix: str = ""
+    max_length: int | None = None
+    long_texts: str = "truncate"
+    revision: str | None = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the n-grams of the texts, and their weights."""
+        return self._learn(self._open(X))
+
+    def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
+        """Do what ``fit`` and ``transform`` do, and tokenise once."""
+        keys = self._open(X)
+        return self._learn(keys)._weigh(keys)
+
+    def transform(self, X: Any) -> sparse.csr_array:
+        """Return a sparse row of length 1 for each text."""
+        check_is_fitted(self, "idf_")
+        texts = read_texts(X, pairs=self._reads_pairs)
+        check_columns(self, X)
+        return self._weigh(self._keys(texts))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name each column by its tokens, with " (both)" if both texts of a pair have them."""
+        check_is_fitted(self, "idf_")
+        check_input_features(self, input_features)
+        tokenizer = read_tokenizer(self._files)
+        firsts, rest = np.divmod(self.ngrams_, 1 << _FIRST_SHIFT)
+        before, last = (
+            tokenizer.names(ids.tolist()) for ids in (np.maximum(firsts - 1, 0), rest >> 1)
+        )
+        parts = zip(firsts > 0, before, last, rest & 1, strict=True)
+        names = [
+            (f"{a} {b}" if two else b) + (" (both)" if both else "") for two, a, b, both in parts
+        ]
+        return np.array(names, dtype=object)
+
+    def _open(self, X: Any) -> np.ndarray:
+        """Pin the tokenizer, and return each row's keys. A search does so once for all folds."""
+        check_choice("pairs", self.pairs, (True, False))
+        limit = self.max_features
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise ValueError(f"max_features must be None or an int, 1 or more; got {limit!r}.")
+        texts = read_texts(X, pairs=self.pairs)
+        checkpoint = open_checkpoint(self.model, self.revision)
+        names = ("prefix", "pairs", "max_length", "long_texts")
+        settings = resolve_settings(
+            checkpoint, device="cpu", **{k: getattr(self, k) for k in names}
+        )
+        names = ("prefix", "max_length", "long_texts", "asks_for_segments")
+        self._window_rules = {name: getattr(settings, name) for name in names}
+        self._files, self._reads_pairs = describe_model(checkpoint, 0), bool(self.pairs)
+        self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
+        record_columns(self, X)
+        return self._keys(texts)
+
+    def _keys(self, texts: Sequence[Text]) -> np.ndarray:
+        rules = WindowRules(read_tokenizer(self._files), **self._window_rules)
+        keys, too_long = np.empty(len(texts), dtype=object), np.zeros(len(texts), dtype=bool)
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            for row, text in enumerate(
+                make_windows(texts[start : start + _TEXTS_AT_ONCE], rules), start
+            ):
+                keys[row], too_long[row] = _keys_of(text, is_pair=self._reads_pairs), text.too_long
+        report_long_texts(texts, too_long, rules.max_length, rules.long_texts)
+        return keys
+
+    def _learn(self, keys: np.ndarray) -> Self:
+        distinct = np.unique(np.concatenate(keys))
+        if not len(distinct):
+            raise ValueError("The texts have no tokens. Check that X holds the right column.")
+        n_rows = np.bincount(_count(keys, distinct).indices, minlength=len(distinct))
+        kept = np.sort(np.argsort(-n_rows, kind="stable")[: self.max_features])
+        self.ngrams_, self.idf_ = distinct[kept], np.log((1 + len(keys)) / (1 + n_rows[kept])) + 1
+        return self
+
+    def _weigh(self, keys: np.ndarray) -> sparse.csr_array:
+        table = _count(keys, self.ngrams_)
+        table.data = (1 + np.log(table.data)) * self.idf_[table.indices]
+        rows = np.repeat(np.arange(len(keys)), np.diff(table.indptr))
+        table.data /= np.sqrt(np.bincount(rows, table.data**2))[rows]
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "idf_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = not self.pairs
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class TokenizedRows:
+    """Rows that are tokenised once, for a vectorizer to be fitted on many parts of them."""
+
+    def __init__(self, vectorizer: TokenNgramVectorizer, X: Any) -> None:
+        self._vectorizer = clone(vectorizer)
+        self._keys = self._vectorizer._open(X)
+        self.tokenizer_bytes = sum(map(len, self._vectorizer._files.values()))
+
+    def fit(self, rows: Any) -> TokenNgramVectorizer:
+        return copy.copy(self._vectorizer)._learn(self._keys[rows])
+
+    def transform(self, fitted: TokenNgramVectorizer, rows: Any) -> sparse.csr_array:
+        return fitted._weigh(self._keys[rows])
+
+
+def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
+    found = []
+    for window in text.windows:
+        ids = window.ids.astype(np.int64)
+        keys = np.concatenate([ids << 1, (ids[:-1] + 1) << _FIRST_SHIFT | ids[1:] << 1])
+        if is_pair and len(ids):
+            # Not every model has segments, but a special token ends the first text.
+            is_second = np.cumsum(window.special) > window.special[0]
+            is_second = np.concatenate([is_second, is_second[1:]])
+            keys |= np.isin(keys, keys[is_second]) & np.isin(keys, keys[~is_second])
+        found.append(keys)
+    return found[0] if len(found) == 1 else np.concatenate(found)
+
+
+def _count(keys: np.ndarray, known: np.ndarray) -> sparse.csr_array:
+    flat = np.concatenate(keys)
+    places = np.minimum(np.searchsorted(known, flat), len(known) - 1)
+    is_known = known[places] == flat
+    ends = np.r_[0, np.cumsum(is_known)][np.r_[0, np.cumsum([len(row) for row in keys])]]
+    # liblinear takes only 32-bit indices.
+    parts = np.ones(ends[-1]), places[is_known].astype(np.int32), ends.astype(np.int32)
+    table = sparse.csr_array(parts, shape=(len(keys), len(known)))
+    table.sum_duplicates()
+    return table

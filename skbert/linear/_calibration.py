@@ -1,0 +1,75 @@
+"""From scores to honest probabilities: a temperature, a blend's weights, a threshold a label."""
+
+import numpy as np
+from scipy import optimize, special
+
+# Above zero, so that scores which say nothing still keep their order.
+_MIN_WEIGHT = 1e-4
+
+
+def fit_link(
+    scores: np.ndarray, Y: np.ndarray, weights: np.ndarray, *, is_multilabel: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise the log loss of ``Σ w[m] scores[m] + offsets``, and return ``w`` and ``offsets``.
+
+    ``scores`` is (n_models, n, k) and ``Y`` is 0/1 of shape (n, k). Classes get no offsets, so a
+    lone model's predictions stay. The targets are smoothed by one row, as in Platt's scaling, so
+    that rows which are all right give a finite weight.
+    """
+    n_models, n_rows, n_columns = scores.shape
+    if not is_multilabel:  # a softmax ignores what a row's scores have in common
+        scores = scores - scores.mean(axis=2, keepdims=True)
+    means = scores.mean(axis=1, keepdims=True) * is_multilabel
+    spreads = np.maximum((scores - means).std(axis=(1, 2)), 1e-9)
+    standard = ((scores - means) / spreads[:, None, None]).astype(np.float32)
+    smoothing = 1 / (n_rows + 1)
+    Y = (Y * (1 - smoothing) + smoothing / (2 if is_multilabel else n_columns)).astype(np.float32)
+    shares = (weights / weights.sum()).astype(np.float32)
+    priors = shares @ Y.astype(np.float64)
+    # Offsets are solved for in units that give each the same curvature, however rare its label.
+    units = 1 / np.sqrt(priors * (1 - priors))
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = np.einsum("m,mnk->nk", point[:n_models].astype(np.float32), standard)
+        if is_multilabel:
+            logits += (point[n_models:] * units).astype(np.float32)
+            chances = special.expit(logits)
+            losses = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - Y * logits
+        else:
+            logs = special.log_softmax(logits, axis=1)
+            chances, losses = np.exp(logs), -Y * logs
+        errors = (chances - Y) * shares[:, None]
+        slopes = np.einsum("nk,mnk->m", errors, standard, dtype=np.float64)
+        offsets = errors.sum(axis=0, dtype=np.float64) * units if is_multilabel else []
+        return float((losses.sum(axis=1, dtype=np.float64) * shares).sum()), np.r_[slopes, offsets]
+
+    start = np.r_[np.ones(n_models), special.logit(priors) / units if is_multilabel else []]
+    bounds = [(_MIN_WEIGHT, None)] * n_models + [(None, None)] * (len(start) - n_models)
+    point = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+    found = point[:n_models] / spreads
+    offsets = (
+        point[n_models:] * units - found @ means[:, 0] if is_multilabel else np.zeros(n_columns)
+    )
+    return found, offsets
+
+
+def fit_thresholds(chances: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return, for each label, the probability from which saying yes raises its F1.
+
+    For calibrated probabilities that is half the best F1 (Lipton, Elkan and Narayanaswamy 2014).
+    The best F1 varies less from sample to sample than the place where it is reached.
+    """
+    order = np.argsort(-chances, axis=0, kind="stable")
+    said = np.cumsum(weights[order], axis=0)
+    hits = np.cumsum(np.take_along_axis(Y * weights[:, None], order, axis=0), axis=0)
+    best = (2 * hits / np.maximum(said + hits[-1], 1e-300)).max(axis=0)
+    return np.where(hits[-1] > 0, best / 2, 0.5)
+
+
+def fit_average(first: np.ndarray, second: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> float:
+    """Return the first model's share, from 0 to 1, in the average with the least squared error."""
+    gap = first - second
+    spread = weights @ (gap**2).sum(axis=1)
+    return (
+        float(np.clip(weights @ (gap * (Y - second)).sum(axis=1) / spread, 0, 1)) if spread else 0.5
+    )

@@ -1,0 +1,131 @@
+"""The encoders that a search tries: the user's, or a short list that suits the texts' language."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from skbert.backends import Checkpoint, count_parameters, describe_model, open_checkpoint
+from skbert.features import BertLayerFeaturizer
+from skbert.model_search._clock import Clock
+from skbert.text import Text
+
+# Cheapest first. Each is a name, and the prefix that it was trained with.
+_Listed = tuple[tuple[str, str], ...]
+ENGLISH: _Listed = (
+    ("sentence-transformers/all-MiniLM-L6-v2", ""),
+    ("intfloat/e5-small-v2", "query: "),
+    ("sentence-transformers/all-mpnet-base-v2", ""),
+)
+MULTILINGUAL: _Listed = (("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", ""),)
+# Never downloaded by "auto". They serve where they are at hand and none of the above is.
+ENGLISH_SPARES = ("distilbert/distilbert-base-uncased", "google-bert/bert-base-uncased")
+MULTILINGUAL_SPARES = ("FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased")
+
+# Without the words that other languages use often.
+_ENGLISH_WORDS = ENGLISH_STOP_WORDS - {"a", "an", "con", "de", "i", "in", "me", "no", "on", "un"}
+_MIN_ENGLISH_SHARE = 0.15
+_MAX_ACCENTED_SHARE = 0.03
+_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+
+
+@dataclass(eq=False)
+class Model:
+    """One encoder of a search. ``name`` is short, and no other of the search has it."""
+
+    name: str
+    featurizer: BertLayerFeaturizer
+
+    @property
+    def source(self) -> str:
+        return os.fspath(self.featurizer.model)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return open_checkpoint(self.featurizer.model, self.featurizer.revision)
+
+    @property
+    def top(self) -> int:
+        return self.checkpoint.n_blocks
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The bytes of the weights and the tokenizer that each layer needs."""
+        files = sum(map(len, describe_model(self.checkpoint, 0).values()))
+        return [4 * count + files for count in count_parameters(self.checkpoint)]
+
+    def work(self, depth: int) -> float:
+        """A count of the arithmetic for one token, which is the same on any machine."""
+        return self.checkpoint.width * (1 + 12 * self.checkpoint.width * depth)
+
+    def open(self, X: Any, clock: Clock) -> None:
+        """Fetch the configuration and the tokenizer, and check that they suit the texts."""
+        with nullcontext() if _is_here(self.source, ["config.json"]) else clock.paused():
+            clone(self.featurizer).fit(X)
+
+    def fetch_weights(self, clock: Clock) -> None:
+        if not _is_here(self.source, _WEIGHT_FILES):
+            with clock.paused():
+                self.checkpoint.load_model()
+
+
+def read_models(
+    models: Any, texts: Sequence[Text], **shared: Any
+) -> tuple[list[Model], list[Model]]:
+    """Return the models to try, and those to fall back on. ``shared`` goes to each featurizer."""
+    spares: Sequence[str] = ()
+    if isinstance(models, str) and models == "auto":
+        listed, spares = MULTILINGUAL, MULTILINGUAL_SPARES
+        if is_english(texts):
+            listed, spares = ENGLISH, (*ENGLISH_SPARES, MULTILINGUAL[0][0], *spares)
+        models = [BertLayerFeaturizer(name, prefix=prefix) for name, prefix in listed]
+    elif not isinstance(models, list | tuple):
+        models = [models]
+    kinds = str | os.PathLike | BertLayerFeaturizer
+    if not models or not all(isinstance(item, kinds) and item != "" for item in models):
+        raise ValueError(
+            "models must be 'auto', or a list of names, folders or BertLayerFeaturizers; got "
+            f"{models!r:.80}."
+        )
+    found: dict[str, Model] = {}
+    for item in (*models, *(name for name in spares if _is_here(name, _WEIGHT_FILES))):
+        featurizer = clone(item) if hasattr(item, "fit") else BertLayerFeaturizer(item)
+        if featurizer.pooling is None:
+            raise ValueError(
+                "A featurizer in models must give a vector a text. Set pooling='mean'."
+            )
+        name = short = Path(featurizer.model).name or os.fspath(featurizer.model)
+        while name in found:
+            name = f"{short}#{1 + sum(other.partition('#')[0] == short for other in found)}"
+        featurizer.set_params(layer=-1, verbose=False, **shared)
+        found[name] = Model(name, featurizer)
+    return list(found.values())[: len(models)], list(found.values())[len(models) :]
+
+
+def is_english(texts: Sequence[Text]) -> bool:
+    """In doubt, say no: a multilingual model reads English too."""
+    sample = " ".join(part[:300] for text in texts[:: -(-len(texts) // 500)] for part in text)
+    words = re.findall(r"[^\W\d_]+", sample.lower())
+    n_english = sum(word in _ENGLISH_WORDS for word in words)
+    n_accented = sum(not word.isascii() for word in words)
+    return n_english >= _MIN_ENGLISH_SHARE * len(words) and n_accented <= _MAX_ACCENTED_SHARE * len(
+        words
+    )
+
+
+def _is_here(name: str, files: Sequence[str]) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).expanduser().is_dir():
+        return True
+    try:
+        return any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
+    except ValueError:  # no hub's name either, so there is nothing to wait for
+        return True

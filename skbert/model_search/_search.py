@@ -1,0 +1,378 @@
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skbert._choices import check_choice
+from skbert._confidence import Threshold, threshold_for
+from skbert._estimator import VersionedEstimator
+from skbert._progress import check_verbose
+from skbert._target import REGRESSION, Target
+from skbert.backends import resolve_device
+from skbert.cache import check_cache
+from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
+from skbert.model_search import _finish
+from skbert.model_search._bench import Bench
+from skbert.model_search._board import KINDS, Board
+from skbert.model_search._clock import Clock
+from skbert.model_search._encoders import read_models
+from skbert.model_search._plan import Plan
+from skbert.model_search._table import table_of
+from skbert.model_selection import (
+    Evaluator,
+    Journal,
+    Scoring,
+    make_folds,
+    make_probe,
+    make_scoring,
+    out_of_fold,
+    recording_warnings,
+    to_plain,
+    warn_of_duplicates,
+)
+from skbert.text import digests_of, read_texts
+
+
+@dataclass(eq=False, repr=False)
+class ModelSearchCV(VersionedEstimator):
+    """Find the best model for some texts in the time given, and fit it.
+
+    It compares n-grams, each frozen layer, fine-tuned depths and blends, over several encoders, on
+    the same folds. Of the candidates that tie with the top score, the fastest wins.
+
+    Parameters
+    ----------
+    models : "auto" or list, default="auto"
+        Hub names, folders or :class:`BertLayerFeaturizer` s, the cheapest first. "auto" is a short
+        list that suits the texts' language.
+    kinds : "all" or list of str, default="all"
+        Any of "ngrams", "frozen", "blend" and "tuned".
+    task : {"classification", "regression"}, default="classification"
+        A 0/1 matrix as ``y`` is multilabel classification.
+    time_limit : float or None, default=600
+        Seconds for all of ``fit``, with the refit and without downloads. With None every candidate
+        is scored on every fold, and the winner does not depend on the machine's speed.
+    max_latency_ms : float or None, default=None
+        The winner must answer one text of median length in this time, on one thread.
+    tolerance : float, default=0.0
+        Also count a candidate as tied if it is within this much of the top score.
+    scoring : str, callable or None, default=None
+        None is accuracy, macro F1 for several labels a row, and R² for regression. A callable gets
+        a model and rows to predict; they stand for a candidate's recorded outputs, not for texts.
+    cv : int, splitter or iterable of splits, default=5
+        As in :class:`LayerSearchCV`. Short of time, a candidate gets only the first folds.
+    class_weight : "balanced", dict or None, default=None
+    pairs : bool, default=False
+        Read two columns, and encode each row as one sequence.
+    calibrate : bool, default=True
+        Fit a temperature on out-of-fold scores; with several labels, a threshold for each too.
+    cache : "auto", "user", path or None, default="auto"
+        Keeps vectors and finished folds. With a folder, a search that was killed carries on.
+    device : str, default="auto"
+    n_jobs : int or None, default=None
+        joblib workers for the folds.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and the fine-tuning.
+    verbose : bool or "auto", default="auto"
+        Print each score as it comes. "auto" does so on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    best_name_ : str
+        The winner's name in ``leaderboard()``.
+    best_estimator_ : estimator
+        The winner, fitted on all rows.
+    best_params_ : dict
+        ``kind``, ``model``, ``layer``, and the strength or the weights that were chosen.
+    best_score_ : float
+        The best of many scores is a little optimistic.
+    baselines_ : dict of float
+        The score of always guessing the "majority", or the "mean".
+    cv_predictions_ : ndarray
+        The winner's out-of-fold predictions; masked for rows that its folds did not test.
+    classes_ : ndarray
+    n_splits_ : int
+
+    Examples
+    --------
+    >>> from skbert import ModelSearchCV
+    >>> from skbert.datasets import load_demo
+    >>> search = ModelSearchCV(["google/bert_uncased_L-2_H-128_A-2"], kinds=["ngrams", "frozen"])
+    >>> search = search.fit(*load_demo(return_X_y=True))
+    >>> len(search.leaderboard()), search.predict(["What time does the pool open?"]).shape
+    (4, (1,))
+    """
+
+    __module__ = "skbert"
+
+    models: Any = "auto"
+    _: KW_ONLY
+    kinds: Any = "all"
+    task: str = "classification"
+    time_limit: float | None = 600
+    max_latency_ms: float | None = None
+    tolerance: float = 0.0
+    scoring: Any = None
+    cv: Any = 5
+    class_weight: Any = None
+    pairs: bool = False
+    calibrate: bool = True
+    cache: Any = "auto"
+    device: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool | str = "auto"
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Score candidates until the time is up, choose one, and fit it on all rows.
+
+        Parameters
+        ----------
+        X : list, array, Series or table
+            Strings in one column, or in two with ``pairs=True``.
+        y : array-like of shape (n,) or (n, k)
+        groups : array-like of shape (n,), optional
+            Rows of one group stay on one side of each fold.
+        sample_weight : array-like of shape (n,), optional
+            Weighs the losses and the scores.
+        """
+        self._check_parameters()
+        clock = Clock(self.time_limit)
+        with recording_warnings() as raised, config_context(transform_output="default"):
+            bench = self._prepare(X, y, groups, sample_weight, clock)
+            shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
+            plan = Plan(bench, *read_models(self.models, bench.texts, **shared))
+            with _ignoring_repeats():
+                guess = _finish.score_guessing(bench.board)
+                plan.run()
+                _finish.check_something_won(bench)
+                is_informative = _finish.beats_guessing(bench.board, guess)
+                table_of(bench.board)  # now, so that its time is not taken from the refit's
+            winner, fitted = _finish.refit_winner(bench, is_informative=is_informative)
+            with _ignoring_repeats():
+                self._keep(bench, winner, fitted)
+            self.baselines_, self._is_informative = {guess.name: guess.score}, is_informative
+            if not is_informative:
+                message = (
+                    "The search found nothing: no model is clearly better than always guessing "
+                    "the {winner}, which scores {score:.3f}. Check that the labels belong to the "
+                    "texts, or add rows."
+                )
+                warnings.warn(
+                    BaselineWarning(message, winner=guess.name, score=guess.score), stacklevel=2
+                )
+        self._warnings, self._seconds = raised, clock.elapsed
+        return self
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Return a row for each candidate, the best first.
+
+        ``score`` is on the ``n_scored`` rows that the candidate was tested on. The order follows
+        ``gap_to_best``, which is on the rows that it shares with the top one, and it is
+        ``tied_with_best`` if that gap is within one paired standard error. ``on_frontier`` means
+        that every better candidate is slower. ``status`` says why one has no score.
+        """
+        check_is_fitted(self, "best_estimator_")
+        return pd.DataFrame(self._table).astype({"layer": "Int64"})
+
+    def candidate(self, name: str) -> Any:
+        """Return a row of the leaderboard as a plain, unfitted estimator."""
+        check_is_fitted(self, "best_estimator_")
+        if name not in self._estimators:
+            status = {row["name"]: row["status"] for row in self._table}.get(name)
+            close = get_close_matches(str(name), self._estimators, cutoff=0)
+            reason = f"is {status}" if status else f"is not on the leaderboard. Try one of {close}"
+            raise ValueError(f"The candidate {name!r} {reason.removesuffix('.')}.")
+        return clone(self._estimators[name])
+
+    @available_if(is_classifier)
+    def threshold(self, accuracy: float = 0.95) -> Threshold:
+        """Return the least confidence at which held-out predictions reach ``accuracy``.
+
+        The confidence is the predicted class's probability; with several labels a row, that of
+        exactly the predicted set.
+
+        Returns
+        -------
+        confidence, coverage : float
+            A named tuple. ``coverage`` is the share of rows that reach the confidence. If no
+            confidence is enough, they are infinity and 0.
+        """
+        check_is_fitted(self, "best_estimator_")
+        if not (isinstance(accuracy, Real) and 0 < accuracy <= 1):
+            raise ValueError(f"accuracy must be above 0 and at most 1; got {accuracy!r}.")
+        held = self._held_out
+        return threshold_for(accuracy, held["confidence"], held["is_right"], held["weights"])
+
+    def result(self) -> dict[str, Any]:
+        """Return all that was measured as plain data, which :func:`skbert.report` takes."""
+        check_is_fitted(self, "best_estimator_")
+        found = {
+            "n_rows": len(self.cv_predictions_),
+            "task": self.task,
+            "classes": getattr(self, "classes_", None),
+            "model": self.best_params_["model"],
+            "revision": self._revision,
+            "cv": self.n_splits_,
+            "scoring": self._scoring["selecting"],
+            "tolerance": self.tolerance,
+            "time_limit": self.time_limit,
+            "max_latency_ms": self.max_latency_ms,
+            "seconds": self._seconds,
+            "n_candidates": sum(row["n_scored"] > 0 for row in self._table),
+            "best_name": self.best_name_,
+            "best_layer": self.best_params_["layer"],
+            "best_score": self.best_score_,
+            "best_params": self.best_params_,
+            "baselines": self.baselines_,
+            "beats_guessing": self._is_informative,
+            "leaderboard": self._table,
+            "warnings": self._warnings,
+            "cv_predictions": self.cv_predictions_,
+            "held_out": self._held_out,
+        }
+        return to_plain(found)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict with ``best_estimator_``."""
+        return self._winner().predict(X)
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of ``classes_``; with several labels, of each label."""
+        return self._winner().predict_proba(X)
+
+    @available_if(is_classifier)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the winner's logits."""
+        return self._winner().decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score ``best_estimator_`` in the selecting metric."""
+        model, n_rows = self._winner(), len(read_texts(X, pairs=self.pairs))
+        target = Target.read(y, n_rows, self.task, sample_weight, may_be_constant=True)
+        scoring = Scoring(**self._scoring)
+        return float(scoring.of_model(model, X, target)[0][scoring.selecting])
+
+    def _winner(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def _check_parameters(self) -> None:
+        # This refuses a class_weight that does not suit the task.
+        make_probe("ridge", self.task, None, None, self.class_weight)
+        for name in ("pairs", "calibrate"):
+            check_choice(name, getattr(self, name), (True, False))
+        for name in ("time_limit", "max_latency_ms"):
+            value = getattr(self, name)
+            if value is not None and (
+                isinstance(value, bool) or not (isinstance(value, Real) and float(value) > 0)
+            ):
+                raise ValueError(f"{name} must be a number above 0, or None; got {value!r}.")
+        if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
+            raise ValueError(f"tolerance must be a number, 0 or more; got {self.tolerance!r}.")
+        if not self._kinds() or not all(kind in KINDS for kind in self._kinds()):
+            raise ValueError(f"kinds must be 'all', or some of {KINDS}; got {self.kinds!r}.")
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r:.60}.")
+        check_cache(self.cache)
+        check_verbose(self.verbose)
+
+    def _kinds(self) -> tuple[str, ...]:
+        if isinstance(self.kinds, list | tuple | set):
+            return tuple(sorted(self.kinds, key=str))
+        return KINDS if self.kinds == "all" else (self.kinds,)
+
+    def _prepare(self, X: Any, y: Any, groups: Any, sample_weight: Any, clock: Clock) -> Bench:
+        texts = read_texts(X, pairs=self.pairs)
+        target = Target.read(y, len(texts), self.task, sample_weight)
+        if self.class_weight is not None:
+            target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
+        default = "f1_macro" if target.is_multilabel else None
+        scoring = make_scoring(default if self.scoring is None else self.scoring, True, target)
+        if scoring.reads_features:
+            raise ValueError(
+                "DiscriminabilityScorer measures a layer's vectors, and n-grams and blends have "
+                "none. Choose another scoring, or use LayerSearchCV."
+            )
+        if sample_weight is not None:
+            scoring.warn_of_ignored_weights()
+        resolve_device(self.device)
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        folds = make_folds(self.cv, X, target, groups, seed)
+        warn_of_duplicates(texts, folds)
+        if groups is not None:
+            groups = np.array([repr(group) for group in np.asarray(groups, dtype=object).tolist()])
+        board = Board(
+            Evaluator(target, folds, scoring, self.n_jobs),
+            groups,
+            tuple(kind for kind in KINDS if kind in self._kinds()),
+            bool(self.calibrate),
+            self.max_latency_ms or math.inf,
+            float(self.tolerance),
+            is_timed=math.isfinite(clock.limit),
+        )
+        journal = Journal.of_rows(self.cache, texts, target)
+        return Bench(X, texts, board, clock, journal, self.class_weight, int(seed), self.verbose)
+
+    def _keep(self, bench: Bench, winner: Any, fitted: Any) -> None:
+        """Set the fitted attributes, as plain values, so that a pickle names no private class."""
+        board, target = bench.board, bench.target
+        self._table = table_of(board)
+        listed = (board.entries[row["name"]] for row in self._table)
+        self._estimators = {e.name: board.build(e) for e in listed if e.estimator is not None}
+        self._scoring, self._revision = (
+            vars(board.evaluator.scoring),
+            winner.model.checkpoint.revision,
+        )
+        self._held_out = {} if target.is_regression else _finish.held_out_confidence(board, winner)
+        fitted.text_digests_ = digests_of(bench.texts)
+        self.best_name_, self.best_estimator_, self.best_score_ = winner.name, fitted, winner.score
+        where = {"kind": winner.kind, "model": winner.model.source, "layer": winner.layer}
+        self.best_params_, self.n_splits_ = where | winner.params, bench.n_folds
+        folds = board.evaluator.folds[: winner.n_folds]
+        self.cv_predictions_ = out_of_fold(winner.scored.trials, folds, target.y)
+        self.__dict__.pop("classes_", None)
+        if not target.is_regression:
+            self.classes_ = target.classes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        if self.task == REGRESSION:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        else:
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_label=True)
+        return tags
+
+
+@contextmanager
+def _ignoring_repeats() -> Iterator[None]:
+    """Each fold of each candidate would raise these. The winner's refit does, once."""
+    with warnings.catch_warnings():
+        for category in (
+            ConvergenceWarning,
+            DataWarning,
+            TruncationWarning,
+            UndefinedMetricWarning,
+        ):
+            warnings.simplefilter("ignore", category)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield

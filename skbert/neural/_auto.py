@@ -1,0 +1,67 @@
+"""The settings that "auto" stands for. docs/fine-tuning.md says how they were chosen."""
+
+import math
+from typing import Any
+
+RECOMMENDED: dict[str, Any] = {
+    "pooling": "auto",
+    "head_init": "probe",
+    "loss": "auto",
+    "learning_rate": "auto",
+    "head_learning_rate": "auto",
+    "embedding_learning_rate": "auto",
+    "head_weight_decay": "auto",
+    "batch_size": "auto",
+    "max_epochs": "auto",
+    "lr_schedule": "linear",
+    "warmup": 0.1,
+    "max_grad_norm": 1.0,
+    "dropout": 0.0,
+    "encoder_dropout": False,
+    "sparse_updates": True,
+    "group_by_length": True,
+}
+AUTOMATIC = tuple(name for name, value in RECOMMENDED.items() if value == "auto")
+
+
+# Rates are those that suit this many rows and this width.
+_MANY_ROWS, _USUAL_WIDTH = 5000, 384
+
+
+def has_few_rows(n_rows: int, n_classes: int) -> bool:
+    """With so few, the probe fits them all, and its loss has little left to teach the encoder.
+
+    With many classes, a batch holds too few of them for a contrast to help.
+    """
+    return n_rows <= 20 * n_classes and n_classes <= 20
+
+
+def auto_settings(
+    n_rows: int, n_outputs: int, depth: int, width: int, loss: str = "head"
+) -> dict[str, Any]:
+    """Fewer rows get lower rates, so that the model stays near the probe that it starts from."""
+    size, narrowness = min(n_rows / _MANY_ROWS, 1.0), min(_USUAL_WIDTH / width, 3.0)
+    batch_size = 16 if n_rows < 2000 else 32 if n_rows < 50_000 else 64
+    if depth == 0:
+        size *= min(n_rows / (30 * n_outputs), 1.0)
+        rate = table_rate = min(1e-2 * size, 3.5e-3)
+        head_rate, decay = rate / 10, 20.0
+        # Without a block, only the maximum lets one word outweigh the rest of its text.
+        pooling, epochs = "max" if size > 0.6 else "mean_max", 3 if n_rows < 50_000 else 2
+    else:
+        pooling, epochs = "mean", 3 if n_rows < 2000 else 2 if n_rows < 50_000 else 1
+        rate = 3e-4 * math.sqrt(2 / max(depth, 2)) * narrowness * size**0.1
+        table_rate, head_rate, decay = 4 * rate, 3e-4 * size**0.3, 40.0
+    if loss == "contrastive":
+        epochs = min(max(math.ceil(250 / n_rows), 3), 6)
+    return {
+        "loss": loss,
+        "pooling": pooling,
+        "batch_size": batch_size,
+        "max_epochs": epochs,
+        "learning_rate": rate,
+        "embedding_learning_rate": table_rate,
+        "head_learning_rate": head_rate * narrowness,
+        # The probe leans on every direction of the frozen states, noise included. This forgets it.
+        "head_weight_decay": decay / narrowness,
+    }

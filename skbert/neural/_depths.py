@@ -1,0 +1,123 @@
+"""What a search over depths needs of fine-tuning: one run that scores them all, and its price."""
+
+import time
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+
+from skbert.backends import open_checkpoint
+from skbert.exceptions import SkbertWarning
+from skbert.neural._auto import auto_settings
+from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor
+from skbert.neural._probe_head import MAX_PROBED_ROWS
+
+if TYPE_CHECKING:
+    from skbert.training import Rows
+
+_BATCHES_TIMED = 4
+_TOKENS_TIMED = 3000
+# The frozen pass for the head, and a prediction, in units of a training pass over the same rows.
+_FORWARD_COST = 0.33
+
+
+class _EveryDepth:
+    """A head on each of ``_depths``. The run only ranks them, so it takes half the epochs."""
+
+    _depths: list[int]
+    _architecture: dict[str, Any]
+    _kind: str
+
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        settings = super()._auto_settings(n_rows)  # type: ignore[misc]
+        return settings | {"max_epochs": max(settings["max_epochs"] // 2, 1)}
+
+    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+        from skbert.neural._tuned_nets import EveryDepthModule
+
+        options = super()._module(is_new=is_new)[1]  # type: ignore[misc]
+        return EveryDepthModule, options | {"depths": self._depths}
+
+    def _criterion(self) -> tuple[type, dict[str, Any]]:
+        from skbert.training import EveryHeadLoss
+
+        return EveryHeadLoss, {"kind": self._kind}
+
+
+class _EveryDepthClassifier(_EveryDepth, BertFineTuneClassifier):
+    def _warn_if_constant(self, rows: "Rows") -> None:
+        pass
+
+
+class _EveryDepthRegressor(_EveryDepth, BertFineTuneRegressor):
+    pass
+
+
+def outputs_by_depth(
+    estimator: Any, depths: list[int], X: Any, y: Any, sample_weight: Any, X_test: Any
+) -> tuple[np.ndarray, Any]:
+    """Train once. Return the test rows' logits or numbers, (n_depths, n, k), and the classes."""
+    model: Any = clone(estimator).set_params(layer=max(depths))
+    if len(depths) > 1:
+        kind = _EveryDepthClassifier if is_classifier(estimator) else _EveryDepthRegressor
+        model = kind(**model.get_params(deep=False))
+        model._depths = depths
+    outputs = model.fit(X, y, sample_weight)._outputs(X_test)
+    outputs = np.moveaxis(outputs.reshape(len(outputs), len(depths), -1), 1, 0)
+    if is_classifier(estimator):
+        return outputs, model.classes_
+    return outputs * model._target_scale + model._target_mean, None
+
+
+class Pace(NamedTuple):
+    """What fine-tuning costs on this machine, for texts of ``length`` tokens on average."""
+
+    length: float
+    width: int
+    seconds_to_start: float
+    seconds_per_token: tuple[float, float]  # with no block, and for each block more
+
+    def seconds(
+        self, depth: int, n_rows: int, n_tested: int = 0, *, is_shared: bool = False
+    ) -> float:
+        epochs = auto_settings(
+            n_rows, 1, depth, self.width, "contrastive" if n_rows < 100 else "head"
+        )["max_epochs"]
+        epochs = max(epochs // 2, 1) if is_shared else epochs
+        n_passed = epochs * n_rows + _FORWARD_COST * (min(n_rows, MAX_PROBED_ROWS) + n_tested)
+        base, more = self.seconds_per_token
+        return self.seconds_to_start + n_passed * self.length * (base + more * depth)
+
+
+def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
+    """Time a few steps with no block and with ``depth`` of them, on rows drawn from all of X."""
+    from skbert.training import Stopwatch
+
+    width = open_checkpoint(estimator.model, estimator.revision).width
+    size = auto_settings(n_rows, 1, depth, width)["batch_size"]
+    trial = BertFineTuneRegressor.recommended(head_init="random", max_epochs=1, verbose=False)
+    names = ("model", "revision", "prefix", "pairs", "max_length", "long_texts", "device")
+    trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
+    rng, rates = np.random.default_rng(0), []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SkbertWarning)  # the real fits raise them
+        sample = _safe_indexing(X, rng.integers(n_rows, size=500))
+        length = float(np.mean([text.n_tokens for text in trial._read_inputs(sample, reset=True)]))
+        size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / max(length, 1), 2, size))
+        rows = np.arange(size * _BATCHES_TIMED)
+        for layer in (0, depth):
+            watch, start = Stopwatch(), time.perf_counter()
+            trial.set_params(layer=layer, batch_size=size, callbacks=[watch])
+            try:
+                trial.fit(_safe_indexing(sample, rows), rows % 2)
+            except ValueError:
+                if layer:
+                    raise
+                rates.append(0.0)  # some families cannot run without a block
+                continue
+            seconds, tokens = np.sum(watch.laps_[1:], axis=0)  # the first step allocates
+            rates.append(seconds / max(tokens, 1))
+            overhead = time.perf_counter() - start - seconds
+    return Pace(length, width, overhead, (rates[0], max(rates[1] - rates[0], 0) / max(depth, 1)))

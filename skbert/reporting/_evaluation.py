@@ -1,0 +1,158 @@
+"""Score a fitted model on labelled rows."""
+
+import math
+from contextlib import suppress
+from typing import Any
+from warnings import catch_warnings, simplefilter, warn
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import is_regressor
+
+from skbert._confidence import calibration_error, confidence_of
+from skbert._target import Target
+from skbert.exceptions import DataWarning, InputError
+from skbert.reporting._models import on_confidence
+from skbert.reporting._predictions import predictions_of
+from skbert.reporting._report import Report, describe_file
+from skbert.text import digests_of, read_texts
+
+_MIN_CHANCE = 1e-15
+
+
+def evaluate(model: Any, X: Any, y: Any, *, warnings: list[str] | None = None) -> Report:
+    """Score a fitted model on labelled rows, and check that those are a fair test.
+
+    A ``DataWarning`` names the labels that the model never saw; their rows count as wrong. For a
+    search's winner, another counts the rows that it was trained on.
+
+    Parameters
+    ----------
+    model : fitted estimator, Pipeline or search
+    X : what the model takes
+    y : array-like of shape (n,) or (n, k)
+        Strings match the classes that print the same, so "1" is the class 1.
+    warnings : list of str, optional
+        Shown in place of its own.
+
+    Returns
+    -------
+    Report
+        Its ``to_dict()`` has ``n_rows``, and ``scores`` under scikit-learn's names.
+    """
+    model = getattr(model, "best_estimator_", model)
+    predicted, chances, classes = predictions_of(model, X)
+    task = "regression" if is_regressor(model) else "classification"
+    target = Target.read(y, len(predicted), task, may_be_constant=True)
+    y = target.y
+    if y.shape != predicted.shape:
+        raise ValueError(f"The model predicts the shape {predicted.shape}, but y has {y.shape}.")
+    if target.is_single_label and not (y.dtype.kind in "biuf" and classes.dtype.kind in "biuf"):
+        y, predicted, classes = (
+            np.asarray(labels).astype(str) for labels in (y, predicted, classes)
+        )
+    unseen = np.setdiff1d(y, classes).tolist() if target.is_single_label else []
+    known = _rows_trained_on(model, X)
+    problems = _problems(y, unseen, classes, known)
+    for problem in problems:
+        warn(problem, stacklevel=2)
+    held: dict[str, Any] = {}
+    if chances is not None:
+        held = {
+            "rows": np.arange(len(y)),
+            "confidence": confidence_of(chances, predicted, classes),
+            "of_label": confidence_of(chances, y, classes),
+            "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
+            "weights": np.ones(len(y)),
+        }
+    scores = _scores(target, y, predicted, chances, classes)
+    name, score = next(iter(scores.items()))
+    figure = "not defined" if score is None else f"{score:.3f}"
+    answer = f"On these {len(y):,} rows the model's {name} is {figure}"
+    if name == "accuracy" and score is not None:
+        answer += f" ± {math.sqrt(score * (1 - score) / len(y)):.3f}"
+    result = {
+        "n_rows": len(y),
+        **describe_file(X, len(y)),
+        "task": task,
+        "classes": None if classes is None else [str(label) for label in classes],
+        "model": None,
+        "scores": scores,
+        "calibration_error": calibration_error(
+            held["confidence"], held["is_right"], held["weights"]
+        )
+        if held
+        else None,
+        "unseen_labels": [str(label) for label in unseen],
+        "n_rows_trained_on": None if known is None else len(known),
+        "warnings": [str(problem) for problem in problems] if warnings is None else list(warnings),
+        "recommendation": [text for text in (f"{answer}.", on_confidence(held, "Here")) if text],
+        "cv_predictions": predicted.tolist(),
+        "held_out": held,
+    }
+    return Report(result, None, X, y)
+
+
+def _rows_trained_on(model: Any, X: Any) -> list[int] | None:
+    if not hasattr(model, "text_digests_"):
+        return None
+    for pairs in (False, True):
+        with suppress(ValueError):  # a table with other columns too
+            digests = digests_of(read_texts(X, pairs=pairs))
+            return np.flatnonzero(np.isin(digests, model.text_digests_)).tolist()
+    return None
+
+
+def _problems(y: np.ndarray, unseen: list[Any], classes: Any, known: list[int] | None) -> list[Any]:
+    found = []
+    if unseen:
+        rows = np.flatnonzero(np.isin(y, unseen)).tolist()
+        fields = {"labels": _listed(unseen), "rows": rows, "n": len(rows)}
+        if len(rows) == len(y):
+            message = "The model knows none of these labels: {labels}. It has {classes}. "
+            message += "Check that this is the right column."
+            raise InputError(message, classes=_listed(classes.tolist()), **fields)
+        message = "The model never saw the label(s) {labels}. Their {n} row(s) count as wrong."
+        found.append(DataWarning(message, **fields))
+    if known:
+        message = (
+            "The model was trained on {n} of these {total} texts (the first is {place}), which "
+            "inflates its scores. Test it on other rows."
+        )
+        found.append(
+            DataWarning(message, rows=known, n=len(known), total=len(y), place=f"row {known[0]}")
+        )
+    return found
+
+
+def _listed(labels: list[Any]) -> str:
+    more = f" and {len(labels) - 10} more" if len(labels) > 10 else ""
+    return ", ".join(f"{label!r:.40}" for label in labels[:10]) + more
+
+
+def _scores(
+    target: Target, y: Any, predicted: Any, chances: Any, classes: Any
+) -> dict[str, float | None]:
+    with catch_warnings():
+        simplefilter("ignore")  # of classes that are never predicted, or that y lacks
+        if target.is_regression:
+            scores = {
+                "r2": metrics.r2_score(y, predicted),
+                "neg_mean_absolute_error": -metrics.mean_absolute_error(y, predicted),
+                "neg_root_mean_squared_error": -metrics.root_mean_squared_error(y, predicted),
+            }
+        else:
+            scores = {"accuracy": metrics.accuracy_score(y, predicted)}
+            if target.is_single_label:
+                scores["balanced_accuracy"] = metrics.balanced_accuracy_score(y, predicted)
+            for average in ("macro", "weighted" if target.is_single_label else "micro"):
+                scores[f"f1_{average}"] = metrics.f1_score(
+                    y, predicted, average=average, zero_division=0
+                )
+        if target.is_single_label and chances is not None and np.isin(y, classes).all():
+            scores["neg_log_loss"] = np.log(
+                np.maximum(confidence_of(chances, y, classes), _MIN_CHANCE)
+            ).mean()
+            if len(classes) == 2:
+                scores["roc_auc"] = metrics.roc_auc_score(y == classes[1], chances[:, 1])
+    return {name: float(value) if np.isfinite(value) else None for name, value in scores.items()}

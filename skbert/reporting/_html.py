@@ -1,0 +1,85 @@
+"""What all pages share: the template, the pictures, and the tables of mistakes."""
+
+import base64
+import platform
+from collections import Counter
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from skbert.reporting._recommendation import figures_of
+
+N_EXAMPLES = 15
+_LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
+_MAX_MATRIX_CLASSES = 25
+_INCHES = (5.4, 3.6)
+
+
+def fill_page(
+    page: str, result: dict[str, Any], X: Any, displays: dict[str, Any], **values: Any
+) -> str:
+    file = getattr(X, "attrs", {})
+    unnamed = "the demo data" if "source" in file else "your texts"
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("skbert.reporting", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": lambda value: figures_of(result)(value), "typed": _typed}
+    return environment.get_template(page).render(
+        title=Path(file.get("source", {}).get("path", unnamed)).name,
+        result=result,
+        notes=file.get("notes", []),
+        pictures={name: _as_address(display, name) for name, display in displays.items()},
+        versions={"Python": platform.python_version()}
+        | {name: metadata.version(name) for name in _LIBRARIES},
+        **values,
+    )
+
+
+def shown_rows(X: Any, labels: Any, predicted: Any) -> tuple[pd.DataFrame, str]:
+    """Return each row's label, prediction, number and text, and what the number counts."""
+    rows = pd.DataFrame({"label": labels, "predicted": pd.Series(predicted, dtype=object)})
+    index = X.index if isinstance(X, pd.Series | pd.DataFrame) else rows.index
+    rows["line"], rows["text"] = list(index), _as_shown(X)
+    return rows, "line" if index.name == "line" else "row"
+
+
+def confusion(rows: pd.DataFrame, classes: list[Any]) -> dict[str, Any]:
+    counts, sizes = Counter(zip(rows.label, rows.predicted, strict=True)), Counter(rows.label)
+    fits = len(classes) <= _MAX_MATRIX_CLASSES
+    wrong = [(*pair, n) for pair, n in counts.most_common() if pair[0] != pair[1]]
+    matrix = (
+        {true: [counts[true, guess] for guess in classes] for true in classes} if fits else None
+    )
+    return {"matrix": matrix, "confusions": wrong[:_MAX_MATRIX_CLASSES], "sizes": sizes}
+
+
+def largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
+    worst = rows.loc[(rows.label - rows.predicted.astype(float)).abs().nlargest(N_EXAMPLES).index]
+    return {"examples": worst.to_dict("records")}
+
+
+def _as_shown(X: Any) -> Any:
+    if X is None or len(getattr(X, "shape", ())) == 3:
+        return ""
+    cells = np.asarray(X, dtype=object)
+    return [" | ".join(map(str, row)) for row in cells.reshape(len(cells), -1)]
+
+
+def _as_address(display: Any, name: str) -> str:
+    """As an image, an SVG can run no script, and its ids cannot clash with another's."""
+    svg = display.to_svg(None if name == "leaderboard" else _INCHES)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _typed(value: Any, length: int = 60) -> Markup:
+    text = str(value).replace("\0", "\ufffd")
+    return Markup("<bdi>{}</bdi>").format(text if len(text) <= length else text[:length] + "…")

@@ -1,0 +1,133 @@
+"""Say what a search over models found, or how one model did on new rows."""
+
+from typing import Any
+
+import numpy as np
+
+from skbert._confidence import calibration_error, threshold_for
+from skbert._wording import OptionWording, fill_in
+from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+from skbert.reporting._text import describe_rows, laid_out
+
+_ROWS_PRINTED = 12
+_WANTED_ACCURACY = 0.95
+_MIN_COVERAGE = 0.05
+
+
+def as_text(result: dict[str, Any]) -> str:
+    header, *rows = result_table(result)
+    shown = [
+        row for k, row in enumerate(rows) if k < _ROWS_PRINTED or row[-1] in ("chosen", "frontier")
+    ]
+    n_more = len(result.get("leaderboard", rows)) - len(shown)
+    more = [f"… and {n_more} more, behind these or not scored."] if n_more else []
+    return laid_out(heading(result), [header, *shown], more, result["recommendation"], n_left=1)
+
+
+def heading(result: dict[str, Any]) -> str:
+    if "leaderboard" not in result:
+        return describe_rows(result)
+    work = f"{result['n_candidates']} candidates scored in {result['seconds']:.0f} s"
+    return f"{describe_rows(result)}; {result['cv']} folds; {work}"
+
+
+def result_table(result: dict[str, Any]) -> list[list[str]]:
+    """Return the header, and then a row for each scored candidate, or for each metric."""
+    if "leaderboard" not in result:
+        scores = result["scores"].items()
+        return [
+            ["metric", "score", ""],
+            *([k, "-" if v is None else f"{v:.4g}", ""] for k, v in scores),
+        ]
+    table, figure = (
+        [["candidate", result["scoring"], "±", "rows", "ms", "MB", ""]],
+        figures_of(result),
+    )
+    for row in (row for row in result["leaderboard"] if row["n_scored"]):
+        marks = {"chosen": row["name"] == result["best_name"], "tied": row["tied_with_best"]}
+        mark = next((k for k, v in (marks | {"frontier": row["on_frontier"]}).items() if v), "")
+        costs = f"{row['n_scored']:,}", f"{row['latency_ms']:.1f}", f"{row['size_mb']:.0f}"
+        table.append([row["name"], figure(row["score"]), figure(row["std_error"]), *costs, mark])
+    return table
+
+
+def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list[str]:
+    """Return short paragraphs, the answer first."""
+    rows, figure = [row for row in result["leaderboard"] if row["n_scored"]], figures_of(result)
+    (best,) = (row for row in rows if row["name"] == result["best_name"])
+    ((guess, floor),) = result["baselines"].items()
+    facts = (
+        f"Its {result['scoring']} is {figure(best['score'])} ± {figure(best['std_error'])} on "
+        f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms, "
+        f"and takes {best['size_mb']:.0f} MB."
+    )
+    options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
+    if not result["beats_guessing"]:
+        advice = "Check that the labels belong to the texts, or add rows."
+        if result["scoring"] == "accuracy":
+            advice += " If one class is rare, try {class_weight_option:'balanced'} "
+            advice += "{scoring_option:'balanced_accuracy'}."
+        return [
+            "The search found nothing: no model is clearly better than guessing "
+            f"({BASELINE_NAMES[guess]}), which scores {figure(floor)}.",
+            fill_in(advice, options, word_option),
+            f"The model kept is the fastest, {best['name']}. {facts}",
+        ]
+    n_late = sum("out of time" in row["status"] for row in result["leaderboard"])
+    caveat = (
+        f"The top score is the best of {len(rows)} tries, so expect a little less on new texts."
+    )
+    if n_late and result["time_limit"]:
+        caveat += f" There was no time for {n_late} more: to try them, pass "
+        caveat += f"{{time_limit_option:{4 * result['time_limit']:.0f}}}."
+    paragraphs = [
+        f"Use {best['name']}: {_describe(best, result['best_params'])}. {facts}",
+        f"{_why(result, rows, best)} Guessing scores {figure(floor)}.",
+        on_confidence(result["held_out"], "On held-out rows"),
+        fill_in(caveat, options, word_option),
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def on_confidence(held: dict[str, Any], where: str) -> str:
+    if not held:
+        return ""
+    rows = [np.asarray(held[name]) for name in ("confidence", "is_right", "weights")]
+    level, coverage = threshold_for(_WANTED_ACCURACY, *rows)
+    text = f"{where}, its confidence is off by {calibration_error(*rows):.3f} on average."
+    if coverage == 1:
+        return text
+    if coverage < _MIN_COVERAGE:
+        return f"{text} It is not {_WANTED_ACCURACY:.0%} right even where it is most confident."
+    return (
+        f"{text} To be right {_WANTED_ACCURACY:.0%} of the time, take only answers with a "
+        f"confidence of {level:.3f} or more: that is {coverage:.0%} of the rows."
+    )
+
+
+def _describe(row: dict[str, Any], params: dict[str, Any]) -> str:
+    layer = row["layer"]
+    blocks = "the word embeddings" if layer == 0 else f"the first {layer} block(s)"
+    wordings = {
+        "ngrams": "a linear model on counts of tokens and of pairs of them",
+        "frozen": f"a linear model on layer {layer} of the frozen encoder",
+        "tuned": f"{blocks} of the encoder, fine-tuned",
+    }
+    return wordings.get(row["kind"]) or f"{wordings[params['with']]}, blended with n-grams"
+
+
+def _why(result: dict[str, Any], rows: list[dict[str, Any]], best: dict[str, Any]) -> str:
+    top, figure, limit = rows[0], figures_of(result), result["max_latency_ms"]
+    if top is best:
+        others = [row for row in rows if row["kind"] != best["kind"]]
+        if not others:
+            return "It has the top score."
+        name, gap = others[0]["name"], figure(others[0]["gap_to_best"])
+        return f"It has the top score. The best of another kind, {name}, is {gap} behind."
+    lead = f"{top['name']} is {figure(best['gap_to_best'])} ahead on the same rows"
+    if top["status"] != "scored":
+        return f"{lead}, and was {top['status']}."
+    if limit is not None and top["latency_ms"] > limit:
+        return f"{lead}, but takes {top['latency_ms']:.1f} ms, which is over your limit."
+    reason = "the noise" if best["tied_with_best"] else "your tolerance"
+    return f"{lead}, which is within {reason}, and takes {top['latency_ms']:.1f} ms."

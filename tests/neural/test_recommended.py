@@ -1,0 +1,248 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import silhouette_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skbert import BertFineTuneClassifier, BertFineTuneRegressor, BertLayerFeaturizer
+from skbert.exceptions import DataWarning
+from skbert.neural import _auto, _probe_head, outputs_by_depth
+from skbert.training._losses import contrastive_loss
+from tests.models import TINY
+from tests.neural.helpers import Interrupt, Record, weights_of
+from tests.text_contract import TEXT_CHECKS
+
+STILL = {"learning_rate": 0, "head_learning_rate": 0, "embedding_learning_rate": 0}
+recommended = BertFineTuneClassifier.recommended
+
+
+@pytest.fixture
+def one_strength(monkeypatch):
+    monkeypatch.setattr(_probe_head, "_CS", (0.03,))
+
+
+@pytest.fixture
+def rows(demo):
+    return demo.text[:90].tolist(), demo.label[:90].to_numpy()
+
+
+@pytest.mark.parametrize("check", TEXT_CHECKS)
+def test_the_text_contract(check, bert, texts, labels):
+    check(recommended(bert, layer=1, max_epochs=1), texts, labels)
+
+
+def test_it_is_an_ordinary_instance_and_the_constructor_keeps_its_defaults(bert, rows):
+    model = recommended(bert, layer=2, batch_size=7)
+    assert type(model) is BertFineTuneClassifier
+    assert (model.learning_rate, model.batch_size) == ("auto", 7)
+    assert clone(model).get_params() == model.get_params()
+    expected = _auto.auto_settings(90, 6, 2, 32, "contrastive") | {"batch_size": 7}
+    model.fit(*rows)
+    assert {name: getattr(model, f"{name}_") for name in expected} == expected
+    assert len(model.history_) == expected["max_epochs"]
+    plain = BertFineTuneClassifier()
+    assert (plain.learning_rate, plain.pooling, plain.head_init) == (2**-17, "cls", "random")
+
+
+def test_the_settings_follow_the_rows_the_depth_and_the_width():
+    def rate(*facts):
+        return _auto.auto_settings(*facts)["learning_rate"]
+
+    assert rate(48, 6, 3, 384) < rate(1000, 6, 3, 384) < rate(100_000, 6, 3, 384)
+    assert rate(9000, 6, 12, 384) < rate(9000, 6, 2, 384) < rate(9000, 6, 0, 384)
+    assert rate(9000, 6, 2, 768) < rate(9000, 6, 2, 384)
+    few, many = (_auto.auto_settings(n, 6, 3, 384) for n in (48, 100_000))
+    assert few["max_epochs"] > many["max_epochs"] >= 1
+    assert few["batch_size"] < many["batch_size"]
+
+
+@pytest.mark.parametrize("layer", [0, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_step_0_is_the_frozen_probe(bert, rows, one_strength, layer, class_weight):
+    X, y = rows
+    weights = np.tile([0.5, 1.0, 1.5], 30)
+    model = recommended(bert, layer=layer, pooling="mean", class_weight=class_weight, **STILL).fit(
+        X, y, weights
+    )
+    vectors = StandardScaler().fit_transform(
+        BertLayerFeaturizer(bert, layer=layer).fit_transform(X)
+    )
+    probe = LogisticRegression(C=0.03, tol=1e-8, class_weight=class_weight).fit(vectors, y, weights)
+    assert_allclose(model.predict_proba(X), probe.predict_proba(vectors), atol=2e-3)
+
+
+def test_step_0_for_several_labels_and_for_numbers_of_pairs(bert, rows, one_strength):
+    X, y = rows
+    flags = np.column_stack([y == y[0], np.arange(90) % 3 == 0]).astype(int)
+    model = recommended(bert, layer=2, **STILL).fit(X, flags)
+    for found, column in zip(model.predict_proba(X).T, flags.T, strict=True):
+        probe = make_pipeline(
+            BertLayerFeaturizer(bert, layer=2),
+            StandardScaler(),
+            LogisticRegression(C=0.03, tol=1e-8),
+        )
+        assert_allclose(found, probe.fit(X, column).predict_proba(X)[:, 1], atol=2e-3)
+    pairs, prices = (
+        [(a[:40], b[:40]) for a, b in zip(X, X[::-1], strict=True)],
+        [1e4 * len(a) for a in X],
+    )
+    model = BertFineTuneRegressor.recommended(bert, layer=2, pairs=True, **STILL).fit(pairs, prices)
+    probe = make_pipeline(
+        BertLayerFeaturizer(bert, layer=2, pairs=True), StandardScaler(), Ridge(100)
+    )
+    assert_allclose(model.predict(pairs), probe.fit(pairs, prices).predict(pairs), rtol=1e-3)
+
+
+def test_a_column_that_holds_only_rounding_gets_no_weight():
+    rng = np.random.default_rng(0)
+    y = np.arange(60) % 2
+    X = np.column_stack([rng.normal(size=(60, 5)) + y[:, None], 1e-7 * y])
+    head = _probe_head.fit_head(X, y, np.ones(60), "classes", 2)
+    assert not head.weight[:, -1].any()
+    assert head.scale[-1] > 0.1
+    assert (head.weight[1, :-1] > 0).all()
+
+
+def test_layer_0_has_no_block_and_learns_words_that_the_frozen_probe_cannot(bert, demo):
+    rng = np.random.default_rng(0)
+    words = sorted({word for text in demo.text for word in text.lower().split() if word.isalpha()})
+    keys, filler = words[:200:2], words[300:340]
+    picks = rng.integers(100, size=5600)
+    X = [" ".join(rng.permutation([keys[k], *rng.choice(filler, 4)])) for k in picks]
+    y = rng.permutation(100)[picks] % 2
+    model = recommended(bert, layer=0).fit(X[:5000], y[:5000])
+    frozen = clone(model).set_params(max_epochs=1, **STILL).fit(X[:5000], y[:5000])
+    assert not [name for name, _ in model.net_.module_.named_parameters() if ".layer." in name]
+    assert model.score(X[5000:], y[5000:]) > max(0.95, frozen.score(X[5000:], y[5000:]) + 0.1)
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_sparse_updates_equal_torch_s_sparse_adam(steady, rows, accumulate):
+    record = Record()
+    options = {
+        "loss": "head",
+        "lr_schedule": "constant",
+        "warmup": 0,
+        "max_grad_norm": None,
+        "accumulate": accumulate,
+    }
+    options |= {"learning_rate": 0, "head_learning_rate": 0, "embedding_learning_rate": 0.01}
+    model = recommended(steady, layer=1, batch_size=15, max_epochs=2, callbacks=[record], **options)
+    module = model.fit(*rows).net_.module_
+    table = module.encoder.model.get_input_embeddings()
+    found = table.weight.detach().clone()
+    module.load_state_dict(record.first_)
+    first, table.sparse = table.weight.detach().clone(), True
+    optimizer = torch.optim.SparseAdam([table.weight], lr=0.01)
+    for batch, codes in record.batches_:
+        (torch.nn.functional.cross_entropy(module(batch.inputs), codes) / accumulate).backward()
+        if batch.ends_step:
+            optimizer.step()
+            optimizer.zero_grad()
+    assert (found - first).abs().max() > 0.05
+    assert_allclose(found, table.weight.detach(), atol=2e-4)
+
+
+def test_batches_by_length_hold_every_row_once_with_less_padding(bert, rows):
+    def padded(group_by_length):
+        record = Record()
+        options = {"group_by_length": group_by_length, "callbacks": [record], "batch_size": 8}
+        recommended(bert, layer=0, max_epochs=1, **options).fit(*rows)
+        batches = [batch.inputs for batch, _ in record.batches_]
+        assert (
+            len({id(text) for batch in batches for text in batch}) == sum(map(len, batches)) == 90
+        )
+        return sum(len(batch) * max(text.n_tokens for text in batch) for batch in batches)
+
+    assert padded(True) < 0.85 * padded(False)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_an_interrupted_fit_ends_with_the_same_weights(bert, rows, tmp_path, precision):
+    model = recommended(bert, layer=1, max_epochs=3, precision=precision)
+    whole = clone(model).fit(*rows)
+    with pytest.raises(KeyboardInterrupt):
+        clone(model).set_params(checkpoint=tmp_path, callbacks=[Interrupt(2)]).fit(*rows)
+    record = Record()
+    model.set_params(checkpoint=tmp_path, callbacks=[record]).fit(*rows)
+    assert record.epochs_ == [2, 3]
+    assert_array_equal(weights_of(model), weights_of(whole))
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet", "distilbert"])
+def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, family):
+    model, (X, y) = recommended(model_folder(family), max_epochs=1, **STILL), rows
+    found, classes = outputs_by_depth(model, [1, 2, 4], X, y, None, X[:9])
+    for outputs, layer in zip(found, [1, 2, 4], strict=True):
+        alone = clone(model).set_params(layer=layer).fit(X, y)
+        assert_allclose(outputs, alone.decision_function(X[:9]), atol=2e-3)
+        assert_array_equal(classes, alone.classes_)
+
+
+def test_a_class_of_one_row_and_a_text_of_nothing_get_a_result(bert, rows):
+    X, y = [*rows[0], "", "zebra " * 9], [*rows[1], rows[1][0], "lone"]
+    model = recommended(bert, layer=1).fit(X, y)
+    chances = model.predict_proba(["", "zebra " * 9, X[0]])
+    assert_allclose(chances.sum(axis=1), 1)
+    lone = model.classes_.tolist().index("lone")
+    assert chances[1, lone] > 10 * chances[2, lone]
+
+
+@pytest.mark.parametrize("X", [[""] * 12, ["the same"] * 12])
+def test_a_model_that_knows_one_answer_says_so(bert, X):
+    with pytest.warns(DataWarning, match=r"one class only \(b\)"):
+        recommended(bert, layer=1).fit(X, ["a"] * 3 + ["b"] * 9)
+
+
+def test_a_loss_that_turns_nan_is_an_error(bert, rows):
+    with pytest.raises(ValueError, match=r"NaN or infinite.*Lower learning_rate"):
+        recommended(bert, layer=2, learning_rate=1e30).fit(*rows)
+
+
+@pytest.mark.parametrize(
+    "option", [{"head_init": "zero"}, {"max_epochs": "many"}, {"embedding_learning_rate": -1}]
+)
+def test_a_bad_setting_is_named(bert, rows, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        recommended(bert, **option).fit(*rows)
+
+
+def test_the_contrastive_loss_is_that_of_all_pairs():
+    vectors, codes = (
+        torch.randn(7, 5, generator=torch.Generator().manual_seed(0)),
+        [0, 0, 0, 1, 1, 2, 0],
+    )
+    expected = []
+    for a, code in enumerate(codes):
+        cosines = torch.cosine_similarity(vectors[a], vectors).numpy()
+        inside = [(1 - cosines[b]) ** 2 for b in range(7) if codes[b] == code and b != a]
+        outside = [cosines[b] ** 2 for b in range(7) if codes[b] != code]
+        expected.append(np.mean(inside or [0]) + np.mean(outside))
+    assert_allclose(contrastive_loss(vectors, torch.tensor(codes)), expected, atol=1e-6)
+
+
+def test_few_rows_are_drawn_together_by_class_and_the_head_is_then_their_probe(demo, one_strength):
+    train = demo.groupby("label").head(8)
+    model = recommended(TINY).fit(train.text, train.label)
+    frozen = BertLayerFeaturizer(TINY).fit_transform(train.text)
+    vectors = model.transform(train.text)
+    assert model.loss_ == "contrastive"
+    assert silhouette_score(vectors, train.label) > silhouette_score(frozen, train.label) + 0.1
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, tol=1e-8))
+    assert_allclose(
+        model.predict_proba(train.text),
+        probe.fit(vectors, train.label).predict_proba(vectors),
+        atol=2e-3,
+    )
+    assert (
+        recommended(TINY, early_stopping=True, max_epochs=1).fit(train.text, train.label).loss_
+        == "head"
+    )
+    with pytest.raises(ValueError, match="needs one label a row"):
+        BertFineTuneRegressor.recommended(TINY, loss="contrastive").fit(
+            train.text, range(len(train))
+        )
