@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, LayerSearchCV, ShallowClassifier
+from skbert.model_selection import _depths
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +115,18 @@ def test_the_same_numbers(client, name, bert, demo):
     with parallel_config("dask"):
         found = jobs(bert, demo, "auto")[name]()
     assert_allclose(found, jobs(bert, demo, "auto")[name](), atol=1e-4)
+
+
+def test_a_model_search_trains_its_folds_on_the_workers(client, bert, demo, monkeypatch):
+    search = skbert.ModelSearchCV([bert], kinds=["ngrams", "tuned"], cv=2, cache=None, n_jobs=-1)
+    search.set_params(time_limit=None)
+    X, y = demo.text[:200], demo.label[:200]
+    with parallel_config("dask"), monkeypatch.context() as patch:
+        patch.setattr(_depths, "outputs_by_depth", None)  # in this process only
+        found = clone(search).fit(X, y).leaderboard().set_index("name")
+    expected = search.set_params(n_jobs=None).fit(X, y).leaderboard().set_index("name")
+    assert_allclose(found.score[expected.index], expected.score, atol=0.011)
+    assert (found.status == "scored").all()
 
 
 # skbert's own work survives on joblib's backend too. scikit-learn's grid does not.

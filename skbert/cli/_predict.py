@@ -15,8 +15,9 @@ from skbert.tables import check_format, open_writer
 def run(args: Namespace, messages: Messages) -> None:
     check_outputs([args.output], [args.saved, args.file])
     check_format(args.output)
-    saved, options = SavedModel(args), {"top": args.top, "min_confidence": args.min_confidence}
-    added, n_unsure = saved.try_out(**options), 0
+    options = {"top": args.top, "min_confidence": args.min_confidence}
+    saved = SavedModel(args, **options)
+    added, n_unsure = saved.columns, 0
     with open_chunks(args, messages, "Predicting", saved.usual_column) as (first, chunks):
         names = _distinct([*first.rows.columns, *added])
         with open_writer(args.output, names) as write:

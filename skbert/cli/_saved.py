@@ -11,7 +11,7 @@ from skbert.cli._options import cache_of
 
 
 class SavedModel:
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Namespace, **table_options: Any) -> None:
         if args.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
             raise ValueError(f"{args.saved!r} is not a model. Name the model first, then the file.")
         options = {"trusted": args.trusted, "model": args.model, "device": args.device}
@@ -22,8 +22,12 @@ class SavedModel:
         self._column = None if others else column
         self.usual_column = getattr(self.model, "text_column_", column)
         try:
-            self.try_out()
+            with ignoring_data_warnings():
+                trial = self.as_input(["A trial."])
+                self.columns = list(skbert.predict_table(self.model, trial, **table_options))
         except (AttributeError, TypeError, ValueError) as error:
+            if getattr(error, "option", None) in table_options:
+                raise
             raise ValueError(
                 f"The {type(self.model).__name__} in {args.saved!r} does not predict from one "
                 f"column of texts. Use it from Python, with skbert.load. The cause: {error}"
@@ -35,8 +39,3 @@ class SavedModel:
         table = pd.DataFrame({self._column: texts})
         table.attrs = getattr(texts, "attrs", {})
         return table
-
-    def try_out(self, **options: Any) -> list[str]:
-        """Return the names of the columns that it predicts."""
-        with ignoring_data_warnings():
-            return list(skbert.predict_table(self.model, self.as_input(["A trial."]), **options))

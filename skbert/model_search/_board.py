@@ -47,6 +47,7 @@ class Entry:
     work: float = 0.0
     fit_seconds: float = math.nan  # of a fit on all rows, from what the folds took
     refit_seconds: float = 0.0  # the same, with what the cache holds by now
+    solver_seconds: float = 0.0  # of a frozen layer's fold, at all strengths
     needs_seconds: float = math.inf  # what it lacked, if it is out of time
     # Set once it is scored.
     recording: Any = None
@@ -167,11 +168,12 @@ class Board:
         return self.cheapest(near)
 
     def cheapest(self, entries: list[Entry]) -> Entry:
-        if not self.is_timed:  # counted, not measured, so that every machine agrees
-            least = min(entry.work for entry in entries)
-            return self.top([entry for entry in entries if entry.work == least])
-        limit = _SAME_LATENCY * min(entry.latency_ms for entry in entries)
-        return self.top([entry for entry in entries if entry.latency_ms <= limit])
+        """Counted arithmetic decides close calls, and all where every machine must agree."""
+        if self.is_timed:
+            limit = _SAME_LATENCY * min(entry.latency_ms for entry in entries)
+            entries = [entry for entry in entries if entry.latency_ms <= limit]
+        least = min(entry.work for entry in entries)
+        return self.top([entry for entry in entries if entry.work == least])
 
     def rows_of(self, n_folds: int) -> np.ndarray:
         return np.concatenate([test for _, test in self.evaluator.folds[:n_folds]])

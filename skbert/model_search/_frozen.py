@@ -105,7 +105,8 @@ class FrozenLayers:
         best = bench.board.record(entry, [Recording.of(made, k) for k in range(len(strengths))])
         entry.params = {str(self._probe.strength_name): strengths[best]}
         entry.estimator.set_params(probe=self._linear(strengths[best]))
-        solving = _REFIT_COST * made[0].seconds
+        entry.solver_seconds = made[0].seconds
+        solving = _REFIT_COST * entry.solver_seconds
         entry.fit_seconds = solving + self.pass_seconds(layer)
         is_cached = self._model.featurizer.cache is not None
         entry.refit_seconds = solving + self.pass_seconds(0 if is_cached else layer)

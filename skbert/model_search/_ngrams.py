@@ -20,7 +20,7 @@ from skbert.model_search._encoders import Model
 from skbert.model_search._latency import least_labels, measure_latencies
 from skbert.model_selection import Fold, FoldOutputs, Recording, fit_weighted, raw_outputs
 
-_CS = (0.1, 0.3, 1.0)
+_CS = (0.3, 1.0, 3.0)
 _ALPHAS = (3.0, 1.0, 0.3)
 _MAX_FEATURES = 500_000
 _MAX_COEFFICIENTS = 20_000_000

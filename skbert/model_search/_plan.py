@@ -106,11 +106,13 @@ class Plan:
         return seconds < self._bench.spare()
 
     def _words_matter_most(self, model: Model) -> bool:
-        """If n-grams beat the frozen layers, a larger encoder will add little, tuning much."""
+        """If n-grams or a low layer lead, a larger encoder will add little, and tuning much."""
         ngrams, frozen = (self._board.scored(kind, model) for kind in ("ngrams", "frozen"))
-        return not frozen or (
-            bool(ngrams) and self._board.gap(ngrams[0], self._board.top(frozen)) > 0
-        )
+        if not frozen:
+            return True
+        best: Any = self._board.top(frozen)
+        is_low = best.layer <= model.top / 3 and len(frozen) > model.top
+        return is_low or (bool(ngrams) and self._board.gap(ngrams[0], best) > 0)
 
     def _tune_best_frozen(self, first: Model) -> None:
         """Tune the best frozen layer that there is time for, or else as deep as time allows."""

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import clone
 
 from skbert._progress import duration
-from skbert.model_search._bench import Bench
+from skbert.model_search._bench import ROWS_TIMED, Bench
 from skbert.model_search._board import Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._latency import least_labels, measure_latencies
@@ -26,8 +26,8 @@ class TunedDepths:
         first = int(model.checkpoint.needs_a_block)
         self.entries = {depth: self._entry(depth) for depth in range(first, model.top + 1)}
         self._made: dict[int, list[FoldOutputs]] = {}
-        # What folds took, over what the pace foretold; with no block and with some.
-        self._corrections = {False: 1.0, True: 1.0}
+        # The pace leaves out the fit of the head's probe. Folds correct both as they come in.
+        self._probing, self._correction = _probing_seconds(bench, model), 1.0
 
     def affords(self, depth: int) -> bool:
         """Tell whether a depth is fast enough, and there is time for a fold and its refit."""
@@ -59,7 +59,7 @@ class TunedDepths:
                     bench.say(f"tuning {entry.name}: about {duration(self._fold_seconds(depth))}")
                 made += bench.run(fitter, self._journal(depth), len(made), n_folds)
             if bench.board.is_timed:
-                self._corrections[depth > 0] *= made[-1].seconds / self._fold_seconds(depth)
+                self._learn_cost(depth, made[-1].seconds)
             entry.fit_seconds = made[-1].seconds * len(bench.texts) / bench.n_trained
             entry.refit_seconds = self._refit_seconds(depth) or entry.fit_seconds
             bench.board.record(entry, [Recording.of(made)])
@@ -82,7 +82,14 @@ class TunedDepths:
     def _seconds(self, depth: int, n_rows: int, n_tested: int) -> float:
         if not self._bench.board.is_timed:
             return 0.0
-        return self._corrections[depth > 0] * self._pace.seconds(depth, n_rows, n_tested)
+        seconds = self._probing + self._pace.seconds(depth, n_rows, n_tested)
+        return seconds * (self._correction if depth else 1)
+
+    def _learn_cost(self, depth: int, seconds: float) -> None:
+        if depth:
+            self._correction *= seconds / self._fold_seconds(depth)
+        else:
+            self._probing = max(self._probing + seconds - self._fold_seconds(0), 0)
 
     def _journal(self, depth: int) -> Any:
         return self._bench.journal_of(self.entries[depth], self.model)
@@ -108,6 +115,13 @@ class TunedDepths:
             stand_in.set_params(class_weight=None)
         stand_in.fit(bench.repeated(bench.median_text, 2), least_labels(bench.target)[:2])
         return measure_latencies([stand_in], bench.repeated(bench.median_text, 1))[0]
+
+
+def _probing_seconds(bench: Bench, model: Model) -> float:
+    """Go by a frozen layer's fold. The head's probe tries its strengths on a sample, in folds."""
+    frozen = bench.board.scored("frozen", model)
+    solving = max((entry.solver_seconds for entry in frozen), default=0.0)
+    return solving * (1 + 10 * min(ROWS_TIMED / bench.n_trained, 1))
 
 
 def with_deadline(estimator: Any, end: float) -> Any:

@@ -82,8 +82,7 @@ def warn_if_beaten(
         others = (
             "or a higher learning_rate or max_epochs on the probe"
             if is_tuned
-            else "a FeatureUnion of it and the featurizer with probe='ridge', or fine-tuning the "
-            "encoder with BertFineTuneClassifier or BertFineTuneRegressor"
+            else "or ModelSearchCV, which also blends it with a layer and tries fine-tuning"
         )
         advice = f"TF-IDF with a linear model scores {figures}. Try TF-IDF alone, {others}."
     else:

@@ -133,7 +133,7 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
     is_named, is_numeric = isinstance(probe, str), is_regression(task)
     if probe not in ("logistic", "ridge") if is_named else not hasattr(probe, "fit"):
         raise ValueError(
-            f"probe must be 'logistic', 'ridge', 'fine-tune' or an estimator; got {probe!r}."
+            f"probe must be 'fine-tune', 'logistic', 'ridge' or an estimator; got {probe!r}."
         )
     if is_numeric and probe == "logistic":
         raise ValueError("A logistic probe cannot do task='regression'. Set probe='ridge'.")

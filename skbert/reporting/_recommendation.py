@@ -13,6 +13,9 @@ BASELINE_NAMES = {
 }
 # The best of many tries at pure noise lies about this many standard errors above guessing.
 _CLEAR_GAP = 2
+_TRY_FIT = (
+    "To let word counts, a blend or fine-tuning win, run 'skbert fit' (ModelSearchCV in Python)."
+)
 _SHARED_RUN = (
     "The layers marked 'shared run' were trained together, and briefly. Alone, each may score "
     "about two points more."
@@ -66,11 +69,9 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     guess = next(iter(baselines.values()), -math.inf)
     words = f"TF-IDF with a linear model scores {figure(tfidf)}"
     if tfidf is not None and tfidf > max(score, guess) + margin:
-        advice = "To get the best of n-grams, layers and fine-tuning, run 'skbert fit'"
-        advice += " (ModelSearchCV in Python)."
         return (
             f"Word counts beat the chosen layer, layer {layer}.",
-            f"{words}, and needs no encoder. {advice}",
+            f"{words}, and needs no encoder. {_TRY_FIT}",
         )
     if score <= guess + margin:
         advice = "Check that the labels belong to the texts, or add rows."
@@ -86,7 +87,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     if tfidf >= score - margin:
         return (
             f"Use layer {layer}, or word counts.",
-            f"{words}, which is about as good, and needs no encoder.",
+            f"{words}, which is about as good, and needs no encoder. {_TRY_FIT}",
         )
     return f"Use layer {layer}.", f"It beats word counts: {words}."
 

@@ -39,6 +39,7 @@ def show(browser, search, command):
         options = "--json", "--report", "report.html", *options
         result = (command(*using, *options) if using else search(*options, file=file)).json
         address = Path("report.html").resolve().as_uri()
+        events.clear()
         page.goto(address)
         assert events == [address]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 300)")

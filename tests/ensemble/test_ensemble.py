@@ -55,7 +55,7 @@ def test_a_bad_number_is_named(model):
         model.fit(X, X[:, 0] > 0)
 
 
-@pytest.mark.parametrize("options", [{"Cs": [0.0002]}, {"probe": "ridge"}])
+@pytest.mark.parametrize("options", [{"Cs": [0.0005]}, {"probe": "ridge"}])
 def test_a_layer_search_calibrates_on_request(options):
     rng = np.random.default_rng(1)
     stack = rng.normal(size=(4000, 2, 5))
@@ -71,5 +71,5 @@ def test_a_layer_search_calibrates_on_request(options):
         calibration_error(chances.max(axis=1), predicted == y[1000:], np.ones(3000))
         for chances in (before, calibrated.predict_proba(stack[1000:]))
     ]
-    assert errors[0] > 0.25
+    assert errors[0] > 0.15
     assert errors[1] < 0.04

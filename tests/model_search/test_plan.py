@@ -6,7 +6,7 @@ import pytest
 import skbert
 from skbert import ModelSearchCV
 from skbert.exceptions import InputError, SkbertWarning
-from skbert.model_search import _clock, _finish, _frozen, _ngrams, _tuned
+from skbert.model_search import _clock, _finish, _frozen, _ngrams, _plan, _tuned
 from skbert.model_selection import FoldOutputs, TunedFitter
 from skbert.neural import Pace
 from skbert.training import Deadline
@@ -142,6 +142,7 @@ def test_when_frozen_layers_lead_the_other_encoders_come_before_tuning(
     monkeypatch.setattr(
         _frozen.FrozenLayers, "score", lambda *a: order.append(list(world.runs)) or score(*a)
     )
+    monkeypatch.setattr(_plan.Plan, "_words_matter_most", lambda *arguments: False)
     ModelSearchCV([bert, other], kinds=["frozen", "tuned"], cache=None, cv=2, time_limit=300).fit(
         X, Y
     )
