@@ -84,7 +84,10 @@ class BlendClassifier(FromScores, _Blend):
 
     def _logits(self, X: Any) -> Any:
         parts = self._parts()
-        return sum(w * scores_of(part, X, is_multilabel=self._is_multilabel) for w, part in parts)
+        return sum(
+            w * scores_of(part, X, self.classes_, is_multilabel=self._is_multilabel)
+            for w, part in parts
+        )
 
 
 @dataclass(eq=False, repr=False)

@@ -80,7 +80,10 @@ class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "estimator_")
-        logits = scores_of(self.estimator_, X, is_multilabel=self._is_multilabel) / self.temperature
+        logits = (
+            scores_of(self.estimator_, X, self.classes_, is_multilabel=self._is_multilabel)
+            / self.temperature
+        )
         return logits if self.offsets is None else logits + self.offsets
 
     def _thresholds(self) -> Any:

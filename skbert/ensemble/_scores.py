@@ -9,7 +9,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags
+from sklearn.svm import LinearSVC
+from sklearn.utils import Tags, _safe_indexing
 
 from skbert._target import Target
 
@@ -27,6 +28,14 @@ def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
             model.steps[:-1] = head.steps
         fit_with_weights(model[-1], X, y, sample_weight)
         return model
+    if isinstance(getattr(model, "estimator", model), LinearSVC):
+        # liblinear drops rows of weight 0. If a class goes with them, the others' scores shift.
+        kept = np.flatnonzero(sample_weight)
+        X, y, sample_weight = (
+            _safe_indexing(X, kept),
+            np.asarray(y)[kept],
+            np.asarray(sample_weight)[kept],
+        )
     if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
         with config_context(enable_metadata_routing=True):
             model.estimator.set_fit_request(sample_weight=True)
@@ -34,8 +43,22 @@ def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     return model.fit(X, y, sample_weight=sample_weight)
 
 
-def scores_of(model: Any, X: Any, *, is_multilabel: bool) -> np.ndarray:
-    """Return logits, or else margins, of shape (n, n_classes), also for two classes."""
+def scores_of(model: Any, X: Any, classes: np.ndarray, *, is_multilabel: bool) -> np.ndarray:
+    """Return logits, or else margins, with a column for each of ``classes``, also for two."""
+    scores = _own_scores(model, X, is_multilabel=is_multilabel)
+    return scores if is_multilabel else for_all_classes(scores, model.classes_, classes)
+
+
+def for_all_classes(scores: np.ndarray, known: Any, classes: np.ndarray) -> np.ndarray:
+    """A class that the training rows lacked comes just behind the least likely of the others."""
+    if len(known) == len(classes):
+        return scores
+    filled = np.repeat(scores.min(axis=-1, keepdims=True) - 1e-3, len(classes), axis=-1)
+    filled[..., np.searchsorted(classes, known)] = scores
+    return filled
+
+
+def _own_scores(model: Any, X: Any, *, is_multilabel: bool) -> np.ndarray:
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X), dtype=np.float64)
         return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores

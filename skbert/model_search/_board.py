@@ -157,13 +157,14 @@ class Board:
     def fast_enough(self) -> list[Entry]:
         return [entry for entry in self.scored() if not entry.latency_ms > self.max_latency_ms]
 
-    def choose(self, entries: list[Entry]) -> Entry:
+    def choose(self, entries: list[Entry], n_errors: int = 1) -> Entry:
         """Return the cheapest that ties with the top score, or is within the tolerance of it."""
         top = self.top(entries)
         near = [
             entry
             for entry in entries
-            if self.gap(top, entry) <= self.tolerance + _ROUNDING or self.is_within(entry, top)
+            if self.gap(top, entry) <= self.tolerance + _ROUNDING
+            or self.is_within(entry, top, n_errors)
         ]
         return self.cheapest(near)
 

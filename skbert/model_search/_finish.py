@@ -17,6 +17,7 @@ from skbert.model_selection import Recording, fit_weighted, recorded_model
 
 # The best of many tries at pure noise lies up to about this many standard errors above guessing.
 _CLEAR_GAP = 3
+_N_SHUFFLES = 3
 # A refit may run this far past the limit, as a share of it, before the next best is taken.
 _OVERRUN = 0.06
 
@@ -39,8 +40,21 @@ def score_guessing(board: Board) -> Entry:
     return entry
 
 
-def beats_guessing(board: Board, guess: Entry) -> bool:
-    return not board.is_within(guess, board.top(board.fast_enough()), _CLEAR_GAP)
+def score_shuffled(board: Board) -> float:
+    """Score the top candidate's outputs on the wrong rows. In F1, that beats one fixed answer."""
+    top, rng, scores = board.top(board.fast_enough()), np.random.default_rng(0), []
+    for _ in range(_N_SHUFFLES):
+        entry = Entry("shuffled", top.kind)
+        outputs = [rng.permutation(fold, axis=1) for fold in top.recording.by_fold]
+        board.record(entry, [Recording(outputs, top.recording.seconds)])
+        scores.append(entry.score)
+    return float(np.mean(scores))
+
+
+def beats_guessing(board: Board, guess: Entry, shuffled: float) -> bool:
+    top = board.top(board.fast_enough())
+    is_ahead = top.score - shuffled > _CLEAR_GAP * board.error(top)
+    return is_ahead and not board.is_within(guess, top, _CLEAR_GAP)
 
 
 def check_something_won(bench: Bench) -> None:
@@ -55,10 +69,11 @@ def check_something_won(bench: Bench) -> None:
     ):
         raise InputError(
             "No model answers in {limit:g} ms. The fastest, {name}, takes {latency:.2f} ms. "
-            "Raise {option}.",
+            "Set {option:{needed}} or more.",
             limit=board.max_latency_ms,
             name=fastest.name,
             latency=fastest.latency_ms,
+            needed=math.ceil(1.2 * fastest.latency_ms),
             option="max_latency_ms",
         )
     failed = [entry for entry in entries if entry.status.startswith("failed")]
@@ -89,8 +104,8 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
         left = clock.left + _OVERRUN * clock.limit
         timely = [entry for entry in able if entry.refit_seconds <= left]
         timely = timely or [min(able, key=lambda entry: entry.refit_seconds)]
-        # Where nothing beats guessing, the top score is luck, and no reason to choose.
-        entry = board.choose(timely) if is_informative else board.cheapest(timely)
+        # Where nothing beats guessing, the top score is likely luck, so more count as tied.
+        entry = board.choose(timely, n_errors=1 if is_informative else 2)
         for late in set(able) - set(timely):
             late.status = "scored, but out of time for a refit"
         able.remove(entry)
@@ -109,7 +124,7 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
                 stacklevel=3,
             )
         else:
-            _remove_deadlines(fitted)
+            _ready_to_serve(fitted)
             return entry, fitted
 
 
@@ -132,10 +147,17 @@ def held_out_confidence(board: Board, entry: Entry) -> dict[str, np.ndarray]:
     }
 
 
-def _remove_deadlines(estimator: Any) -> None:
-    """Also from the fitted clones inside, which ``set_params`` does not reach."""
+def _ready_to_serve(estimator: Any) -> None:
+    """Drop the deadline, and a cache on disk, which would slow each answer down.
+
+    Also from the fitted clones inside, which ``set_params`` does not reach.
+    """
     if hasattr(estimator, "callbacks"):
         estimator.callbacks = None
-    for part in vars(estimator).values():
-        if hasattr(part, "get_params") and part is not getattr(estimator, "net_", None):
-            _remove_deadlines(part)
+        return
+    if getattr(estimator, "cache", "auto") != "auto":
+        estimator.cache = None
+    steps = (step for _, step in getattr(estimator, "steps", ()))
+    for part in (*vars(estimator).values(), *steps):
+        if hasattr(part, "get_params"):
+            _ready_to_serve(part)

@@ -45,7 +45,8 @@ class FrozenLayers:
             stored = {k: made for k in layers if (made := bench.stored(self._journals[k]))}
             end = bench.clock.elapsed + share * bench.spare()
             budget = _SHARE_FOR_PASS * (end - bench.clock.elapsed)
-            pending = [k for k in layers if k not in stored and self.pass_seconds(k) <= budget]
+            unfinished = [k for k in layers if len(stored.get(k, ())) < bench.n_folds]
+            pending = [k for k in unfinished if self.pass_seconds(k) <= budget]
             for layer, made in stored.items():
                 self._record(layer, made)
             for layer in set(layers) - set(pending) - set(stored):
@@ -76,7 +77,8 @@ class FrozenLayers:
                 start = bench.clock.elapsed
             with bench.attempting(self.entries[layer]):
                 fitter = ProbeFitter(self._probe, X)
-                self._record(layer, bench.run(fitter, self._journals[layer], 0, n_folds))
+                stop = max(n_folds, self.entries[layer].n_folds)
+                self._record(layer, bench.run(fitter, self._journals[layer], 0, stop))
             last = bench.clock.elapsed - start
 
     def _fold_seconds(self, X: np.ndarray) -> float:

@@ -59,6 +59,8 @@ def score_blend(bench: Bench, other: Entry) -> None:
     assert other.model is not None
     ngrams = score_ngrams(bench, other.model)
     entry = bench.board.add(Entry(f"blend/{other.name}", "blend", other.model, other.layer))
+    if ngrams.status.startswith("failed"):
+        entry.status = ngrams.status
     if entry.n_folds >= min(ngrams.n_folds, other.n_folds):
         return
     kind = BlendRegressor if bench.target.is_regression else BlendClassifier

@@ -93,8 +93,10 @@ class Plan:
                     self._score_frozen(model, _LATER_SHARE, min_depth)
                 else:
                     FrozenLayers(self._bench, model)  # its rows, out of time
-                if not self._freezes:
-                    self._score_ngrams(model)
+                self._score_ngrams(model)
+                if not self._freezes:  # so no frozen layer can speak for it
+                    self._tune(model, 0)
+                    self._climb(model, max(model.top // 3, 1))
 
     def _is_in_reach(self, model: Model, depth: int, first: Model) -> bool:
         """Judge by the first encoder's pace, so that nothing is downloaded in vain."""

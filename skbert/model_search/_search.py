@@ -100,7 +100,8 @@ class ModelSearchCV(VersionedEstimator):
     best_score_ : float
         The best of many scores is a little optimistic.
     baselines_ : dict of float
-        The score of always guessing the "majority", or the "mean".
+        The score of always guessing the "majority", or the "mean"; and that of the top candidate's
+        predictions when they are "shuffled" among the rows.
     cv_predictions_ : ndarray
         The winner's out-of-fold predictions; masked for rows that its folds did not test.
     classes_ : ndarray
@@ -159,20 +160,23 @@ class ModelSearchCV(VersionedEstimator):
                 guess = _finish.score_guessing(bench.board)
                 plan.run()
                 _finish.check_something_won(bench)
-                is_informative = _finish.beats_guessing(bench.board, guess)
+                shuffled = _finish.score_shuffled(bench.board)
+                is_informative = _finish.beats_guessing(bench.board, guess, shuffled)
                 table_of(bench.board)  # now, so that its time is not taken from the refit's
             winner, fitted = _finish.refit_winner(bench, is_informative=is_informative)
             with _ignoring_repeats():
                 self._keep(bench, winner, fitted)
-            self.baselines_, self._is_informative = {guess.name: guess.score}, is_informative
+            self.baselines_ = {guess.name: guess.score, "shuffled": shuffled}
+            self._is_informative = is_informative
             if not is_informative:
                 message = (
-                    "The search found nothing: no model is clearly better than always guessing "
-                    "the {winner}, which scores {score:.3f}. Check that the labels belong to the "
+                    "The search found nothing: no model is clearly better than guessing, "
+                    "which scores {score:.3f}. Check that the labels belong to the "
                     "texts, or add rows."
                 )
                 warnings.warn(
-                    BaselineWarning(message, winner=guess.name, score=guess.score), stacklevel=2
+                    BaselineWarning(message, winner=guess.name, score=max(guess.score, shuffled)),
+                    stacklevel=2,
                 )
         self._warnings, self._seconds = raised, clock.elapsed
         return self
@@ -328,7 +332,10 @@ class ModelSearchCV(VersionedEstimator):
             is_timed=math.isfinite(clock.limit),
         )
         journal = Journal.of_rows(self.cache, texts, target)
-        return Bench(X, texts, board, clock, journal, self.class_weight, int(seed), self.verbose)
+        class_weight = self.class_weight
+        if isinstance(class_weight, dict):  # only a full one suits a fold that lacks a class
+            class_weight = dict.fromkeys(target.classes.tolist(), 1.0) | class_weight
+        return Bench(X, texts, board, clock, journal, class_weight, int(seed), self.verbose)
 
     def _keep(self, bench: Bench, winner: Any, fitted: Any) -> None:
         """Set the fitted attributes, as plain values, so that a pickle names no private class."""

@@ -10,13 +10,14 @@ from sklearn.utils import _safe_indexing, check_random_state
 
 from skbert._progress import duration, is_shown
 from skbert._target import Target, is_regression
+from skbert.ensemble import for_all_classes
 from skbert.features import BertLayerFeaturizer
 from skbert.model_selection import _results
 from skbert.model_selection._candidates import Candidate, Family
 from skbert.model_selection._evaluator import Evaluator, Scored
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._links import LinkRule, Recording
-from skbert.model_selection._outputs import FoldOutputs, Journal, for_all_classes, settings_of
+from skbert.model_selection._outputs import FoldOutputs, Journal, settings_of
 from skbert.model_selection._sources import TunedSource
 from skbert.neural import (
     BertFineTuneClassifier,
@@ -67,7 +68,7 @@ class TunedFitter:
             self.estimator, self.depths, X, train.y, train.sample_weight, X_test
         )
         if not target.is_regression:
-            values = for_all_classes(values, classes, target)
+            values = for_all_classes(values, classes, target.classes).astype(np.float32)
         return FoldOutputs(values, time.perf_counter() - start)
 
 

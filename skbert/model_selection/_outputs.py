@@ -29,17 +29,8 @@ def raw_outputs(model: Any, X: Any, target: Target) -> np.ndarray:
     if target.is_regression:
         predicted = np.asarray(model.predict(X), dtype=np.float64)
         return predicted.reshape(len(predicted), -1)
-    scores = scores_of(model, X, is_multilabel=target.is_multilabel)
-    return for_all_classes(scores, model.classes_, target)
-
-
-def for_all_classes(scores: np.ndarray, known: Any, target: Target) -> np.ndarray:
-    """A class that the training rows lacked comes just behind the least likely of the others."""
-    if not target.is_single_label or len(known) == len(target.classes):
-        return scores.astype(np.float32)
-    filled = np.repeat(scores.min(axis=-1, keepdims=True) - 1e-3, len(target.classes), axis=-1)
-    filled[..., np.searchsorted(target.classes, known)] = scores
-    return filled.astype(np.float32)
+    scores = scores_of(model, X, target.classes, is_multilabel=target.is_multilabel)
+    return scores.astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class _OneTask(TransformerMixin, EncoderTuning):
 
     def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
         if self._setting("loss") == "contrastive":  # which trains no head
-            set_head_to_probe(net, rows, self._kind)
+            set_head_to_probe(net, rows, self._kind, again=True)
 
     def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
         texts = read_texts(X, pairs=self.pairs if reset else self._reads_pairs)

@@ -24,9 +24,11 @@ class Head(NamedTuple):
     scale: np.ndarray
     weight: np.ndarray
     bias: np.ndarray
+    strength: np.ndarray
 
 
-def set_head_to_probe(net: "Net", rows: "Rows", kind: str) -> None:
+def set_head_to_probe(net: "Net", rows: "Rows", kind: str, *, again: bool = False) -> None:
+    """``again`` keeps the strength: rows that trained the encoder can no longer choose one."""
     import torch
 
     order = _stratified_order(rows.strata)[:MAX_PROBED_ROWS]
@@ -36,13 +38,21 @@ def set_head_to_probe(net: "Net", rows: "Rows", kind: str) -> None:
     heads = net.module_.head if vectors.ndim == 3 else [net.module_.head]
     by_head = np.moveaxis(vectors.reshape(len(order), len(heads), -1), 1, 0)
     for head, X in zip(heads, by_head, strict=True):
-        found = fit_head(X, rows.y[order], rows.weights[order], kind, head.out_features)
+        strength = head.strength.item() if again else None
+        found = fit_head(X, rows.y[order], rows.weights[order], kind, head.out_features, strength)
         for name, values in found._asdict().items():
             getattr(head, name).data.copy_(torch.from_numpy(values))
 
 
-def fit_head(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: str, n_outputs: int) -> Head:
-    """Fit a standardised linear model, with the strength that has the least held-out loss."""
+def fit_head(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    kind: str,
+    n_outputs: int,
+    strength: float | None = None,
+) -> Head:
+    """Fit a standardised linear model."""
     center, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
     typical = max(float(np.median(spread)), 1e-4 * np.abs(X).max(), 1e-12)
     is_used = spread > _MIN_SPREAD * typical
@@ -50,22 +60,31 @@ def fit_head(X: np.ndarray, y: np.ndarray, weights: np.ndarray, kind: str, n_out
     X = ((X - center) / scale * is_used).astype(np.float32)
     Y = (y[:, None] == np.arange(n_outputs) if kind == CLASSES else y).astype(np.float64)
     weights = weights.reshape(len(X), -1)
+    if strength is None:
+        strength = _choose_strength(X, Y, weights, kind)
+    solution = _solve(X, Y, weights, np.ones((1, len(X)), dtype=bool), kind, [strength])[0, 0]
+    return Head(center, scale, solution[:, :-1].copy(), solution[:, -1].copy(), np.array(strength))
 
-    strata = y if kind == CLASSES else np.zeros(len(X), dtype=int)
+
+def _choose_strength(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, kind: str) -> float:
+    """Return the C that has the least held-out loss."""
+    strata = Y.argmax(axis=1) if kind == CLASSES else np.zeros(len(X), dtype=int)
     some = _stratified_order(strata)[:_MAX_ROWS_TO_CHOOSE]
     some = some[np.argsort(strata[some], kind="stable")]
+    if len(some) < 2 * _N_FOLDS:
+        return _CS[len(_CS) // 2]
+    # A class's only row cannot be right when held out, and would vote for saying nothing.
+    can_be_right = np.bincount(strata[some])[strata[some]] > 1
+    if can_be_right.mean() < 0.5:
+        return _CS[-1]
     is_held = np.arange(len(some)) % _N_FOLDS == np.arange(_N_FOLDS)[:, None]
-    strength = _CS[len(_CS) // 2]
-    if len(some) >= 2 * _N_FOLDS:
-        paths = _solve(X[some], Y[some], weights[some], ~is_held, kind, _CS)
-        losses = np.zeros(len(_CS))
-        for fold, held in enumerate(some[mask] for mask in is_held):
-            for position, solution in enumerate(paths[:, fold]):
-                outputs = X[held] @ solution[:, :-1].T + solution[:, -1]
-                losses[position] += (_loss(outputs, Y[held], kind) * weights[held]).sum()
-        strength = _CS[int(np.argmin(losses))]
-    solution = _solve(X, Y, weights, np.ones((1, len(X)), dtype=bool), kind, [strength])[0, 0]
-    return Head(center, scale, solution[:, :-1].copy(), solution[:, -1].copy())
+    paths = _solve(X[some], Y[some], weights[some], ~is_held, kind, _CS)
+    losses = np.zeros(len(_CS))
+    for fold, held in enumerate(some[mask & can_be_right] for mask in is_held):
+        for position, solution in enumerate(paths[:, fold]):
+            outputs = X[held] @ solution[:, :-1].T + solution[:, -1]
+            losses[position] += (_loss(outputs, Y[held], kind) * weights[held]).sum()
+    return _CS[int(np.argmin(losses))]
 
 
 def _stratified_order(strata: np.ndarray) -> np.ndarray:

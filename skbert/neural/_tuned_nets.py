@@ -50,6 +50,7 @@ class StandardizedLinear(nn.Linear):
         # Parameters, not buffers, because those are what a pickle and a checkpoint hold.
         self.center = nn.Parameter(torch.zeros(width, dtype=torch.float32), requires_grad=False)
         self.scale = nn.Parameter(torch.ones(width, dtype=torch.float32), requires_grad=False)
+        self.strength = nn.Parameter(torch.ones((), dtype=torch.float32), requires_grad=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return super().forward((vectors - self.center) / self.scale)

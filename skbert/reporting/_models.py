@@ -6,7 +6,7 @@ import numpy as np
 
 from skbert._confidence import calibration_error, threshold_for
 from skbert._wording import OptionWording, fill_in
-from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+from skbert.reporting._recommendation import figures_of
 from skbert.reporting._text import describe_rows, laid_out
 
 _ROWS_PRINTED = 12
@@ -55,7 +55,7 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list
     """Return short paragraphs, the answer first."""
     rows, figure = [row for row in result["leaderboard"] if row["n_scored"]], figures_of(result)
     (best,) = (row for row in rows if row["name"] == result["best_name"])
-    ((guess, floor),) = result["baselines"].items()
+    floor = max(result["baselines"].values())
     facts = (
         f"Its {result['scoring']} is {figure(best['score'])} ± {figure(best['std_error'])} on "
         f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms, "
@@ -68,10 +68,10 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list
             advice += " If one class is rare, try {class_weight_option:'balanced'} "
             advice += "{scoring_option:'balanced_accuracy'}."
         return [
-            "The search found nothing: no model is clearly better than guessing "
-            f"({BASELINE_NAMES[guess]}), which scores {figure(floor)}.",
+            "The search found nothing: no model is clearly better than guessing, "
+            f"which scores {figure(floor)}.",
             fill_in(advice, options, word_option),
-            f"The model kept is the fastest, {best['name']}. {facts}",
+            f"The model kept is {best['name']}. {facts}",
         ]
     n_late = sum("out of time" in row["status"] for row in result["leaderboard"])
     caveat = (

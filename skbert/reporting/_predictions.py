@@ -29,7 +29,7 @@ def predict_table(
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise InputError("{option} must be 1 or more; got {value!r}.", option="top", value=top)
     if min_confidence is not None and not (
-        isinstance(min_confidence, Real) and min_confidence >= 0
+        isinstance(min_confidence, Real) and (0 <= min_confidence <= 1 or min_confidence == np.inf)
     ):
         message = "{option} must be a probability; got {value!r}."
         raise InputError(message, option="min_confidence", value=min_confidence)

@@ -142,7 +142,7 @@ def test_search_can_fine_tune_and_calibrate(search, command, bert, data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--max-latency", "0.0001"], "Raise --max-latency."),
+        (["--max-latency", "0.0001"], "Set --max-latency "),
         (["--time-limit", "0.001"], "set --time-limit "),
         (["--time-limit", "soon"], "expected a number, or none"),
         (["--kinds", "trees"], "kinds must be"),

@@ -118,7 +118,7 @@ def test_shuffled_labels_give_chance_and_it_says_so(small, seed):
     assert skbert.report(search).recommendation.startswith("The search found nothing")
 
 
-def test_several_labels_get_thresholds_that_raise_macro_f1(small):
+def test_several_labels_get_thresholds_that_raise_macro_f1(small, tmp_path):
     flags = np.column_stack([label == Y for label in np.unique(Y)[:4]] + [np.zeros(300)]).astype(
         int
     )
@@ -135,6 +135,8 @@ def test_several_labels_get_thresholds_that_raise_macro_f1(small):
     assert search.best_score_ == pytest.approx(found, abs=0.02)
     assert len(set(search.best_estimator_.thresholds)) == 5
     assert not search.predict(X)[:, -1].any()
+    skbert.save(search, tmp_path / "model")
+    assert_array_equal(skbert.load(tmp_path / "model").predict(X), search.predict(X))
 
 
 @lenient
@@ -274,3 +276,51 @@ def test_offline_auto_uses_what_is_there(small, monkeypatch, tmp_path):
 def test_a_bad_option_is_named_before_any_work(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         ModelSearchCV(["nowhere/"]).set_params(**option).fit(X, Y)
+
+
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_shuffled_labels_are_nothing_in_macro_f1_too(small, is_multilabel):
+    rng = np.random.default_rng(0)
+    y = (rng.random((300, 4)) < 0.25).astype(int) if is_multilabel else rng.permutation(Y)
+    with pytest.warns(BaselineWarning, match="found nothing"):
+        search = make(small, scoring="f1_macro").fit(X, y)
+    assert search.baselines_["majority"] + 0.08 < search.best_score_
+    assert search.best_score_ == pytest.approx(search.baselines_["shuffled"], abs=0.05)
+
+
+def test_a_class_without_weight_shifts_no_label(small):
+    is_kept = np.unique(Y)[0] != Y
+    search = make(small).fit(X, Y, sample_weight=is_kept * 1.0)
+    model = search.candidate("ngrams/small").fit(X, Y, sample_weight=is_kept * 1.0)
+    assert (search.leaderboard().status == "scored").all()
+    assert model.score(X[is_kept], Y[is_kept]) > 0.95
+    assert search.predict_proba(X).shape == (300, 6)
+
+
+def test_class_weights_may_name_a_class_that_a_fold_lacks(small):
+    with pytest.warns(skbert.exceptions.DataWarning, match="'rare' has 1"):
+        search = make(small, kinds="all", cv=2, class_weight={"rare": 3}).fit(X, ["rare", *Y[1:]])
+    assert (search.leaderboard().status == "scored").all()
+
+
+def test_a_resumed_search_adds_the_missing_folds_and_its_winner_uses_no_disk(small, tmp_path):
+    folds = list(FOLDS.split(X, Y))
+    for n_folds in (1, 3):
+        search = make(small, kinds=["frozen"], cv=folds[:n_folds], cache=tmp_path)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BaselineWarning)
+            assert (search.fit(X, Y).leaderboard().n_scored == 100 * n_folds).all()
+    before = skbert.cache_info(tmp_path).entries
+    search.predict(["A text that it has not seen."])
+    assert skbert.cache_info(tmp_path).entries == before
+
+
+@lenient
+@pytest.mark.parametrize("kinds", [["tuned"], ["ngrams", "frozen"]])
+def test_under_a_limit_every_encoder_gets_every_kind(small, kinds):
+    models = [small, BertLayerFeaturizer(small, prefix="q ")]
+    table = (
+        ModelSearchCV(models, kinds=kinds, cv=2, time_limit=1e6).fit(X[:100], Y[:100]).leaderboard()
+    )
+    scored = {tuple(name.split("/")[:2]) for name in table.name[table.n_scored > 0]}
+    assert scored == {(kind, name) for kind in kinds for name in ("small", "small#2")}
