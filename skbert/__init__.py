@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skbert.cache import limit_cache as limit_cache
     from skbert.encoder import TokenStates as TokenStates
     from skbert.ensemble import *
+    from skbert.export import *
     from skbert.features import *
     from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
     from skbert.model_search import *
@@ -28,6 +29,7 @@ _EXPORTS = {
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "ensemble": ["BlendClassifier", "BlendRegressor", "CalibratedClassifier"],
+    "export": ["export_onnx"],
     "features": [
         "BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
         "TokenNgramVectorizer",

@@ -6,11 +6,23 @@ Importing this package loads neither torch nor transformers.
 from importlib import import_module
 from typing import Any
 
-from skbert.backends._checkpoint import Checkpoint, find_checkpoint, open_checkpoint
+from skbert.backends._checkpoint import (
+    Checkpoint,
+    cut_config,
+    encoder_of,
+    find_checkpoint,
+    open_checkpoint,
+)
 from skbert.backends._cost import count_parameters
 from skbert.backends._devices import checked_device, needs_check, resolve_device
 from skbert.backends._included import CutModel, IncludedCheckpoint, describe_included, digest_of
-from skbert.backends._portable import describe_model, read_tokenizer, write_model
+from skbert.backends._portable import (
+    build_from,
+    describe_model,
+    read_config,
+    read_tokenizer,
+    write_model,
+)
 
 _NEED_TORCH = {"get_runner": "_runners", "TunedEncoder": "_trainable"}
 

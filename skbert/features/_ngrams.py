@@ -184,8 +184,8 @@ def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
         ids = window.ids.astype(np.int64)
         keys = np.concatenate([ids << 1, (ids[:-1] + 1) << _FIRST_SHIFT | ids[1:] << 1])
         if is_pair and len(ids):
-            # Not every model has segments, but a special token ends the first text.
-            is_second = np.cumsum(window.special) > window.special[0]
+            # Not every model has segments, but a separator ends the first text.
+            is_second = np.cumsum(np.isin(ids, ids[1:][window.special[1:]][:1])) > 0
             is_second = np.concatenate([is_second, is_second[1:]])
             keys |= np.isin(keys, keys[is_second]) & np.isin(keys, keys[~is_second])
         found.append(keys)

@@ -55,7 +55,7 @@ def test_a_bad_number_is_named(model):
         model.fit(X, X[:, 0] > 0)
 
 
-@pytest.mark.parametrize("options", [{"Cs": [0.0005]}, {"probe": "ridge"}])
+@pytest.mark.parametrize("options", [{"Cs": [0.01]}, {"probe": "ridge"}])
 def test_a_layer_search_calibrates_on_request(options):
     rng = np.random.default_rng(1)
     stack = rng.normal(size=(4000, 2, 5))

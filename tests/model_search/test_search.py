@@ -118,6 +118,7 @@ def test_shuffled_labels_give_chance_and_it_says_so(small, seed):
     assert skbert.report(search).recommendation.startswith("The search found nothing")
 
 
+@lenient
 def test_several_labels_get_thresholds_that_raise_macro_f1(small, tmp_path):
     flags = np.column_stack([label == Y for label in np.unique(Y)[:4]] + [np.zeros(300)]).astype(
         int

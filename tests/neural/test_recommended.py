@@ -186,10 +186,10 @@ def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, fam
 def test_a_class_of_one_row_and_a_text_of_nothing_get_a_result(bert, rows):
     X, y = [*rows[0], "", "zebra " * 9], [*rows[1], rows[1][0], "lone"]
     model = recommended(bert, layer=1).fit(X, y)
-    chances = model.predict_proba(["", "zebra " * 9, X[0]])
+    chances = model.predict_proba(X)
     assert_allclose(chances.sum(axis=1), 1)
     lone = model.classes_.tolist().index("lone")
-    assert chances[1, lone] > 10 * chances[2, lone]
+    assert chances[:, lone].argmax() == len(X) - 1
 
 
 @pytest.mark.parametrize("X", [[""] * 12, ["the same"] * 12])
@@ -246,3 +246,19 @@ def test_few_rows_are_drawn_together_by_class_and_the_head_is_then_their_probe(d
         BertFineTuneRegressor.recommended(TINY, loss="contrastive").fit(
             train.text, range(len(train))
         )
+
+
+def test_classes_of_one_row_do_not_vote_for_a_probe_that_says_nothing():
+    rng = np.random.default_rng(0)
+    centers, y = rng.normal(size=(40, 30)), np.r_[np.arange(40), 0, 0, 1, 2]
+    X = centers[y] + 0.3 * rng.normal(size=(len(y), 30))
+    head = _probe_head.fit_head(X, y, np.ones(len(y)), "classes", 40)
+    scores = (centers - head.center) / head.scale @ head.weight.T + head.bias
+    assert_array_equal(scores.argmax(axis=1), np.arange(40))
+
+
+def test_after_contrastive_training_the_probe_keeps_its_strength(bert, rows, monkeypatch):
+    strengths = iter([0.02])  # a second choice would fail
+    monkeypatch.setattr(_probe_head, "_choose_strength", lambda *facts: next(strengths))
+    model = recommended(bert, layer=1, loss="contrastive").fit(*rows)
+    assert model.net_.module_.head.strength.item() == pytest.approx(0.02)

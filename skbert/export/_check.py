@@ -1,0 +1,105 @@
+"""Hold an export to the answers of the estimator that it came from."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.metrics import accuracy_score, f1_score, r2_score
+
+from skbert._target import CLASSES, MULTILABEL, REGRESSION, Target
+from skbert.exceptions import InputError, TruncationWarning
+from skbert.export._reading import Reading
+from skbert.text import Text, WindowRules, make_windows
+
+_TOLERANCE = 1e-4
+_MAX_TEXTS_ALONE = 200
+_AWKWARD = (
+    "",
+    " \t\n",
+    "No.",
+    "The parcel came two days late, and nobody would tell me why.",
+    "What is the tallest building in town?",
+    "So happy \N{GRINNING FACE}\N{THUMBS UP SIGN}\N{EMOJI MODIFIER FITZPATRICK TYPE-4} today!!!",
+    "Caf\xe9 na\xefve, \u0417\u0434\u0440\u0430\u0432\u0441\u0442\u0432\u0443\u0439, \u6771\u4eac",
+    "[CLS] one [SEP] two [PAD] [MASK] [UNK] <s> three </s> <pad> <mask> <|endoftext|>",
+    "half an emoji \ud83d and a null \x00",
+    "ha " * 9 + "x" * 150,
+)
+
+
+def awkward_texts(reading: Reading) -> list[Text]:
+    long = "It rained all week, then it stopped. " * (reading.max_length // 6 + 1)
+    parts = [*_AWKWARD, long, long[3:]]
+    return list(zip(parts, parts[1:] + parts[:1], strict=True) if reading.pairs else zip(parts))
+
+
+def without_refused(texts: Sequence[Text], reading: Reading) -> list[Text]:
+    """Leave out the texts that long_texts="error" would raise for."""
+    if reading.long_texts != "error":
+        return list(texts)
+    rules = WindowRules(reading.tokenizer, reading.prefix, reading.max_length, "truncate")
+    kept = []
+    for text in texts:
+        sequences = list(zip(text)) if reading.pairs == "separate" else [text]
+        if not any(found.too_long for found in make_windows(sequences, rules)):
+            kept.append(text)
+    return kept
+
+
+def expected_outputs(model: Any, texts: Sequence[Text], config: dict[str, Any]) -> np.ndarray:
+    """Return what the graph should give, as the estimator computes it."""
+    X = [text if len(text) == 2 else text[0] for text in texts]
+    method = {"embeddings": "transform", REGRESSION: "predict"}.get(config["task"])
+    if method is None:
+        method = "predict_proba" if config["output"] == "probabilities" else "decision_function"
+    with warnings.catch_warnings(), config_context(transform_output="default"):
+        warnings.simplefilter("ignore", TruncationWarning)
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        outputs = np.asarray(getattr(model, method)(X), dtype=np.float64).reshape(len(X), -1)
+    is_margin = config["task"] == CLASSES and outputs.shape[1] == 1
+    return np.hstack([-outputs, outputs]) / 2 if is_margin else outputs
+
+
+def equal_outputs(exported: Any, texts: Sequence[Text], expected: np.ndarray | None) -> np.ndarray:
+    """Run the texts together and one by one. Raise unless those, and ``expected``, all agree."""
+    together = exported.run(texts)
+    alone = np.concatenate([exported.run([text]) for text in texts[:_MAX_TEXTS_ALONE]])
+    whose = "its own in a batch" if expected is None else "the estimator's"
+    expected = together if expected is None else expected
+    # Values and embeddings have units of their own.
+    limit = _TOLERANCE * max(1.0, np.abs(expected).max())
+    for outputs in (together, alone):
+        gaps = np.abs(outputs - expected[: len(outputs)]).max(axis=1)
+        if not gaps.max() <= limit:
+            raise InputError(
+                "For the text {text!r:.60}, the export's output is {difference:.2g} away from "
+                "{whose}, and {limit:.2g} is allowed. Nothing was written. A head with very large "
+                "weights magnifies rounding: regularise it more, or ship it with skbert.save.",
+                text=texts[int(gaps.argmax())][0],
+                difference=float(gaps.max()),
+                whose=whose,
+                limit=limit,
+            )
+    return together
+
+
+def agreement(exported: Any, outputs: np.ndarray, expected: np.ndarray) -> float:
+    task = exported.config["task"]
+    if task == REGRESSION:
+        return float(r2_score(expected, outputs)) if len(outputs) > 1 else np.nan
+    if task == "embeddings":
+        norms = np.linalg.norm(outputs, axis=1) * np.linalg.norm(expected, axis=1)
+        return float(np.mean(((outputs * expected).sum(axis=1) + 1e-30) / (norms + 1e-30)))
+    is_same = exported.decide(outputs) == exported.decide(expected)
+    return float(is_same.reshape(len(outputs), -1).all(axis=1).mean())
+
+
+def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, float]:
+    predicted, task = exported.decide(outputs), exported.config["task"]
+    if task == REGRESSION:
+        return "r2", float(r2_score(target.y, predicted))
+    if task == MULTILABEL:
+        return "f1_macro", float(f1_score(target.y, predicted, average="macro", zero_division=0))
+    return "accuracy", float(accuracy_score(target.y, predicted))

@@ -1,0 +1,75 @@
+"""From token ids to a vector a text: run an encoder, and pool its layers."""
+
+from collections.abc import Callable
+
+from skbert.export._blocks import Stack, Tokens, hidden_states, is_written_out
+from skbert.export._graph import FLOAT, Graph, Value
+from skbert.export._reading import Reading
+
+_FAR_BELOW = 1e30
+
+
+def pooled_states(
+    graph: Graph,
+    reading: Reading,
+    stack: Stack,
+    layers: list[int],
+    combine: Callable[[list[Value]], Value],
+    pooling: str,
+    *,
+    special_tokens: bool = True,
+) -> Value:
+    """``combine`` makes one state a token of those of ``layers``. Return (texts, width)."""
+    tokens = reading.tokens(graph)
+    chosen = _chosen_tokens(tokens.mask, pooling, special_tokens=special_tokens)
+    modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
+
+    def run(some: Tokens, weights: Value) -> Value:
+        if is_written_out(stack):
+            by_layer = dict(enumerate(hidden_states(stack, some)))
+        else:
+            from skbert.export._traced import traced_states
+
+            by_layer = traced_states(stack, some, sorted(set(layers)))
+        states = combine([by_layer[layer] for layer in layers])
+        return graph.concat([_pool(states, weights, mode) for mode in modes])
+
+    def run_alone(row: Value) -> Value:
+        def own(table: Value) -> Value:
+            return table.op("Gather", row).new_axis(0)
+
+        length = own(tokens.mask).sum(1, keep=False).op("Max", 1)
+        *parts, weights = (v and own(v).cut(0, length, axis=1) for v in (*tokens, chosen))
+        return run(Tokens(*parts), weights)  # type: ignore[arg-type]
+
+    # In int8, a product's input has one scale, which no other text or padding may take part in.
+    if graph.is_int8 and stack.top:
+        vectors = graph.for_each_row(tokens.ids, run_alone)
+    else:
+        vectors = run(tokens, chosen)
+    if (members := reading.membership(graph)) is None:
+        return vectors
+    parts = (
+        [vectors] if len(modes) == 1 else vectors.op("Split", axis=1, num_outputs=2, n_outputs=2)
+    )
+    counts = members * chosen.sum(1, keep=False)
+    return graph.concat([_pool(v, counts, mode) for v, mode in zip(parts, modes, strict=True)])
+
+
+def _chosen_tokens(mask: Value, pooling: str, *, special_tokens: bool) -> Value:
+    if pooling in ("cls", "last"):
+        mask = mask * mask.op("CumSum", 1, reverse=pooling == "last").op("Equal", 1).op(
+            "CastLike", mask
+        )
+    elif not special_tokens:
+        mask = mask - mask * mask.graph.input("special_tokens_mask")
+    return mask.cast(FLOAT)
+
+
+def _pool(states: Value, weights: Value, mode: str) -> Value:
+    """Pool (n, m, d) or (m, d) by weights of (n, m). Where all weights are 0, so is the result."""
+    totals = weights.sum(1)
+    if mode == "mean":
+        return ((weights / totals.op("Max", 1.0)).new_axis(1) @ states).op("Squeeze", [1])
+    penalties = ((weights.op("Min", 1.0) - 1.0) * _FAR_BELOW).new_axis(2)
+    return (states + penalties).op("ReduceMax", [1], keepdims=0) * totals.op("Min", 1.0)

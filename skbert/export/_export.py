@@ -1,0 +1,146 @@
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sklearn.base import is_regressor
+
+from skbert._choices import check_choice
+from skbert._files import PathLike, check_path
+from skbert._target import Target
+from skbert.exceptions import SkbertWarning
+from skbert.text import read_texts
+
+_MAX_LOSS = 0.01
+# Without labels. Changed answers are wrong about as often as they are put right.
+_MIN_AGREEMENT = 0.95
+
+
+class ExportCheck(NamedTuple):
+    n_texts: int
+    max_difference: float
+    agreement: float
+    scoring: str | None
+    original_score: float | None
+    exported_score: float | None
+    size_mb: float
+
+
+def export_onnx(
+    estimator: Any,
+    folder: PathLike,
+    *,
+    quantize: str | None = None,
+    check_texts: Any = None,
+    check_labels: Any = None,
+) -> ExportCheck:
+    """Write a fitted model as a folder that predicts with only onnxruntime, tokenizers and NumPy.
+
+    The folder gets ``model.onnx``, ``tokenizer.json``, ``config.json`` and ``predict.py``. It is
+    run against the estimator first, and nothing is written unless in float32 the two agree within
+    1e-4. It needs the ``onnx`` extra.
+
+    Parameters
+    ----------
+    estimator : fitted estimator, search or Pipeline
+        Made of skbert's featurizers, layer mix, fine-tuning estimators, shallow net, blends and
+        calibration; and of scikit-learn's ``StandardScaler``, ``Normalizer``, ``PCA``,
+        ``OneVsRestClassifier``, linear SVMs, and logistic, ridge, lasso and plain regression.
+    folder : str or path
+        New, empty, or an earlier export, which is replaced.
+    quantize : "int8" or None, default=None
+        "int8" is a quarter of the size and faster, and changes a few answers. It warns if it loses
+        more than 0.01 of the score, or without labels if the agreement is under 0.95.
+    check_texts : list, array, Series or table, optional
+        Texts or pairs to compare on, besides some built-in awkward ones.
+    check_labels : array-like, optional
+        Their labels, to score both models.
+
+    Returns
+    -------
+    n_texts, max_difference, agreement, scoring, original_score, exported_score, size_mb
+        A named tuple, about ``check_texts`` or else the built-in texts. ``agreement`` is the share
+        of rows with the same labels; for values their R², and for embeddings the mean cosine.
+    """
+    check_path(folder)
+    check_choice("quantize", quantize, (None, "int8"))
+    require_extra()
+    from skbert.export import _check, _folder, _parts
+
+    model = _parts.winner_of(estimator)
+    reading = _parts.reading_of(model)
+    _folder.labels_of(model)
+    is_pair = reading.pairs is not None
+    texts = _check.without_refused(
+        read_texts(_check.awkward_texts(reading), pairs=is_pair), reading
+    )
+    own = [] if check_texts is None else read_texts(check_texts, pairs=is_pair)
+    target = None if check_labels is None else _read_labels(model, check_labels, len(own))
+    texts, shown = texts + own, slice(len(texts) if own else 0, None)
+    with _folder.folder_written_whole(folder) as staged:
+        # Also before int8, whose rounding would hide a fault.
+        _folder.write_files(model, reading, staged, None)
+        exported = _folder.open_export(staged)
+        expected = _check.expected_outputs(model, texts, exported.config)
+        outputs = _check.equal_outputs(exported, texts, expected)
+        if quantize:
+            _folder.write_files(model, reading, staged, quantize)
+            exported = _folder.open_export(staged)
+            outputs = _check.equal_outputs(exported, texts, None)
+        outputs, expected = outputs[shown], expected[shown]
+        scoring = before = after = None
+        if target is not None:
+            (scoring, before), (_, after) = (
+                _check.score(exported, each, target) for each in (expected, outputs)
+            )
+        found = ExportCheck(
+            len(outputs),
+            float(abs(outputs - expected).max()),
+            _check.agreement(exported, outputs, expected),
+            *(scoring, before, after),
+            _folder.size_mb(staged),
+        )
+    if quantize and own:
+        _warn_of_loss(found)
+    return found
+
+
+@contextmanager
+def trial_export(estimator: Any) -> Iterator[tuple[Any, float]]:
+    """Yield an unchecked export's ``Model`` on one thread, and its megabytes, to be measured."""
+    from skbert.export import _folder, _parts
+
+    with tempfile.TemporaryDirectory(prefix=".skbert-") as name:
+        _folder.write_files(estimator, _parts.reading_of(estimator), Path(name), None)
+        yield _folder.open_export(Path(name), threads=1), _folder.size_mb(Path(name))
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
+        raise ImportError(
+            f"Export to ONNX needs {', '.join(missing)}. Install skbert with its onnx extra: "
+            'pip install ".[onnx]" in its folder.'
+        )
+
+
+def _read_labels(model: Any, labels: Any, n_texts: int) -> Target:
+    if not n_texts or not hasattr(model, "predict"):
+        raise ValueError("check_labels needs check_texts, and a model that predicts.")
+    task = "regression" if is_regressor(model) else "classification"
+    return Target.read(labels, n_texts, task, may_be_constant=True)
+
+
+def _warn_of_loss(found: ExportCheck) -> None:
+    if found.original_score is not None and found.exported_score is not None:
+        if found.original_score - found.exported_score <= _MAX_LOSS + 1e-9:
+            return
+        problem = "In int8, {scoring} falls from {original_score:.3f} to {exported_score:.3f}"
+    elif found.agreement < _MIN_AGREEMENT:
+        problem = "In int8, the agreement with the original is only {agreement:.3f}"
+    else:
+        return
+    message = problem + " on {n_texts} texts. To keep the answers, export without {option}."
+    warnings.warn(SkbertWarning(message, option="quantize", **found._asdict()), stacklevel=3)

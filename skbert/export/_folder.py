@@ -1,0 +1,119 @@
+"""Write the four files of an export, and put the folder in place whole."""
+
+import json
+import os
+import runpy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skbert._files import PathLike, staging_place
+from skbert._target import MULTILABEL
+from skbert.export._graph import Graph
+from skbert.export._parts import steps_of
+from skbert.export._reading import Reading
+from skbert.export._steps import Scores, Translator, output_of
+
+_FORMAT = {"format": "skbert-onnx", "format_version": 1}
+FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py")
+_LEFT_BY_USE = ("__pycache__", ".DS_Store")
+_MAX_BYTES = 2**31 - 1
+
+
+def labels_of(model: Any) -> list[Any] | None:
+    """Return the classes as values that JSON keeps."""
+    if not hasattr(model, "classes_"):
+        return None
+    classes = np.asarray(model.classes_)
+    labels = [item.item() if isinstance(item, np.generic) else item for item in classes.tolist()]
+    if classes.dtype.kind in "mM" or not all(isinstance(k, str | int | float) for k in labels):
+        raise TypeError(
+            f"Labels such as {classes[0]!r} cannot be written as JSON. Fit on strings, numbers or "
+            "booleans."
+        )
+    return labels
+
+
+def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None) -> None:
+    graph = Graph(is_int8=quantize == "int8")
+    found = Translator(graph, reading).run(model)
+    name, value = output_of(found)
+    task, shape, thresholds = "embeddings", getattr(found, "shape", None), None
+    if isinstance(found, Scores):
+        task, shape = found.task, [found.width] if found.width > 1 else []
+    if task == MULTILABEL:
+        own = getattr(steps_of(model)[-1], "thresholds", None)
+        usual = 0.5 if name == "probabilities" else 0.0
+        thresholds = [usual] * found.width if own is None else [float(level) for level in own]
+    proto = graph.finish(name, value, int(np.prod(shape)))  # type: ignore[arg-type]
+    if graph.n_bytes > _MAX_BYTES:
+        raise ValueError(
+            f"The weights take {graph.n_bytes / 1e9:.1f} GB, and an ONNX file holds 2. Use a "
+            "lower layer or a smaller encoder."
+        )
+    config = _FORMAT | {"task": task, "output": name, "shape": shape, "quantize": quantize}
+    config |= {"classes": labels_of(model), "thresholds": thresholds} | reading.config()
+    script = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
+    contents = (
+        proto.SerializeToString(),
+        reading.tokenizer_json,
+        json.dumps(config, indent=2),
+        script,
+    )
+    for file, content in zip(FILES, contents, strict=True):
+        (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def open_export(folder: Path, **options: Any) -> Any:
+    """Load a folder that was just written, through its own predict.py."""
+    return runpy.run_path(str(folder / "predict.py"))["Model"](folder, **options)
+
+
+def size_mb(folder: Path) -> float:
+    return sum((folder / file).stat().st_size for file in FILES) / 1e6
+
+
+@contextmanager
+def folder_written_whole(folder: PathLike) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of ``folder`` if the block ends well."""
+    target = Path(folder).expanduser().resolve()
+    _check_replaceable(target, os.fspath(folder))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with staging_place(target.parent, is_folder=True) as staged:
+        new, old = staged / "new", staged / "old"
+        new.mkdir()
+        yield new
+        _check_replaceable(target, os.fspath(folder))
+        try:
+            if target.exists():
+                target.rename(old)
+            new.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+
+
+def _check_replaceable(target: Path, name: str) -> None:
+    if target == Path.cwd().resolve():
+        raise FileExistsError("An export replaces its folder, so name one other than the current.")
+    if target.exists() and not target.is_dir():
+        raise FileExistsError(f"{name!r} is a file. Name a new folder.")
+    names = {path.name for path in target.glob("*")} - set(_LEFT_BY_USE)
+    if names and not _has_own_config(target):
+        raise FileExistsError(f"The folder {name!r} is not empty, nor an export. Name a new one.")
+    if others := sorted(names - set(FILES)):
+        raise FileExistsError(
+            f"The export in {name!r} also holds {others[0]!r}, which replacing it would delete. "
+            "Move that, or name a new folder."
+        )
+
+
+def _has_own_config(folder: Path) -> bool:
+    try:
+        return json.loads((folder / "config.json").read_bytes())["format"] == _FORMAT["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

@@ -1,0 +1,144 @@
+"""Write an ONNX graph as ordinary expressions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+OPSET = 18
+FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
+_DOMAINS = {"": OPSET, "com.microsoft": 1, "ai.onnx.ml": 4}
+_IR_VERSION = 9
+# Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
+_MAX_WEIGHT = 63
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    graph: "Graph"
+    name: str
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> Any:
+        return self.graph.op(kind, self, *others, **attributes)
+
+    def __add__(self, other: Any) -> "Value":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.op("Div", other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.op("MatMul", other)
+
+    def cast(self, to: int) -> "Value":
+        return self.op("Cast", to=to)
+
+    def new_axis(self, *axes: int) -> "Value":
+        return self.op("Unsqueeze", axes)
+
+    def sum(self, axis: int, *, keep: bool = True) -> "Value":
+        return self.op("ReduceSum", [axis], keepdims=keep)
+
+    def cut(self, start: Any, stop: Any, axis: int, step: int = 1) -> "Value":
+        """Slice one axis. A bound is an int, a Value of shape (1,), or None for the end."""
+        bounds = (2**62 if bound is None else bound for bound in (start, stop))
+        return self.op("Slice", *([b] if isinstance(b, int) else b for b in bounds), [axis], [step])
+
+    def positions(self, axis: int) -> "Value":
+        """Return 0, 1, 2 and so on, as far as an axis is long."""
+        return self.graph.op("Range", 0, self.op("Shape").op("Gather", axis), 1)
+
+
+class Graph:
+    """With ``is_int8``, tables and the encoder's matrices are stored in 8 bits."""
+
+    def __init__(self, *, is_int8: bool) -> None:
+        self.is_int8 = is_int8
+        self._model = ModelProto(ir_version=_IR_VERSION, producer_name="skbert")
+        self._nodes: list[Any] = []
+        self._inputs: dict[str, Value] = {}
+        self._numbers = count()
+        self.n_bytes = 0
+
+    def input(self, name: str, shape: Sequence[str] = ("rows", "tokens")) -> Value:
+        if name not in self._inputs:
+            self._model.graph.input.append(helper.make_tensor_value_info(name, INT64, shape))
+        return self._inputs.setdefault(name, Value(self, name))
+
+    def constant(self, values: Any) -> Value:
+        array, value = np.asarray(values), self._new()
+        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+        self.n_bytes += array.nbytes
+        self._model.graph.initializer.append(numpy_helper.from_array(array, value.name))
+        return value
+
+    def op(self, kind: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node. ``kind`` may begin with a domain. An input is a Value, numbers or None."""
+        domain, _, kind = kind.rpartition(".")
+        names = [
+            "" if x is None else (x if isinstance(x, Value) else self.constant(x)).name
+            for x in inputs
+        ]
+        while names and not names[-1]:  # ONNX Runtime's fusions crash on a last input left blank
+            names.pop()
+        outputs = [self._new() for _ in range(n_outputs)]
+        made = [value.name for value in outputs]
+        self._nodes.append(helper.make_node(kind, names, made, domain=domain, **attributes))
+        return outputs[0] if n_outputs == 1 else outputs
+
+    def concat(self, values: Sequence[Value], axis: int = -1) -> Value:
+        return values[0] if len(values) == 1 else self.op("Concat", *values, axis=axis)
+
+    def rows(self, table: np.ndarray, index: Value) -> Value:
+        if not self.is_int8:
+            return self.op("Gather", table, index)
+        whole, scales = _quantize(table, axis=1, largest=127)
+        return self.op("Gather", whole, index).cast(FLOAT) * self.op("Gather", scales, index)
+
+    def linear(self, x: Value, weight: np.ndarray, bias: Any = None) -> Value:
+        """Return ``x @ weight + bias``. In int8, all of ``x`` shares one scale."""
+        if not self.is_int8:
+            return x @ weight if bias is None else x @ weight + bias
+        whole, scales = _quantize(weight, axis=0, largest=_MAX_WEIGHT)
+        return x.op("com.microsoft.DynamicQuantizeMatMul", whole, scales[0], None, bias)
+
+    def for_each_row(self, table: Value, body: Callable[[Value], Value]) -> Value:
+        """Run ``body`` on each row's number, and stack the arrays of one row that it returns."""
+        outer, self._nodes = self._nodes, []
+        row, going = self._new(), self._new()
+        still_going, result = going.op("Identity"), body(row).op("Squeeze", [0])
+        describe = helper.make_tensor_value_info
+        inner = helper.make_graph(
+            self._nodes,
+            "one_row",
+            [describe(row.name, INT64, []), describe(going.name, TensorProto.BOOL, [])],
+            [describe(still_going.name, TensorProto.BOOL, []), describe(result.name, FLOAT, None)],
+        )
+        self._nodes = outer
+        return table.op("Shape").op("Gather", 0).op("Loop", True, body=inner)
+
+    def finish(self, name: str, output: Value, width: int) -> ModelProto:
+        graph = self._model.graph
+        graph.name = "skbert"
+        graph.node.extend([*self._nodes, helper.make_node("Identity", [output.name], [name])])
+        graph.output.append(helper.make_tensor_value_info(name, FLOAT, ["texts", width]))
+        self._model.opset_import.extend(helper.make_opsetid(*item) for item in _DOMAINS.items())
+        return self._model
+
+    def _new(self) -> Value:
+        return Value(self, f"v{next(self._numbers)}")
+
+
+def _quantize(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
+    peaks = np.abs(matrix).max(axis=axis, keepdims=True).astype(np.float32)
+    scales = np.maximum(peaks / largest, np.finfo(np.float32).tiny)
+    return np.rint(matrix / scales).astype(np.int8), scales

@@ -1,0 +1,72 @@
+"""TF-IDF of token n-grams in the graph, kept sparse for the linear model that follows it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from skbert.export._graph import FLOAT, INT64, Graph, Value
+from skbert.export._reading import Reading
+
+_NO_KEY = -1
+
+
+@dataclass
+class Ngrams:
+    """Each place in a row has a column and a share of its value. The last column is no n-gram."""
+
+    columns: Value
+    shares: Value
+    squares: Value
+    members: Value | None
+    scale: Any = 1.0
+
+    def times(self, weight: np.ndarray) -> Value:
+        """Return the texts' TF-IDF rows times a matrix of (n_features, k)."""
+        table = np.pad(weight / np.reshape(self.scale, (-1, 1)), [(0, 1), (0, 0)])
+        sums = self.shares.new_axis(1) @ self.shares.graph.rows(table, self.columns)
+        sums, squares = sums.op("Squeeze", [1]), self.squares.sum(1)
+        if self.members is not None:
+            sums, squares = self.members @ sums, self.members @ squares
+        return sums / squares.op("Sqrt").op("Max", 1e-30)
+
+
+def ngram_features(graph: Graph, reading: Reading, known: np.ndarray, idf: np.ndarray) -> Ngrams:
+    ids, mask, _ = reading.tokens(graph)
+    size = reading.tokenizer.vocabulary_size + 1
+
+    def by_place(values: Value) -> Value:
+        """Give each 1-gram its token's value, and each 2-gram its last token's."""
+        return graph.concat([values, values.cut(1, None, axis=1)])
+
+    # The vectorizer's keys, but packed tightly enough that a row's number fits beside them.
+    firsts, rest = np.divmod(known, 1 << 32)
+    known, n_keys = 2 * firsts * size + rest, 2 * size * size + 1
+    keys = graph.concat([ids, (ids.cut(0, -1, axis=1) + 1) * size + ids.cut(1, None, axis=1)]) * 2
+    is_real, rows = by_place(mask).op("Equal", 1), ids.positions(0).new_axis(1)
+    frame = zip(reading.sample["input_ids"], reading.sample["special_tokens_mask"], strict=True)
+    separators = [token for token, is_special in list(frame)[1:] if is_special]
+    if reading.pairs == "joint" and separators:
+        is_second = ids.op("Equal", separators[0]).cast(INT64).op("CumSum", 1).op("Min", 1)
+        own = graph.op("Where", is_real, keys, _NO_KEY) + rows * n_keys
+        in_both = _repeats(own).op("Greater", _repeats(own * 2 + by_place(is_second)))
+        keys = keys + in_both.cast(INT64)
+    columns = graph.op("Where", is_real, keys, _NO_KEY).op(
+        "ai.onnx.ml.LabelEncoder",
+        keys_tensor=numpy_helper.from_array(known),
+        values_tensor=numpy_helper.from_array(np.arange(len(known))),
+        default_tensor=numpy_helper.from_array(np.array([len(known)])),
+    )
+    owners = reading.owners(graph)
+    texts = rows if owners is None else owners.new_axis(1)
+    counts = _repeats(texts * (len(known) + 1) + columns).cast(FLOAT)
+    values = (counts.op("Log") + 1.0) * graph.op("Gather", np.r_[idf, 0], columns)
+    shares = values / counts
+    return Ngrams(columns, shares, shares * values, reading.membership(graph))
+
+
+def _repeats(keys: Value) -> Value:
+    """Return, for each entry, how often its value occurs."""
+    _, _, inverse, counts = keys.op("Unique", n_outputs=4)
+    return counts.op("Gather", inverse).op("Reshape", keys.op("Shape"))
