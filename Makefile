@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-light test-install lint api
+.PHONY: demo test test-light test-install test-export lint api
 
 demo: .venv/installed
 	$(BIN)/skbert fit --time-limit 120
@@ -23,6 +23,10 @@ test-light:
 # The main job, from the wheel and from git, in a new environment outside the checkout.
 test-install: .venv/installed
 	PYTHON=$(PYTHON) TORCH_INDEX=$(TORCH_INDEX) .ci/test-install
+
+# An export, with only onnxruntime and tokenizers installed, and from Node.
+test-export: .venv/installed
+	PYTHON=$(PYTHON) .ci/test-export
 
 api: .venv/installed
 	$(BIN)/python docs/build_api.py

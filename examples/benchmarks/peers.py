@@ -117,6 +117,15 @@ def latency_ms(predict, text):
     return 1000 * statistics.median(seconds)
 
 
+def batch_seconds(predict, texts):
+    seconds = []
+    while len(seconds) < 9 and sum(seconds) < 3:
+        start = time.perf_counter()
+        predict(texts)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
 def median_text(texts):
     return sorted(texts, key=len)[len(texts) // 2]
 
@@ -130,5 +139,7 @@ if __name__ == "__main__":
             seconds = time.perf_counter() - start
             size = sum(path.stat().st_size for path in Path(name).rglob("*"))
         run = {"seconds": seconds, "size_mb": size / 1e6, "predicted": predict(job["texts"])}
+        if sys.argv[1] == "model2vec":
+            run["batch_seconds"] = batch_seconds(predict, job["texts"])
         runs.append(run | {"latency_ms": latency_ms(predict, median_text(train["text"]))})
     print("\n" + json.dumps(runs))

@@ -1,6 +1,7 @@
 """What the benchmarks share: their arguments, their data, and side-by-side timing."""
 
 import argparse
+import os
 import statistics
 import time
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 MODEL = "google-bert/bert-base-uncased"
+# On one thread of a core that other work shares, only CPU seconds compare.
+CLOCK = time.process_time if os.environ.get("CPU_SECONDS") else time.perf_counter
 
 
 def parser(description, repeats=5):
@@ -22,9 +25,9 @@ def read(folder, name):
 
 
 def timed(function):
-    start = time.perf_counter()
+    start = CLOCK()
     result = function()
-    return time.perf_counter() - start, result
+    return CLOCK() - start, result
 
 
 def race(contenders, repeats):

@@ -62,6 +62,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--time-limit", "SECONDS", limit, type=_limit, default=600.0)
     latency = "the most that the model may take for one text"
     add("--max-latency", "MS", latency, type=_limit, dest="max_latency_ms")
+    shipped = "what you will ship, for which latency and size are measured (default: python)"
+    add("--runtime", ["python", "onnx"], shipped, default="python")
     fastest = "take the fastest model within T of the top score"
     add("--tolerance", "T", fastest, type=_amount, default=0.0)
     add("--kinds", "LIST", "some of ngrams,frozen,blend,tuned (default: all)", default="all")
@@ -102,6 +104,16 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     sure = "leave the prediction empty where its probability is lower"
     add("--min-confidence", "P", sure, type=_probability)
     _add_layout_and_running(parser, with_labels=False)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = _adder(parser)
+    _add_saved_model(parser, second=("folder", "FOLDER", "new, empty, or an earlier export"))
+    add("--quantize", ["int8"], "a quarter of the size and faster; a few answers change")
+    add("--check", "FILE", "labelled texts on which to compare it with the model", dest="file")
+    add("--label", "COL", "the labels' column; both are guessed where obvious")
+    add("--json", None, "print one JSON object")
+    _add_layout_and_running(parser, with_labels=True)
 
 
 def _score(parser: argparse.ArgumentParser) -> None:
@@ -152,10 +164,12 @@ def _add_search(parser: argparse.ArgumentParser, *, n_folds: int) -> None:
     add("--json", None, "print one JSON object")
 
 
-def _add_saved_model(parser: argparse.ArgumentParser) -> None:
+def _add_saved_model(
+    parser: argparse.ArgumentParser, second: tuple[str, str, str] = ("file", "FILE", _FORMATS)
+) -> None:
     add = _adder(parser)
     add("saved", "MODEL", "a file from --save or skbert.save")
-    add("file", "FILE", _FORMATS)
+    add(*second)
     _add_columns(parser, with_labels=False)
     add("--model", "NAME", "where the model's encoder is now, if it has moved")
     add("--trusted", "NAME", "your own code that the model may import", nargs="+")
@@ -264,6 +278,7 @@ _COMMANDS = {
     "evaluate": ("score a saved model on labelled texts", _evaluate),
     "search": ("compare the layers on labelled texts, and recommend one", _search),
     "predict": ("add a saved model's predictions to the rows of a file", _predict),
+    "export": ("write a saved model as an ONNX folder that needs no torch", _export),
     "score": ("measure how well the classes separate at each layer", _score),
     "embed": ("write the texts' vectors to a NumPy file", _embed),
     "cache": ("show or empty the cache", _cache),

@@ -18,17 +18,21 @@ from skbert.datasets import read_table, read_table_in_chunks
 def run(args: Namespace, messages: Messages) -> None:
     _results.check_results(args, [args.saved, args.file])
     saved = SavedModel(args)
+    X, y = read_labelled(args, saved, messages)
+    report = skbert.evaluate(saved.model, X, y, warnings=messages.warnings)
+    messages.release()
+    _results.print_text(args, report)
+    _results.write_report(args, messages, report)
+
+
+def read_labelled(args: Namespace, saved: SavedModel, messages: Messages) -> tuple[Any, Any]:
     options = layout_options(args)
     options.update(label=args.label, line_numbers=True, verbose=False)
     options["task"] = "regression" if is_regressor(saved.model) else "classification"
     table = read_table(args.file, text=args.text or _usual_column(args, saved), **options)
     messages.note(*table.attrs["notes"])
     messages.lines = table.line.tolist()
-    X = saved.as_input(table.set_index("line").text)
-    report = skbert.evaluate(saved.model, X, table.label, warnings=messages.warnings)
-    messages.release()
-    _results.print_text(args, report)
-    _results.write_report(args, messages, report)
+    return saved.as_input(table.set_index("line").text), table.label
 
 
 def _usual_column(args: Namespace, saved: SavedModel) -> Any:

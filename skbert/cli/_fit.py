@@ -21,6 +21,7 @@ def run(args: Namespace, messages: Messages) -> None:
         task=table.attrs["task"],
         calibrate=not args.no_calibrate,
         cache=cache_of(args, without_disk="auto"),
+        runtime=args.runtime,
         n_jobs=args.jobs or None,
         verbose=not args.quiet,
         **{name: getattr(args, name) for name in names},
@@ -52,6 +53,8 @@ def _models(args: Namespace) -> Any:
 
 
 def _next_command(args: Namespace) -> str:
+    if args.save is not None and args.runtime == "onnx":
+        return f"Next: skbert export {shlex.quote(args.save)} model-onnx"
     if args.save is not None:
         return f"Next: skbert predict {shlex.quote(args.save)} new.csv --output predictions.csv"
     reused = "" if args.no_cache else " Finished folds are not repeated."

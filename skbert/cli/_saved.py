@@ -10,13 +10,17 @@ from skbert.cli._messages import ignoring_data_warnings
 from skbert.cli._options import cache_of
 
 
+def load_saved(args: Namespace) -> Any:
+    if args.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
+        raise ValueError(f"{args.saved!r} is not a model. Name the model first.")
+    options = {"trusted": args.trusted, "model": args.model, "device": args.device}
+    model = skbert.load(args.saved, cache=cache_of(args), **options)
+    return getattr(model, "best_estimator_", model)
+
+
 class SavedModel:
     def __init__(self, args: Namespace, **table_options: Any) -> None:
-        if args.saved.lower().endswith((".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".txt")):
-            raise ValueError(f"{args.saved!r} is not a model. Name the model first, then the file.")
-        options = {"trusted": args.trusted, "model": args.model, "device": args.device}
-        model = skbert.load(args.saved, cache=cache_of(args), **options)
-        self.model = getattr(model, "best_estimator_", model)
+        self.model = load_saved(args)
         # A model that was fitted on a table of one column asks for it by name.
         (column, *others) = getattr(self.model, "feature_names_in_", [None])
         self._column = None if others else column

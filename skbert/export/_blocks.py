@@ -18,7 +18,7 @@ _DISTILBERT = (
     "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
     "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
 )  # fmt: skip
-_PARTS = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT)
+_PARTS: dict[str, Any] = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT)
 _PARTS |= {"mpnet": _MPNET, "distilbert": _DISTILBERT}
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu", "gelu_pytorch_tanh": "FastGelu"}
 _MASKED = -1e30

@@ -102,4 +102,7 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
         return "r2", float(r2_score(target.y, predicted))
     if task == MULTILABEL:
         return "f1_macro", float(f1_score(target.y, predicted, average="macro", zero_division=0))
-    return "accuracy", float(accuracy_score(target.y, predicted))
+    y = target.y
+    if not {y.dtype.kind, predicted.dtype.kind} <= set("biuf"):  # a file's "1" is the class 1
+        y, predicted = y.astype(str), predicted.astype(str)
+    return "accuracy", float(accuracy_score(y, predicted))

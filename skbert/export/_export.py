@@ -1,7 +1,5 @@
 import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -108,14 +106,13 @@ def export_onnx(
     return found
 
 
-@contextmanager
-def trial_export(estimator: Any) -> Iterator[tuple[Any, float]]:
-    """Yield an unchecked export's ``Model`` on one thread, and its megabytes, to be measured."""
+def trial_export(estimator: Any) -> Any:
+    """Return an unchecked export's ``Model`` on one thread, to be timed."""
     from skbert.export import _folder, _parts
 
     with tempfile.TemporaryDirectory(prefix=".skbert-") as name:
         _folder.write_files(estimator, _parts.reading_of(estimator), Path(name), None)
-        yield _folder.open_export(Path(name), threads=1), _folder.size_mb(Path(name))
+        return _folder.open_export(Path(name), threads=1)
 
 
 def require_extra() -> None:

@@ -58,7 +58,7 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
     config = _FORMAT | {"task": task, "output": name, "shape": shape, "quantize": quantize}
     config |= {"classes": labels_of(model), "thresholds": thresholds} | reading.config()
     script = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
-    contents = (
+    contents: Any = (
         proto.SerializeToString(),
         reading.tokenizer_json,
         json.dumps(config, indent=2),

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from skbert.export._int8 import rotation_for, round_columns, round_rows
+
 OPSET = 18
 FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
 _DOMAINS = {"": OPSET, "com.microsoft": 1, "ai.onnx.ml": 4}
 _IR_VERSION = 9
-# Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
-_MAX_WEIGHT = 63
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,7 @@ class Graph:
         self._model = ModelProto(ir_version=_IR_VERSION, producer_name="skbert")
         self._nodes: list[Any] = []
         self._inputs: dict[str, Value] = {}
+        self._rotations: dict[int, Value] = {}
         self._numbers = count()
         self.n_bytes = 0
 
@@ -101,15 +102,19 @@ class Graph:
     def rows(self, table: np.ndarray, index: Value) -> Value:
         if not self.is_int8:
             return self.op("Gather", table, index)
-        whole, scales = _quantize(table, axis=1, largest=127)
+        whole, scales = round_rows(table)
         return self.op("Gather", whole, index).cast(FLOAT) * self.op("Gather", scales, index)
 
     def linear(self, x: Value, weight: np.ndarray, bias: Any = None) -> Value:
         """Return ``x @ weight + bias``. In int8, all of ``x`` shares one scale."""
         if not self.is_int8:
             return x @ weight if bias is None else x @ weight + bias
-        whole, scales = _quantize(weight, axis=0, largest=_MAX_WEIGHT)
-        return x.op("com.microsoft.DynamicQuantizeMatMul", whole, scales[0], None, bias)
+        size = len(turn := rotation_for(len(weight)))
+        if size not in self._rotations:
+            self._rotations[size] = self.constant(turn)
+        x = (x.op("Reshape", [-1, size]) @ self._rotations[size]).op("Reshape", x.op("Shape"))
+        turned = (turn @ weight.reshape(-1, size, weight.shape[1])).reshape(weight.shape)
+        return x.op("com.microsoft.DynamicQuantizeMatMul", *round_columns(turned), None, bias)
 
     def for_each_row(self, table: Value, body: Callable[[Value], Value]) -> Value:
         """Run ``body`` on each row's number, and stack the arrays of one row that it returns."""
@@ -136,9 +141,3 @@ class Graph:
 
     def _new(self) -> Value:
         return Value(self, f"v{next(self._numbers)}")
-
-
-def _quantize(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
-    peaks = np.abs(matrix).max(axis=axis, keepdims=True).astype(np.float32)
-    scales = np.maximum(peaks / largest, np.finfo(np.float32).tiny)
-    return np.rint(matrix / scales).astype(np.int8), scales

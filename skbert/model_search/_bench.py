@@ -36,6 +36,7 @@ class Bench:
     class_weight: Any
     seed: int
     verbose: Any
+    runtime: str
 
     @property
     def target(self) -> Target:

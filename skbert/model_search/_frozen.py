@@ -142,7 +142,9 @@ class FrozenLayers:
             Pipeline([("features", copy.copy(featurizer).set_params(layer=k)), ("probe", linear)])
             for k in range(top + 1)
         ]
-        for entry, latency in zip(self.entries, measure_latencies(stand_ins, X), strict=True):
+        for entry, latency in zip(
+            self.entries, measure_latencies(stand_ins, X, bench.runtime), strict=True
+        ):
             entry.latency_ms = latency
         # Characters past the model's window cost nothing.
         limit = 5 * featurizer.max_length_

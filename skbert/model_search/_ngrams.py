@@ -17,7 +17,7 @@ from skbert.features import TokenizedRows, TokenNgramVectorizer
 from skbert.model_search._bench import ROWS_TIMED, Bench
 from skbert.model_search._board import Entry
 from skbert.model_search._encoders import Model
-from skbert.model_search._latency import least_labels, measure_latencies
+from skbert.model_search._latency import ONNX, least_labels, measure_latencies
 from skbert.model_selection import Fold, FoldOutputs, Recording, fit_weighted, raw_outputs
 
 _CS = (0.3, 1.0, 3.0)
@@ -128,6 +128,10 @@ def _measure(bench: Bench, entry: Entry, fitter: NgramFitter) -> None:
     fitted, y = fitter.rows.fit(slice(None)), least_labels(bench.target)
     X = fitter.rows.transform(fitted, np.arange(len(y)) % len(bench.texts))
     stand_in = Pipeline([("features", fitted), ("probe", clone(fitter.models[0]).fit(X, y))])
-    (entry.latency_ms,) = measure_latencies([stand_in], bench.repeated(bench.median_text, 1))
+    (entry.latency_ms,) = measure_latencies(
+        [stand_in], bench.repeated(bench.median_text, 1), bench.runtime
+    )
     n_columns = 1 if bench.target.is_single_label and len(y) == 2 else bench.n_outputs
-    entry.size_mb = (8 * len(fitted.idf_) * (2 + n_columns) + fitter.rows.tokenizer_bytes) / 1e6
+    # Each n-gram has a key, an idf and its weights. In a graph it has a column's number too.
+    n_bytes = 20 + 4 * bench.n_outputs if bench.runtime == ONNX else 16 + 8 * n_columns
+    entry.size_mb = (n_bytes * len(fitted.idf_) + fitter.rows.tokenizer_bytes) / 1e6

@@ -24,11 +24,13 @@ from skbert._target import REGRESSION, Target
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
+from skbert.export import require_extra
 from skbert.model_search import _finish
 from skbert.model_search._bench import Bench
 from skbert.model_search._board import KINDS, Board
 from skbert.model_search._clock import Clock
 from skbert.model_search._encoders import read_models
+from skbert.model_search._latency import ONNX, RUNTIMES
 from skbert.model_search._plan import Plan
 from skbert.model_search._table import table_of
 from skbert.model_selection import (
@@ -67,6 +69,9 @@ class ModelSearchCV(VersionedEstimator):
         is scored on every fold, and the winner does not depend on the machine's speed.
     max_latency_ms : float or None, default=None
         The winner must answer one text of median length in this time, on one thread.
+    runtime : {"python", "onnx"}, default="python"
+        What you will ship, and so what ``latency_ms`` and ``size_mb`` describe: the estimator, or
+        its float32 folder from :func:`export_onnx`.
     tolerance : float, default=0.0
         Also count a candidate as tied if it is within this much of the top score.
     scoring : str, callable or None, default=None
@@ -125,6 +130,7 @@ class ModelSearchCV(VersionedEstimator):
     task: str = "classification"
     time_limit: float | None = 600
     max_latency_ms: float | None = None
+    runtime: str = "python"
     tolerance: float = 0.0
     scoring: Any = None
     cv: Any = 5
@@ -235,6 +241,7 @@ class ModelSearchCV(VersionedEstimator):
             "tolerance": self.tolerance,
             "time_limit": self.time_limit,
             "max_latency_ms": self.max_latency_ms,
+            "runtime": self.runtime,
             "seconds": self._seconds,
             "n_candidates": sum(row["n_scored"] > 0 for row in self._table),
             "best_name": self.best_name_,
@@ -292,6 +299,9 @@ class ModelSearchCV(VersionedEstimator):
             raise ValueError(f"kinds must be 'all', or some of {KINDS}; got {self.kinds!r}.")
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r:.60}.")
+        check_choice("runtime", self.runtime, RUNTIMES)
+        if self.runtime == ONNX:
+            require_extra()
         check_cache(self.cache)
         check_verbose(self.verbose)
 
@@ -335,7 +345,9 @@ class ModelSearchCV(VersionedEstimator):
         class_weight = self.class_weight
         if isinstance(class_weight, dict):  # only a full one suits a fold that lacks a class
             class_weight = dict.fromkeys(target.classes.tolist(), 1.0) | class_weight
-        return Bench(X, texts, board, clock, journal, class_weight, int(seed), self.verbose)
+        return Bench(
+            X, texts, board, clock, journal, class_weight, int(seed), self.verbose, self.runtime
+        )
 
     def _keep(self, bench: Bench, winner: Any, fitted: Any) -> None:
         """Set the fitted attributes, as plain values, so that a pickle names no private class."""

@@ -114,7 +114,7 @@ class TunedDepths:
         if bench.class_weight is not None:
             stand_in.set_params(class_weight=None)
         stand_in.fit(bench.repeated(bench.median_text, 2), least_labels(bench.target)[:2])
-        return measure_latencies([stand_in], bench.repeated(bench.median_text, 1))[0]
+        return measure_latencies([stand_in], bench.repeated(bench.median_text, 1), bench.runtime)[0]
 
 
 def _probing_seconds(bench: Bench, model: Model) -> float:

@@ -56,10 +56,11 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list
     rows, figure = [row for row in result["leaderboard"] if row["n_scored"]], figures_of(result)
     (best,) = (row for row in rows if row["name"] == result["best_name"])
     floor = max(result["baselines"].values())
+    where = "as an ONNX export" if result["runtime"] == "onnx" else "in Python"
     facts = (
         f"Its {result['scoring']} is {figure(best['score'])} ± {figure(best['std_error'])} on "
-        f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms, "
-        f"and takes {best['size_mb']:.0f} MB."
+        f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms "
+        f"{where}, and takes {best['size_mb']:.0f} MB."
     )
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
     if not result["beats_guessing"]:
