@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ def write():
     import skbert
     from skbert.datasets import load_demo
 
+    warnings.simplefilter("ignore", skbert.exceptions.TruncationWarning)
     X, y = load_demo(return_X_y=True)
     search = skbert.ModelSearchCV(
         ["google/bert_uncased_L-2_H-128_A-2"], kinds=["frozen", "blend"], time_limit=None, cv=2

@@ -119,7 +119,7 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         )
         names = ("prefix", "max_length", "long_texts", "asks_for_segments")
         self._window_rules = {name: getattr(settings, name) for name in names}
-        self._files, self._reads_pairs = describe_model(checkpoint, 0), bool(self.pairs)
+        self._files, self._reads_pairs = describe_model(checkpoint, checkpoint.n_blocks), bool(self.pairs)
         self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
         record_columns(self, X)
         return self._keys(texts)
@@ -169,7 +169,6 @@ class TokenizedRows:
     def __init__(self, vectorizer: TokenNgramVectorizer, X: Any) -> None:
         self._vectorizer = clone(vectorizer)
         self._keys = self._vectorizer._open(X)
-        self.tokenizer_bytes = sum(map(len, self._vectorizer._files.values()))
 
     def fit(self, rows: Any) -> TokenNgramVectorizer:
         return copy.copy(self._vectorizer)._learn(self._keys[rows])

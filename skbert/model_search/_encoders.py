@@ -56,10 +56,13 @@ class Model:
         return self.checkpoint.n_blocks
 
     @cached_property
+    def tokenizer_bytes(self) -> int:
+        return sum(map(len, describe_model(self.checkpoint, self.top).values()))
+
+    @cached_property
     def sizes(self) -> list[int]:
         """The bytes of the weights and the tokenizer that each layer needs."""
-        files = sum(map(len, describe_model(self.checkpoint, 0).values()))
-        return [4 * count + files for count in count_parameters(self.checkpoint)]
+        return [4 * count + self.tokenizer_bytes for count in count_parameters(self.checkpoint)]
 
     def work(self, depth: int) -> float:
         """A count of the arithmetic for one token, which is the same on any machine."""

@@ -67,6 +67,8 @@ def score_blend(bench: Bench, other: Entry) -> None:
     entry.estimator = kind(ngrams.estimator, other.estimator)
     for name in ("latency_ms", "size_mb", "work", "fit_seconds", "refit_seconds"):
         setattr(entry, name, getattr(ngrams, name) + getattr(other, name))
+    if bench.runtime == ONNX:  # the parts of an export share a tokenizer
+        entry.size_mb -= other.model.tokenizer_bytes / 1e6
     if bench.is_too_slow(entry) or bench.lacks_time([entry], 0, entry.refit_seconds):
         return
     with bench.attempting(entry):
@@ -98,7 +100,7 @@ def _score(bench: Bench, model: Model, entry: Entry) -> None:
     start = time.perf_counter()
     fitter = NgramFitter(TokenizedRows(vectorizer, bench.X), models)
     reading = time.perf_counter() - start
-    _measure(bench, entry, fitter)
+    _measure(bench, model, entry, fitter)
     made = made or bench.run(fitter, journal, 0, 1)
     # The largest strength takes about half of a fold's time.
     entry.fit_seconds = entry.refit_seconds = (
@@ -123,7 +125,7 @@ def _options(bench: Bench) -> list[tuple[dict[str, float], Any]]:
     return options
 
 
-def _measure(bench: Bench, entry: Entry, fitter: NgramFitter) -> None:
+def _measure(bench: Bench, model: Model, entry: Entry, fitter: NgramFitter) -> None:
     """Time the real vocabulary, under a linear model of the real shape."""
     fitted, y = fitter.rows.fit(slice(None)), least_labels(bench.target)
     X = fitter.rows.transform(fitted, np.arange(len(y)) % len(bench.texts))
@@ -134,4 +136,4 @@ def _measure(bench: Bench, entry: Entry, fitter: NgramFitter) -> None:
     n_columns = 1 if bench.target.is_single_label and len(y) == 2 else bench.n_outputs
     # Each n-gram has a key, an idf and its weights. In a graph it has a column's number too.
     n_bytes = 20 + 4 * bench.n_outputs if bench.runtime == ONNX else 16 + 8 * n_columns
-    entry.size_mb = (n_bytes * len(fitted.idf_) + fitter.rows.tokenizer_bytes) / 1e6
+    entry.size_mb = (n_bytes * len(fitted.idf_) + model.tokenizer_bytes) / 1e6

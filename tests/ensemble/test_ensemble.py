@@ -61,7 +61,7 @@ def test_a_layer_search_calibrates_on_request(options):
     stack = rng.normal(size=(4000, 2, 5))
     y = (3 * stack[:, 1] + rng.gumbel(size=(4000, 5))).argmax(axis=1)
     plain, calibrated = (
-        LayerSearchCV("precomputed", cv=3, calibrate=on, **options).fit(stack[:1000], y[:1000])
+        LayerSearchCV("precomputed", calibrate=on, **options).fit(stack[:1000], y[:1000])
         for on in (False, True)
     )
     predicted = plain.predict(stack[1000:])

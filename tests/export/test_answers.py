@@ -179,6 +179,13 @@ def test_labels_that_never_varied(wrap, bert, tmp_path):
     assert_exports(model.fit(X, np.c_[FLAGS, [0] * 90, [1] * 90]), tmp_path)
 
 
+def test_a_search_of_modernbert_which_cannot_be_cut_to_no_block(model_folder, tmp_path):
+    options = {"kinds": ["ngrams", "frozen"], "runtime": "onnx", "time_limit": None, "cv": 2}
+    search = ModelSearchCV([model_folder("modernbert")], **options).fit(X, Y)
+    assert set(search.leaderboard().status) == {"scored"}
+    assert_exports(search, tmp_path)
+
+
 def test_a_class_of_no_weight(bert, tmp_path):
     model = CalibratedClassifier(make_pipeline(TokenNgramVectorizer(bert), LinearSVC()))
     assert_exports(model.fit(X, Y, sample_weight=1.0 * (np.unique(Y)[1] != Y)), tmp_path)
