@@ -70,9 +70,9 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
     config, graph = stack.config, tokens.ids.graph
     epsilon = getattr(config, "layer_norm_eps", 1e-12)
 
-    def add_and_normalize(x: Value, other: Value, norm: str, bias: Any = None) -> Value:
-        kind = "com.microsoft.SkipLayerNormalization"
-        return x.op(kind, other, *stack.affine(norm), bias, epsilon=epsilon)
+    def add_and_normalize(x: Value, other: Value, norm: str) -> Value:
+        # Sum, because Add would be fused into SkipLayerNormalization, which is slower on a CPU.
+        return x.op("Sum", other).op("LayerNormalization", *stack.affine(norm), epsilon=epsilon)
 
     words = graph.rows(stack.weights["embeddings.word_embeddings.weight"], tokens.ids)
     layers = [add_and_normalize(words, _places(stack, tokens), "embeddings.LayerNorm")]
@@ -90,12 +90,10 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
             kind, inputs = "Attention", [x, weight, bias, mask, None, distances]
         heads = {"num_heads": config.num_attention_heads, "mask_filter_value": _MASKED}
         mixed = graph.op(f"com.microsoft.{kind}", *inputs, **heads)
-        weight, bias = stack.affine(output)
-        x = add_and_normalize(graph.linear(mixed, weight), x, norm, bias)
+        x = add_and_normalize(graph.linear(mixed, *stack.affine(output)), x, norm)
         weight, bias = stack.affine(expand)
         wide = graph.linear(x, weight).op(f"com.microsoft.{_ACTIVATIONS[stack.activation]}", bias)
-        weight, bias = stack.affine(contract)
-        layers.append(add_and_normalize(graph.linear(wide, weight), x, last_norm, bias))
+        layers.append(add_and_normalize(graph.linear(wide, *stack.affine(contract)), x, last_norm))
     return layers
 
 

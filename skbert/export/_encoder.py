@@ -21,10 +21,11 @@ def pooled_states(
 ) -> Value:
     """``combine`` makes one state a token of those of ``layers``. Return (texts, width)."""
     tokens = reading.tokens(graph)
-    chosen = _chosen_tokens(tokens.mask, pooling, special_tokens=special_tokens)
+    is_plain = special_tokens or pooling in ("cls", "last")
+    special = None if is_plain else graph.input("special_tokens_mask")
     modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
 
-    def run(some: Tokens, weights: Value) -> Value:
+    def run(some: Tokens, skipped: Value | None) -> Value:
         if is_written_out(stack):
             by_layer = dict(enumerate(hidden_states(stack, some)))
         else:
@@ -32,6 +33,7 @@ def pooled_states(
 
             by_layer = traced_states(stack, some, sorted(set(layers)))
         states = combine([by_layer[layer] for layer in layers])
+        weights = _chosen_tokens(some.mask, skipped, pooling)
         return graph.concat([_pool(states, weights, mode) for mode in modes])
 
     def run_alone(row: Value) -> Value:
@@ -39,31 +41,28 @@ def pooled_states(
             return table.op("Gather", row).new_axis(0)
 
         length = own(tokens.mask).sum(1, keep=False).op("Max", 1)
-        *parts, weights = (v and own(v).cut(0, length, axis=1) for v in (*tokens, chosen))
-        return run(Tokens(*parts), weights)  # type: ignore[arg-type]
+        *parts, skipped = (v and own(v).cut(0, length, axis=1) for v in (*tokens, special))
+        return run(Tokens(*parts), skipped)  # type: ignore[arg-type]
 
     # In int8, a product's input has one scale, which no other text or padding may take part in.
     if graph.is_int8 and stack.top:
         vectors = graph.for_each_row(tokens.ids, run_alone)
     else:
-        vectors = run(tokens, chosen)
+        vectors = run(tokens, special)
     if (members := reading.membership(graph)) is None:
         return vectors
     parts = (
         [vectors] if len(modes) == 1 else vectors.op("Split", axis=1, num_outputs=2, n_outputs=2)
     )
-    counts = members * chosen.sum(1, keep=False)
+    counts = members * _chosen_tokens(tokens.mask, special, pooling).sum(1, keep=False)
     return graph.concat([_pool(v, counts, mode) for v, mode in zip(parts, modes, strict=True)])
 
 
-def _chosen_tokens(mask: Value, pooling: str, *, special_tokens: bool) -> Value:
+def _chosen_tokens(mask: Value, skipped: Value | None, pooling: str) -> Value:
     if pooling in ("cls", "last"):
-        mask = mask * mask.op("CumSum", 1, reverse=pooling == "last").op("Equal", 1).op(
-            "CastLike", mask
-        )
-    elif not special_tokens:
-        mask = mask - mask * mask.graph.input("special_tokens_mask")
-    return mask.cast(FLOAT)
+        places = mask.op("CumSum", 1, reverse=pooling == "last")
+        return (mask * places).op("Equal", 1).cast(FLOAT)
+    return (mask if skipped is None else mask - mask * skipped).cast(FLOAT)
 
 
 def _pool(states: Value, weights: Value, mode: str) -> Value:

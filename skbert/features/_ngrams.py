@@ -119,7 +119,10 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         )
         names = ("prefix", "max_length", "long_texts", "asks_for_segments")
         self._window_rules = {name: getattr(settings, name) for name in names}
-        self._files, self._reads_pairs = describe_model(checkpoint, checkpoint.n_blocks), bool(self.pairs)
+        self._files, self._reads_pairs = (
+            describe_model(checkpoint, checkpoint.n_blocks),
+            bool(self.pairs),
+        )
         self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
         record_columns(self, X)
         return self._keys(texts)

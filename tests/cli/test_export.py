@@ -12,7 +12,9 @@ def model(bert, data, tmp_path):
     """Its classes are numbers, which a file holds as text."""
     data["label"] = data.label.factorize()[0]
     data.to_csv(tmp_path / "data.csv", index=False)
-    steps = make_pipeline(skbert.BertLayerFeaturizer(bert, layer=1), LogisticRegression(C=100, max_iter=5000))
+    steps = make_pipeline(
+        skbert.BertLayerFeaturizer(bert, layer=1), LogisticRegression(C=100, max_iter=5000)
+    )
     skbert.save(steps.fit(data.text, data.label), tmp_path / "model")
     return steps
 
