@@ -34,7 +34,10 @@ def describe_model(checkpoint: Checkpoint, n_blocks: int) -> dict[str, bytes]:
 
 
 def read_tokenizer(files: dict[str, bytes]) -> SharedTokenizer:
-    return _read_tokenizer(tuple(files.items()))
+    # All depths of a model share one: a multilingual tokenizer takes 300 MB, and seconds to load.
+    config = json.loads(files[_CONFIG])
+    naming = {key: config[key] for key in ("model_type", "tokenizer_class") if key in config}
+    return _read_tokenizer(tuple((files | {_CONFIG: json.dumps(naming).encode()}).items()))
 
 
 def read_config(files: dict[str, bytes]) -> Any:

@@ -186,3 +186,11 @@ def test_pairs_get_segments_that_the_tokenizer_leaves_out(model_folder, tmp_path
         for folder in (albert, silent)
     ]
     assert_allclose(tuned[0].predict_proba(pairs), tuned[1].predict_proba(pairs))
+
+
+def test_all_depths_of_a_model_share_one_tokenizer(bert):
+    from skbert.backends import describe_model, open_checkpoint, read_tokenizer
+
+    low, high = (describe_model(open_checkpoint(bert), depth) for depth in (0, 3))
+    assert low != high
+    assert read_tokenizer(low) is read_tokenizer(high)
