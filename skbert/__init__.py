@@ -28,7 +28,9 @@ _EXPORTS = {
     "_dask": ["dask_backend"],
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
-    "ensemble": ["BlendClassifier", "BlendRegressor", "CalibratedClassifier"],
+    "ensemble": [
+        "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "NamedLabelsClassifier",
+    ],
     "export": ["export_onnx"],
     "features": [
         "BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",

@@ -9,11 +9,18 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from skbert._choices import check_choice
+from skbert._label_lists import (
+    CELLS_OF_MANY,
+    as_flags,
+    as_lists,
+    as_matrix,
+    label_names_of,
+    read_lists,
+)
 from skbert.exceptions import InputError
 
 CLASSES, MULTILABEL, REGRESSION = "classes", "multilabel", "regression"
-TASKS = ("classification", "regression")
-_CELLS_OF_MANY = (list, tuple, set, np.ndarray)
+TASKS = ("classification", MULTILABEL, REGRESSION)
 
 
 def is_regression(task: Any) -> bool:
@@ -27,7 +34,8 @@ class Target:
     """``y`` is labels (n,), a 0/1 matrix of several labels (n, k), or numbers (n,) or (n, k).
 
     ``classes`` names the classes or the labels, and ``codes`` is each row's position among the
-    classes. ``sample_weight`` is None if the user gave none.
+    classes. ``sample_weight`` is None if the user gave none. Where the user gave lists of
+    names, ``y`` is their matrix, ``classes`` numbers its columns and ``label_names`` names them.
     """
 
     kind: str
@@ -35,6 +43,7 @@ class Target:
     classes: Any = None
     codes: Any = None
     sample_weight: np.ndarray | None = None
+    label_names: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -45,7 +54,13 @@ class Target:
         sample_weight: Any = None,
         *,
         may_be_constant: bool = False,
+        label_names: np.ndarray | None = None,
     ) -> Self:
+        """``label_names`` are a fitted model's. Any others in ``y`` get columns after theirs."""
+        expects_lists = task == MULTILABEL or label_names is not None
+        lists = None if is_regression(task) else read_lists(y, is_expected=expects_lists)
+        if lists is not None:
+            y, label_names = as_flags(lists, label_names)
         y = _read_values(y, n_rows)
         weights = None if sample_weight is None else read_sample_weight(sample_weight, n_rows)
         if is_regression(task):
@@ -57,7 +72,11 @@ class Target:
             return cls(REGRESSION, y, sample_weight=weights)
         _check_labels(y)
         if y.ndim == 2:
-            return cls(MULTILABEL, y, np.arange(y.shape[1]), sample_weight=weights)
+            return cls(MULTILABEL, y, np.arange(y.shape[1]), None, weights, label_names)
+        if expects_lists:
+            raise ValueError(
+                "With several labels a row, y must hold a list of names for each, or a 0/1 matrix."
+            )
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) == 1 and not may_be_constant:
             raise ValueError(f"y holds one class only ({y[0]}); at least two are needed.")
@@ -74,6 +93,15 @@ class Target:
     @property
     def is_single_label(self) -> bool:
         return self.kind == CLASSES
+
+    @property
+    def names(self) -> Any:
+        """The classes or labels as the user knows them, for ``classes_``."""
+        return self.classes if self.label_names is None else self.label_names
+
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        """Return ``y``, or predictions of it, in the form that the user gave."""
+        return values if self.label_names is None else as_lists(values, self.label_names)
 
     @property
     def weights(self) -> np.ndarray:
@@ -109,6 +137,32 @@ class Target:
         return np.column_stack([weigh_classes(class_weight, one, self.weights) for one in self.y.T])
 
 
+def find_positive(positive: Any, classes: Any) -> Any:
+    """Return the one of two classes that prints as ``positive`` does."""
+    if classes is None or len(classes) != 2:
+        raise InputError(
+            "{option} needs two classes, and one a row. Leave it out.", option="positive"
+        )
+    by_text = {str(label): label for label in classes.tolist()}
+    found = [label for text, label in by_text.items() if positive == label or str(positive) == text]
+    if not found:
+        message = "There is no class {got!r:.40}. Set {option} to {first!r:.40} or {second!r:.40}."
+        first, second = by_text
+        raise InputError(message, got=positive, first=first, second=second, option="positive")
+    return found[0]
+
+
+def accuracy_of(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """With several labels, a row is right if all of them are."""
+    from sklearn.metrics import accuracy_score
+
+    predicted = model.predict(X)
+    options: Any = {"may_be_constant": True, "label_names": label_names_of(model)}
+    target = Target.read(y, len(predicted), "classification", **options)
+    predicted = as_matrix(predicted, target.label_names)
+    return accuracy_score(target.y, predicted, sample_weight=sample_weight)
+
+
 def weigh_classes(class_weight: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the rows' weights times their classes'. "balanced" evens out the classes' totals."""
     if class_weight is None:
@@ -135,7 +189,7 @@ def _read_values(y: Any, n_rows: int) -> np.ndarray:
     y = y.toarray() if hasattr(y, "toarray") else y
     # NumPy would turn a NaN in a list of strings into the label "nan".
     items = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if items.dtype == object and any(isinstance(item, _CELLS_OF_MANY) for item in items.flat):
+    if items.dtype == object and any(isinstance(item, CELLS_OF_MANY) for item in items.flat):
         y = items = _stack_cells(items.ravel())
     missing, y = pd.isna(items), np.asarray(y)
     if y.ndim == 0 or len(y) != n_rows:
@@ -152,7 +206,7 @@ def _read_values(y: Any, n_rows: int) -> np.ndarray:
 
 def _stack_cells(cells: np.ndarray) -> np.ndarray:
     """Read a column whose every cell is a list of numbers, as pandas holds several labels."""
-    rows = [cell if isinstance(cell, _CELLS_OF_MANY) else None for cell in cells]
+    rows = [cell if isinstance(cell, CELLS_OF_MANY) else None for cell in cells]
     if missing := [row for row, cell in enumerate(rows) if cell is None]:
         message = (
             "The target in row {rows[0]} is missing, or is no list like the others. Drop such rows."
@@ -162,7 +216,8 @@ def _stack_cells(cells: np.ndarray) -> np.ndarray:
     matrix = np.array(cells.tolist()) if is_matrix else np.array([""])
     if matrix.dtype.kind not in "biuf" or not matrix.size:
         raise ValueError(
-            "y holds lists of labels. Make them a 0/1 matrix with MultiLabelBinarizer."
+            "y holds lists that are neither names nor rows of 0 and 1. Make each label a string, "
+            "or make a 0/1 matrix with MultiLabelBinarizer."
         )
     return matrix
 

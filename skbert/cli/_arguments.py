@@ -9,7 +9,7 @@ import skbert
 from skbert.cli._messages import say
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
-_FORMATS = "CSV, TSV, Excel, JSON Lines or Parquet"
+_FORMATS = "CSV, Excel, JSON, Parquet and others, also as .gz or .zip"
 _CACHE_SIZE = "bound the cache folder from now on; 0 lifts your bound"
 
 
@@ -77,7 +77,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser)
     _add_saved_model(parser)
-    add("--label", "COL", "the labels' column; both are guessed where obvious")
+    _add_labels(parser)
+    add("--positive", "LABEL", "the class for f1 and its like (default: the model's)")
     add("--report", "out.html", "write a report as one HTML page")
     add("--json", None, "print one JSON object")
     _add_layout_and_running(parser, with_labels=True)
@@ -99,7 +100,11 @@ def _search(parser: argparse.ArgumentParser) -> None:
 def _predict(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser)
     _add_saved_model(parser)
-    add("--output", "out.csv", ".csv, .tsv or .jsonl (default: CSV on standard output)")
+    add(
+        "--output",
+        "out.csv",
+        ".csv, .tsv, .jsonl, .xlsx or .parquet (default: CSV on standard output)",
+    )
     add("--top", "K", "give only the K likeliest classes' probabilities", type=_whole_number)
     sure = "leave the prediction empty where its probability is lower"
     add("--min-confidence", "P", sure, type=_probability)
@@ -157,6 +162,7 @@ def _add_search(parser: argparse.ArgumentParser, *, n_folds: int) -> None:
     add("--group", "COL", "keep rows that agree in this column in one fold")
     add("--cv", "N", "the number of folds (default: %(default)s)", type=_folds, default=n_folds)
     add("--scoring", "NAME", "such as f1_macro (default: accuracy, or r2 for numbers)")
+    add("--positive", "LABEL", "the one of two classes that f1 or average_precision is about")
     add("--class-weight", ["balanced"], "give rare classes an equal say")
     add("--report", "out.html", "write a report as one HTML page")
     add("--save", "PATH", "save the chosen model, for 'skbert predict'")
@@ -178,10 +184,18 @@ def _add_saved_model(
 def _add_columns(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
     add = _adder(parser)
     add("--text", "COL", "the texts' column: a name, or a number from 1")
+    add("--text-pair", "COL", "the column of each pair's second text")
     if with_labels:
-        add("--label", "COL", "the labels' column; both are guessed where obvious")
-        tasks = ["classification", "regression"]
-        add("--task", tasks, "(default: regression if the labels are numbers with fractions)")
+        _add_labels(parser)
+        tasks = ["classification", "multilabel", "regression"]
+        add("--task", tasks, "one class, several labels or a number a row (default: as they look)")
+
+
+def _add_labels(parser: argparse.ArgumentParser) -> None:
+    add = _adder(parser)
+    column = "the labels' column, guessed where obvious; repeat it for a 0/1 column a label"
+    add("--label", "COL", column, action="append")
+    add("--labels-separator", "CHAR", "what joins several labels in a cell", type=_separator)
 
 
 def _add_encoder(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
@@ -210,6 +224,9 @@ def _add_layout_and_running(parser: argparse.ArgumentParser, *, with_labels: boo
     add("--separator", "CHAR", "such as ';' or tab", type=_separator)
     add("--encoding", "NAME", "such as cp1251")
     add("--sheet", "NAME", "the sheet of a workbook")
+    add("--quote", "CHAR", "what encloses a cell: \" or '", choices=['"', "'"])
+    add("--member", "NAME", "one of several tables in a zip or JSON file")
+    add("--skip-ragged", None, "leave out rows with too many cells, and count them")
     if with_labels:
         add("--decimal", "MARK", "the labels' decimal mark: . or ,", choices=[".", ","])
     group = parser.add_argument_group("running")
@@ -264,7 +281,7 @@ def _layers(text: str) -> list[int] | str:
 
 
 def _separator(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else text
+    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
 
 
 def _folder(text: str) -> str:

@@ -4,6 +4,10 @@ from argparse import Namespace
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from skbert.cli._messages import Messages
 from skbert.cli._options import layout_options
@@ -13,13 +17,19 @@ from skbert.datasets import TableChunk, read_table_in_chunks
 _ROWS = 256
 
 
+def has_text(chunk: TableChunk) -> np.ndarray:
+    """Of a pair, both texts must be there."""
+    columns = pd.DataFrame(chunk.texts)
+    return columns.apply(lambda texts: texts.str.strip() != "").all(axis=1).to_numpy()
+
+
 @contextmanager
 def open_chunks(
-    args: Namespace, messages: Messages, doing: str, usual_column: str | None = None
+    args: Namespace, messages: Messages, doing: str, usual_text: Any = None
 ) -> Iterator[tuple[TableChunk, Iterator[TableChunk]]]:
     """Check the file, and yield its first chunk and an iterator over all of them."""
     options = layout_options(args)
-    options.update(text=args.text, usual_text=usual_column)
+    options.update(text=args.text, text_pair=args.text_pair, usual_text=usual_text, keep_types=True)
     chunks = read_table_in_chunks(args.file, chunk_size=_ROWS, verbose=False, **options)
 
     def watched() -> Generator[TableChunk, None, None]:
@@ -28,7 +38,7 @@ def open_chunks(
         with messages.progress(doing, total, "row") as bar:
             for chunk in chain([first], chunks):
                 yield chunk
-                n_empty += int((chunk.texts.str.strip() == "").sum())
+                n_empty += int((~has_text(chunk)).sum())
                 bar.update(len(chunk.rows))
         if n_empty:
             messages.warn(f"{n_empty} of {total} rows have no text. They keep their places.")

@@ -16,7 +16,9 @@ def run(args: Namespace, messages: Messages) -> None:
         raise ValueError("The vectors are written in NumPy's format. End --output in .npy.")
     is_single = args.layer != "all" and len(args.layer) == 1
     layer = args.layer[0] if is_single else args.layer
-    featurizer = make_featurizer(args, layer, cache=cache_of(args), verbose=False)
+    featurizer = make_featurizer(
+        args, layer, cache=cache_of(args), verbose=False, pairs=args.text_pair is not None
+    )
     with open_chunks(args, messages, "Encoding") as (first, chunks):
         featurizer.fit(first.texts)
         layer_axis = () if is_single else (len(featurizer.layers_),)

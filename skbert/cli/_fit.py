@@ -6,6 +6,7 @@ from typing import Any
 
 import skbert
 from skbert.cli import _results
+from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, encoder_options
 from skbert.cli._search_options import read_for_search
@@ -19,6 +20,8 @@ def run(args: Namespace, messages: Messages) -> None:
         _models(args),
         kinds=args.kinds if args.kinds == "all" else args.kinds.split(","),
         task=table.attrs["task"],
+        pairs=has_pairs(table),
+        positive=args.positive,
         calibrate=not args.no_calibrate,
         cache=cache_of(args, without_disk="auto"),
         runtime=args.runtime,
@@ -27,7 +30,7 @@ def run(args: Namespace, messages: Messages) -> None:
         **{name: getattr(args, name) for name in names},
     )
     messages.release()
-    X, y = table.set_index("line").text, table.label
+    X, y = texts_of(table), table.label
     search.fit(X, y, groups=table.get("group"))
     report = skbert.report(
         search, X, y, warnings=messages.warnings, word_option=messages.word_option

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from skbert.cli._messages import Messages
-from skbert.cli._options import layout_options
+from skbert.cli._options import label_options, layout_options
 from skbert.datasets import load_demo, read_table
 
 _MAX_CLASSES = 2000
@@ -15,13 +15,13 @@ _MAX_CLASSES = 2000
 
 def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
     """Return what ``read_table`` does."""
-    options = {name: getattr(args, name, None) for name in ("text", "label", "group")}
-    options |= layout_options(args)
+    options = {name: getattr(args, name, None) for name in ("text", "text_pair", "group")}
+    options |= label_options(args) | layout_options(args)
     if args.file is None:
         table = _demo(options, task)
     else:
         table = read_table(args.file, task=task, line_numbers=True, verbose=False, **options)
-    messages.note(*table.attrs["notes"])
+    messages.note(*table.attrs["notes"], *describe_encoding(table))
     messages.lines = table.line.tolist()
     check_labels(table, messages)
     return table
@@ -31,7 +31,39 @@ def has_numbers(table: pd.DataFrame) -> bool:
     return table.attrs["task"] == "regression"
 
 
+def has_several_labels(table: pd.DataFrame) -> bool:
+    return table.attrs["task"] == "multilabel"
+
+
+def has_pairs(table: pd.DataFrame) -> bool:
+    return "text_pair" in table
+
+
+def texts_of(table: pd.DataFrame) -> Any:
+    """Return the texts or the pairs, numbered by their lines."""
+    return table.set_index("line")[["text", "text_pair"] if has_pairs(table) else "text"]
+
+
+def describe_encoding(table: pd.DataFrame) -> list[str]:
+    """The reader's own notes name only an encoding that it guessed, and that is not Unicode."""
+    encoding = table.attrs.get("encoding")
+    is_said = not encoding or any(f"read as {encoding}" in note for note in table.attrs["notes"])
+    return [] if is_said else [f"Encoding: {encoding}."]
+
+
+def _check_lists(table: pd.DataFrame) -> None:
+    n_labels = table.label.explode().nunique()
+    if not 2 <= n_labels <= _MAX_CLASSES:
+        raise ValueError(
+            f"The rows have {n_labels:,} distinct label(s) in all, and must have from 2 to "
+            f"{_MAX_CLASSES:,}. Check --label and --labels-separator."
+        )
+
+
 def check_labels(table: pd.DataFrame, messages: Messages) -> None:
+    if has_several_labels(table):
+        _check_lists(table)
+        return
     column, counts = table.attrs["columns"]["label"], table.label.value_counts()
     if len(counts) < 2:
         raise ValueError(
@@ -57,11 +89,10 @@ def check_labels(table: pd.DataFrame, messages: Messages) -> None:
 
 
 def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
-    stray = [f"--{name}" for name, value in options.items() if value not in (None, name)]
-    if stray or task == "regression":
-        raise ValueError(
-            f"Name a FILE: {(stray or ['regression'])[0]} does not apply to the demo data."
-        )
+    given = [name for name, value in options.items() if value not in (None, name)]
+    stray = [f"--{name.replace('_', '-')}" for name in given if options[name] or name == "header"]
+    if stray or task not in (None, "classification"):
+        raise ValueError(f"Name a FILE: {(stray or [task])[0]} does not apply to the demo data.")
     table: pd.DataFrame = load_demo()
     table["line"] = table.index + 1
     note = "No file was named, so this is the demo data: model-written and model-labelled."

@@ -27,13 +27,21 @@ def encoder_options(args: Namespace) -> dict[str, Any]:
     return _some(args, "model", "pooling", "prefix", "max_length", "long_texts")
 
 
-def make_featurizer(args: Namespace, layer: Any, *, cache: Any, verbose: bool) -> Any:
-    options = encoder_options(args) | {"device": args.device}
+def make_featurizer(
+    args: Namespace, layer: Any, *, cache: Any, verbose: bool, pairs: bool = False
+) -> Any:
+    options = encoder_options(args) | {"device": args.device, "pairs": pairs}
     return skbert.BertLayerFeaturizer(layer=layer, cache=cache, verbose=verbose, **options)
 
 
 def layout_options(args: Namespace) -> dict[str, Any]:
-    return _some(args, "header", "separator", "encoding", "sheet", "decimal")
+    names = "header", "separator", "encoding", "sheet", "quote", "member", "skip_ragged", "decimal"
+    return _some(args, *names)
+
+
+def label_options(args: Namespace) -> dict[str, Any]:
+    label = args.label[0] if args.label and len(args.label) == 1 else args.label
+    return {"label": label, "labels_separator": args.labels_separator}
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:

@@ -1,15 +1,17 @@
 """skbert predict: the input's rows, in order, with a model's predictions beside them."""
 
+import json
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 
 import skbert
-from skbert.cli._chunks import open_chunks
+from skbert.cli._chunks import has_text, open_chunks
 from skbert.cli._messages import Messages
 from skbert.cli._options import check_outputs
 from skbert.cli._saved import SavedModel
-from skbert.tables import check_format, open_writer
+from skbert.tables import check_format, holds_lists, open_writer
 
 
 def run(args: Namespace, messages: Messages) -> None:
@@ -18,22 +20,35 @@ def run(args: Namespace, messages: Messages) -> None:
     options = {"top": args.top, "min_confidence": args.min_confidence}
     saved = SavedModel(args, **options)
     added, n_unsure = saved.columns, 0
-    with open_chunks(args, messages, "Predicting", saved.usual_column) as (first, chunks):
+    separator = getattr(saved.model, "labels_separator_", ";")
+    with open_chunks(args, messages, "Predicting", saved.usual_text) as (first, chunks):
         names = _distinct([*first.rows.columns, *added])
-        with open_writer(args.output, names) as write:
+        types = first.rows.attrs["arrow_types"]
+        with open_writer(args.output, names, first.n_rows_in_file, types) as write:
             for chunk in chunks:
-                has_text = (chunk.texts.str.strip() != "").to_numpy()
-                found = np.full((len(has_text), len(added)), None, dtype=object)
-                if has_text.any():
-                    X = saved.as_input(chunk.texts[has_text].tolist())
+                is_asked = has_text(chunk)
+                found = np.full((len(is_asked), len(added)), None, dtype=object)
+                if is_asked.any():
+                    X = saved.as_input(chunk.texts[is_asked])
                     table = skbert.predict_table(saved.model, X, **options)
-                    found[has_text] = table.astype(object)
+                    found[is_asked] = table.astype(object)
                     n_unsure += int(table.iloc[:, 0].isna().sum())
+                if not holds_lists(args.output):
+                    found[:, 0] = [_joined(answer, separator) for answer in found[:, 0]]
                 write(np.hstack([chunk.rows.to_numpy(object), found]).tolist())
     if args.min_confidence is not None:
         messages.note(f"{n_unsure:,} row(s) are under that confidence, and have no prediction.")
     if args.output is not None:
         messages.note(f"Wrote {first.n_rows_in_file:,} rows to {args.output!r}.")
+
+
+def _joined(answer: Any, separator: str) -> Any:
+    """Spell several labels for one cell, so that they can be read back."""
+    if not isinstance(answer, list):
+        return answer
+    # An empty cell is a row that got no answer.
+    is_plain = answer and not any(separator in label for label in answer)
+    return separator.join(answer) if is_plain else json.dumps(answer, ensure_ascii=False)
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -27,7 +27,15 @@ def print_text(args: Namespace, report: Any) -> None:
 
 
 def save_model(args: Namespace, model: Any, table: pd.DataFrame) -> None:
-    model.text_column_ = table.attrs["columns"]["text"]  # for skbert predict
+    # For skbert predict and evaluate, which then read and write files like this one.
+    columns = table.attrs["columns"]
+    model.text_column_ = columns["text"]
+    more = {
+        "text_pair_column_": columns.get("text_pair"),
+        "labels_separator_": table.attrs["source"].get("labels_separator"),
+        "positive_class_": args.positive,
+    }
+    vars(model).update({name: value for name, value in more.items() if value is not None})
     skbert.save(model, args.save, include_encoder=args.include_encoder)
 
 

@@ -10,9 +10,15 @@ import numpy as np
 import pandas as pd
 
 import skbert
-from skbert.cli._labelled import check_labels, has_numbers, read_labelled
+from skbert.cli._labelled import (
+    check_labels,
+    has_numbers,
+    has_several_labels,
+    read_labelled,
+    texts_of,
+)
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, layout_options, make_featurizer
+from skbert.cli._options import cache_of, label_options, layout_options, make_featurizer
 from skbert.datasets import read_table
 
 # The layers' numbers, and each one's vectors in turn, so that one is held at a time.
@@ -26,8 +32,13 @@ def run(args: Namespace, messages: Messages) -> None:
         raise ValueError("--labels goes with a .npy file. For a table, name a column with --label.")
     else:
         table = read_labelled(args, messages, args.task)
-        layers, arrays = _encode(args, table.text)
+        layers, arrays = _encode(args, texts_of(table))
     task, is_numeric = table.attrs["task"], has_numbers(table)
+    if has_several_labels(table):
+        raise ValueError(
+            "These rows have several labels, and separability needs one a row. Use skbert search, "
+            "or pass --task classification to count each set of labels as a class."
+        )
     criterion = args.criterion or ("logme" if is_numeric else "h_score")
     if is_numeric and criterion != "logme":
         raise ValueError("Numeric labels need --criterion logme, or --task classification.")
@@ -56,9 +67,11 @@ def run(args: Namespace, messages: Messages) -> None:
         print(f"{row['layer']:5}  {row['score']:{width}.3f}{remark}")
 
 
-def _encode(args: Namespace, texts: pd.Series) -> Layers:
+def _encode(args: Namespace, texts: pd.Series | pd.DataFrame) -> Layers:
     cache = cache_of(args, without_disk="auto")
-    featurizer = make_featurizer(args, args.layers, cache=cache, verbose=not args.quiet)
+    featurizer = make_featurizer(
+        args, args.layers, cache=cache, verbose=not args.quiet, pairs=texts.ndim == 2
+    )
     # The deepest first: its pass leaves the others in the cache.
     layers = sorted(set(featurizer.fit(texts).layers_), reverse=True)
     return layers, (featurizer.set_params(layer=layer).transform(texts) for layer in layers)
@@ -92,7 +105,7 @@ def _read_labels(args: Namespace, messages: Messages) -> pd.DataFrame:
     if args.labels is None:
         raise ValueError("A .npy file has no labels. Pass a table or a .npy of them with --labels.")
     if not _is_array(args.labels):
-        options = layout_options(args) | {"label": args.label, "task": args.task}
+        options = layout_options(args) | label_options(args) | {"task": args.task}
         table = read_table(args.labels, text=False, verbose=False, **options)
         messages.note(*table.attrs["notes"])
         check_labels(table, messages)

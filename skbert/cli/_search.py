@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import skbert
 from skbert.cli import _memo, _results
+from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, encoder_options, make_featurizer
 from skbert.cli._search_options import (
@@ -19,8 +20,11 @@ def run(args: Namespace, messages: Messages) -> None:
     options = search_options(args, table)
     # In memory, the report and the refit still need no second pass.
     cache = cache_of(args, without_disk="auto")
-    featurizer = make_featurizer(args, args.layers, cache=cache, verbose=not args.quiet)
-    featurizer.fit(table.text)
+    featurizer = make_featurizer(
+        args, args.layers, cache=cache, verbose=not args.quiet, pairs=has_pairs(table)
+    )
+    X, y = texts_of(table), table.label
+    featurizer.fit(X)
     is_tuned = args.probe == "fine-tune"  # which keeps no vectors
     folder = None if args.no_cache else check_room(featurizer, 0 if is_tuned else len(table))
     search = skbert.LayerSearchCV(
@@ -34,7 +38,6 @@ def run(args: Namespace, messages: Messages) -> None:
 
     settings = options | encoder_options(args) | {"device": args.device}
     key = _memo.key_of(table, settings | {"revision": featurizer.revision_})
-    X, y = table.set_index("line").text, table.label
     if (earlier := _memo.recall(folder, key)) is None:
         _memo.keep(folder, key, search.fit(X, y, groups=table.get("group")).result())
     else:

@@ -8,10 +8,11 @@ import pandas as pd
 from sklearn.metrics import get_scorer_names
 
 import skbert
-from skbert.cli._labelled import has_numbers, read_labelled
+from skbert.cli._labelled import has_numbers, has_several_labels, read_labelled
 from skbert.cli._messages import Messages
 
 REGRESSION_SCORES = ("r2", "explained_variance", "neg_m", "neg_root", "d2_absolute")
+_OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
 # Past this share of a bounded cache, the featurizer no longer keeps all layers of one pass.
 _SHARE_OF_CACHE = 0.7
 
@@ -20,14 +21,14 @@ def read_for_search(args: Namespace, messages: Messages) -> pd.DataFrame:
     is_regression = (args.scoring or "").startswith(REGRESSION_SCORES)
     table = read_labelled(args, messages, args.task or ("regression" if is_regression else None))
     _check_folds(table, args.cv)
-    _check_scoring(args.scoring, table)
+    _check_scoring(args.scoring, table, args.positive)
     if has_numbers(table) and args.class_weight:
         raise ValueError("Numbers take no --class-weight. Leave it out.")
     return table
 
 
 def _check_folds(table: pd.DataFrame, n_folds: int) -> None:
-    if has_numbers(table):
+    if has_numbers(table) or has_several_labels(table):
         most, reason = len(table) // 2, f"There are only {len(table)} rows"
     else:
         most = int(table.label.value_counts().max())
@@ -45,13 +46,16 @@ def search_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
     if is_numeric and (args.probe == "logistic" or args.calibrate):
         raise ValueError("Numbers take neither --probe logistic nor --calibrate. Leave them out.")
     probe = args.probe or ("ridge" if is_numeric else "logistic")
-    names = ["layers", "cv", "scoring", "tolerance", "class_weight"]
-    return {"probe": probe, "task": table.attrs["task"]} | {k: getattr(args, k) for k in names}
+    # With many labels few rows are right in all of them, so accuracy says little.
+    scoring = args.scoring or ("f1_macro" if has_several_labels(table) else None)
+    names = ["layers", "cv", "positive", "tolerance", "class_weight"]
+    found = {"probe": probe, "task": table.attrs["task"], "scoring": scoring}
+    return found | {name: getattr(args, name) for name in names}
 
 
-def _check_scoring(scoring: str | None, table: pd.DataFrame) -> None:
+def _check_scoring(scoring: str | None, table: pd.DataFrame, positive: str | None) -> None:
     """The library finds these too, but its scorers speak of arguments that the command lacks."""
-    names, classes = [*get_scorer_names(), "adjusted_balanced_accuracy"], set(table.label)
+    names = [*get_scorer_names(), "adjusted_balanced_accuracy"]
     if scoring is None:
         return
     if scoring not in names:
@@ -60,9 +64,20 @@ def _check_scoring(scoring: str | None, table: pd.DataFrame) -> None:
     if scoring.startswith(REGRESSION_SCORES) != has_numbers(table):
         task = table.attrs["task"]
         raise ValueError(f"--scoring {scoring} does not suit {task}. Change it, or --task.")
-    if scoring in ("f1", "precision", "recall", "jaccard") and classes != {0, 1}:
-        raise ValueError(f"--scoring {scoring} needs the labels 0 and 1. Use {scoring}_macro.")
-    if scoring == "roc_auc" and len(classes) > 2:
+    classes = sorted(set(table.label.explode().dropna()))
+    is_binary = len(classes) == 2 and not has_several_labels(table)
+    if scoring in _OF_ONE_CLASS and not is_binary:
+        raise ValueError(f"--scoring {scoring} needs two classes. Use {scoring}_macro.")
+    needs_positive = scoring in _OF_ONE_CLASS or (
+        scoring == "average_precision" and 1 not in classes
+    )
+    if needs_positive and is_binary and positive is None and classes != [0, 1]:
+        other = f" Or use {scoring}_macro." if scoring in _OF_ONE_CLASS else ""
+        raise ValueError(
+            f"--scoring {scoring} is about one of the classes {classes[0]!r:.40} and "
+            f"{classes[1]!r:.40}. Name it with --positive.{other}"
+        )
+    if scoring == "roc_auc" and len(classes) > 2 and not has_several_labels(table):
         raise ValueError("--scoring roc_auc needs two classes. Use roc_auc_ovr.")
 
 

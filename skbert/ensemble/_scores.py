@@ -6,13 +6,13 @@ import numpy as np
 from scipy import special
 from sklearn import config_context
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils import Tags, _safe_indexing
 
-from skbert._target import Target
+from skbert._label_lists import as_answers
+from skbert._target import Target, accuracy_of
 
 _MIN_CHANCE = 1e-7
 
@@ -62,13 +62,17 @@ def _own_scores(model: Any, X: Any, *, is_multilabel: bool) -> np.ndarray:
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X), dtype=np.float64)
         return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
+    chances = np.clip(
+        np.asarray(chances_of_labels(model, X), dtype=np.float64), _MIN_CHANCE, 1 - _MIN_CHANCE
+    )
+    return special.logit(chances) if is_multilabel else np.log(chances)
+
+
+def chances_of_labels(model: Any, X: Any) -> np.ndarray:
     chances = model.predict_proba(X)
     if isinstance(chances, list):  # a table a label, with a column for each value that it had
-        chances = np.column_stack(
-            [p @ (c == 1) for p, c in zip(chances, model.classes_, strict=True)]
-        )
-    chances = np.clip(np.asarray(chances, dtype=np.float64), _MIN_CHANCE, 1 - _MIN_CHANCE)
-    return special.logit(chances) if is_multilabel else np.log(chances)
+        return np.column_stack([p @ (c == 1) for p, c in zip(chances, model.classes_, strict=True)])
+    return chances
 
 
 class FromScores(ClassifierMixin):
@@ -98,7 +102,7 @@ class FromScores(ClassifierMixin):
         return self.predict_with_proba(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return a label for each row, or a 0/1 matrix if ``y`` was one."""
+        """Return a label for each row, or several as ``y`` had them: in lists or a 0/1 matrix."""
         return self.predict_with_proba(X)[0]
 
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -107,17 +111,15 @@ class FromScores(ClassifierMixin):
         if not self._is_multilabel:
             return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
         chances = special.expit(logits)
-        return (chances > self._thresholds()).astype(int), chances
+        return as_answers(self, (chances > self._thresholds()).astype(int)), chances
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several labels, a row is right if all of them are."""
-        predicted = self.predict(X)
-        y = Target.read(y, len(predicted), "classification", may_be_constant=True).y
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        return accuracy_of(self, X, y, sample_weight)
 
     def _read_target(self, X: Any, y: Any) -> np.ndarray:
         target = Target.read(y, X.shape[0] if hasattr(X, "shape") else len(X), "classification")
-        self.classes_, self._is_multilabel = target.classes, target.is_multilabel
+        self.classes_, self._is_multilabel = target.names, target.is_multilabel
         return target.y
 
     def __sklearn_tags__(self) -> Tags:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skbert.ensemble import taking_labels_of
 from skbert.model_search._encoders import Model
 from skbert.model_selection import (
     Candidate,
@@ -122,11 +123,10 @@ class Board:
         if len(link.weights) > 1:
             estimator.set_params(weights=tuple((link.weights / link.weights.sum()).tolist()))
         is_bare = entry.kind in ("frozen", "tuned") and not self.calibrate
-        return (
-            estimator
-            if is_bare or self.evaluator.target.is_regression
-            else link.calibrated(estimator)
-        )
+        target = self.evaluator.target
+        if is_bare or target.is_regression:
+            return taking_labels_of(target, estimator)
+        return link.calibrated(estimator)
 
     def top(self, entries: list[Entry]) -> Entry:
         """Those with fewer folds challenge the best of those with more, on their own rows."""

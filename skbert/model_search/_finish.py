@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from skbert._confidence import confidence_of
+from skbert.ensemble import fit_with_weights
 from skbert.exceptions import InputError, ModelError, SkbertWarning
 from skbert.model_search._bench import Bench
 from skbert.model_search._board import Board, Entry
 from skbert.model_search._tuned import with_deadline
-from skbert.model_selection import Recording, fit_weighted, recorded_model
+from skbert.model_selection import Recording, recorded_model
 
 # The best of many tries at pure noise lies up to about this many standard errors above guessing.
 _CLEAR_GAP = 3
@@ -99,7 +100,7 @@ def check_something_won(bench: Bench) -> None:
 def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
     """Fit the winner on all rows. If that fails or cannot end in time, the next best is taken."""
     board, clock = bench.board, bench.clock
-    able = board.fast_enough()
+    able, y = board.fast_enough(), bench.target.as_given(bench.target.y)
     while True:
         left = clock.left + _OVERRUN * clock.limit
         timely = [entry for entry in able if entry.refit_seconds <= left]
@@ -113,7 +114,7 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
         estimator = with_deadline(board.build(entry), time.time() + left - spare)
         bench.say(f"fitting {entry.name} on all rows")
         try:
-            fitted = fit_weighted(estimator, bench.X, bench.target)
+            fitted = fit_with_weights(estimator, bench.X, y, bench.target.sample_weight)
         except (TimeoutError, ValueError, MemoryError, RuntimeError) as error:
             if not able:
                 raise

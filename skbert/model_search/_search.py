@@ -41,7 +41,9 @@ from skbert.model_selection import (
     make_probe,
     make_scoring,
     out_of_fold,
+    read_for_scoring,
     recording_warnings,
+    task_of,
     to_plain,
     warn_of_duplicates,
 )
@@ -62,8 +64,8 @@ class ModelSearchCV(VersionedEstimator):
         list that suits the texts' language.
     kinds : "all" or list of str, default="all"
         Any of "ngrams", "frozen", "blend" and "tuned".
-    task : {"classification", "regression"}, default="classification"
-        A 0/1 matrix as ``y`` is multilabel classification.
+    task : {"classification", "multilabel", "regression"}, default="classification"
+        Lists of names or a 0/1 matrix as ``y`` make a classification multilabel.
     time_limit : float or None, default=600
         Seconds for all of ``fit``, with the refit and without downloads. With None every candidate
         is scored on every fold, and the winner does not depend on the machine's speed.
@@ -77,6 +79,8 @@ class ModelSearchCV(VersionedEstimator):
     scoring : str, callable or None, default=None
         None is accuracy, macro F1 for several labels a row, and R² for regression. A callable gets
         a model and rows to predict; they stand for a candidate's recorded outputs, not for texts.
+    positive : label or None, default=None
+        The one of two classes that scorers such as "f1" and "average_precision" are about.
     cv : int, splitter or iterable of splits, default=5
         As in :class:`LayerSearchCV`. Short of time, a candidate gets only the first folds.
     class_weight : "balanced", dict or None, default=None
@@ -133,6 +137,7 @@ class ModelSearchCV(VersionedEstimator):
     runtime: str = "python"
     tolerance: float = 0.0
     scoring: Any = None
+    positive: Any = None
     cv: Any = 5
     class_weight: Any = None
     pairs: bool = False
@@ -232,7 +237,7 @@ class ModelSearchCV(VersionedEstimator):
         check_is_fitted(self, "best_estimator_")
         found = {
             "n_rows": len(self.cv_predictions_),
-            "task": self.task,
+            "task": task_of(self),
             "classes": getattr(self, "classes_", None),
             "model": self.best_params_["model"],
             "revision": self._revision,
@@ -274,7 +279,7 @@ class ModelSearchCV(VersionedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score ``best_estimator_`` in the selecting metric."""
         model, n_rows = self._winner(), len(read_texts(X, pairs=self.pairs))
-        target = Target.read(y, n_rows, self.task, sample_weight, may_be_constant=True)
+        model, target = read_for_scoring(model, y, n_rows, self.task, sample_weight)
         scoring = Scoring(**self._scoring)
         return float(scoring.of_model(model, X, target)[0][scoring.selecting])
 
@@ -316,7 +321,8 @@ class ModelSearchCV(VersionedEstimator):
         if self.class_weight is not None:
             target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
         default = "f1_macro" if target.is_multilabel else None
-        scoring = make_scoring(default if self.scoring is None else self.scoring, True, target)
+        asked = default if self.scoring is None else self.scoring
+        scoring = make_scoring(asked, True, target, self.positive)
         if scoring.reads_features:
             raise ValueError(
                 "DiscriminabilityScorer measures a layer's vectors, and n-grams and blends have "
@@ -365,10 +371,10 @@ class ModelSearchCV(VersionedEstimator):
         where = {"kind": winner.kind, "model": winner.model.source, "layer": winner.layer}
         self.best_params_, self.n_splits_ = where | winner.params, bench.n_folds
         folds = board.evaluator.folds[: winner.n_folds]
-        self.cv_predictions_ = out_of_fold(winner.scored.trials, folds, target.y)
+        self.cv_predictions_ = target.as_given(out_of_fold(winner.scored.trials, folds, target.y))
         self.__dict__.pop("classes_", None)
         if not target.is_regression:
-            self.classes_ = target.classes
+            self.classes_ = target.names
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_array
 
 from skbert._target import Target
+from skbert.ensemble import fit_with_weights, taking_labels_of
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._probes import Probe, fit_weighted
 
@@ -37,8 +38,9 @@ class Candidate:
         features = self.build(target)["features"]
         inputs = X if features == "passthrough" else features.fit_transform(X, target.y)
         model = self.build(target, is_sparse=sparse.issparse(inputs))["probe"]
-        model = model if wrap is None else wrap(model)
-        return Pipeline([("features", features), ("probe", fit_weighted(model, inputs, target))])
+        model = taking_labels_of(target, model if wrap is None else wrap(model))
+        model = fit_with_weights(model, inputs, target.as_given(target.y), target.sample_weight)
+        return Pipeline([("features", features), ("probe", model)])
 
 
 class FoldFit(NamedTuple):

@@ -56,7 +56,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
     rare, findings = np.flatnonzero(sizes < n_parts), []
     what, members = ("label", "positives") if target.is_multilabel else ("class", "members")
     if len(rare):
-        listed = ", ".join(f"{str(target.classes[k])!r} has {sizes[k]}" for k in rare[:5])
+        listed = ", ".join(f"{str(target.names[k])!r} has {sizes[k]}" for k in rare[:5])
         plural = "label(s)" if target.is_multilabel else "class(es)"
         findings.append(
             f"{len(rare)} {plural} have fewer {members} than the {n_parts} folds ({listed}), so "

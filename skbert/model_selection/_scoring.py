@@ -8,13 +8,19 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, r2_score
+from sklearn.utils.metaestimators import available_if
 
-from skbert._target import Target
+from skbert._label_lists import as_matrix, label_names_of
+from skbert._target import Target, find_positive
 from skbert.exceptions import InputError
 from skbert.metrics import DiscriminabilityScorer
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._probes import Probe
+
+_OF_ONE_CLASS = {"f1", "precision", "recall", "jaccard", "average_precision"}
+_OF_ONE_CLASS |= {"neg_brier_score", "d2_brier_score"}
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ def _usual_scores(target: Target, predicted: np.ndarray) -> dict[str, float]:
     return scores | {"balanced_accuracy": recalls.mean(), "adjusted_balanced_accuracy": adjusted}
 
 
-def make_scoring(scoring: Any, refit: Any, target: Target) -> Scoring:
+def make_scoring(scoring: Any, refit: Any, target: Target, positive: Any = None) -> Scoring:
     usual = ["accuracy", "balanced_accuracy", "adjusted_balanced_accuracy"]
     if not target.is_single_label:
         usual = ["r2"] if target.is_regression else ["accuracy", "f1_macro"]
@@ -158,7 +164,52 @@ def make_scoring(scoring: Any, refit: Any, target: Target) -> Scoring:
         for name, scorer in named.items()
         if not (name in usual and scorer == name)
     }
+    if positive is not None:
+        positive = find_positive(positive, target.classes if target.is_single_label else None)
+        by_name = (name for name in scorers if isinstance(named[name], str))
+        for name in by_name:
+            _set_positive(scorers[name], named[name], positive, target.classes.tolist())
     return Scoring(usual[0], scorers, selecting)
+
+
+def _set_positive(scorer: Any, name: str, positive: Any, classes: list[Any]) -> None:
+    """``get_scorer`` gave a copy. Scorers that average over the classes have no positive one."""
+    if name in _OF_ONE_CLASS:
+        scorer._kwargs["pos_label"] = positive
+    elif name.endswith("likelihood_ratio"):
+        scorer._kwargs["labels"] = sorted(classes, key=lambda label: label == positive)
+
+
+def read_for_scoring(
+    model: Any, y: Any, n_rows: int, task: str, sample_weight: Any
+) -> tuple[Any, Target]:
+    """Return a fitted model and ``y`` as scorers take them, which is never as lists of names."""
+    names = label_names_of(model)
+    target = Target.read(y, n_rows, task, sample_weight, may_be_constant=True, label_names=names)
+    return model if names is None else _WithMatrices(model, target.label_names), target
+
+
+class _WithMatrices(ClassifierMixin, BaseEstimator):
+    """A label that the model never saw has a column too, and is never predicted."""
+
+    def __init__(self, model: Any, names: Any) -> None:
+        self.model, self.names = model, names
+        self.classes_ = np.tile([0, 1], (len(names), 1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return as_matrix(self.model.predict(X), self.names)
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._padded(self.model.predict_proba(X), 0.0)
+
+    @available_if(lambda self: hasattr(self.model, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._padded(self.model.decision_function(X), -1e30)
+
+    def _padded(self, values: np.ndarray, never: float) -> np.ndarray:
+        n_unseen = len(self.names) - values.shape[1]
+        return np.pad(values, [(0, 0), (0, n_unseen)], constant_values=never)
 
 
 def _read_scorer(scorer: Any) -> Any:

@@ -24,7 +24,7 @@ from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._folds import make_folds, warn_of_duplicates
 from skbert.model_selection._links import LinkRule
 from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
-from skbert.model_selection._scoring import Scoring, make_scoring
+from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
 from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
 from skbert.text import digests_of
 
@@ -64,8 +64,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         ``recommended`` settings: once a fold with a head on each layer, and then the contenders
         alone. A fine-tuning estimator takes no ``featurizer``: it is cut at each layer, and
         trained on each fold.
-    task : {"classification", "regression"}, default="classification"
-        A 0/1 matrix as ``y`` is multilabel classification.
+    task : {"classification", "multilabel", "regression"}, default="classification"
+        Lists of names or a 0/1 matrix as ``y`` make a classification multilabel.
     layers : "all" or list of int, default="all"
     Cs : list of float or None, default=None
         The logistic probe's strengths. None is 0.001, 0.003, 0.01, 0.03 and 0.1.
@@ -80,6 +80,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         None selects by accuracy, or R² for regression. A callable gets the fitted probe and the
         test rows' features. The usual metrics are recorded in any case. Where a test fold lacks a
         class, scikit-learn's scorers get the pooled out-of-fold predictions.
+    positive : label or None, default=None
+        The one of two classes that scorers such as "f1" and "average_precision" are about.
     tolerance : float or "one_se", default=0.0
         Take the lowest layer within this much of the top score, or within its standard error.
     baselines : bool, default=True
@@ -149,6 +151,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     class_weight: Any = None
     cv: Any = 10
     scoring: Any = None
+    positive: Any = None
     tolerance: float | str = 0.0
     baselines: bool = True
     refit: bool | str = True
@@ -201,7 +204,11 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         # Searches from before the encoder was recorded tell its depth through their costs.
         n_blocks = round(top["layer"] / top["relative_cost"]) if top["layer"] else 0
         classes = getattr(self, "classes_", None)
-        found = {"n_rows": len(self.cv_predictions_), "task": self.task, "classes": classes}
+        found = {
+            "n_rows": len(self.cv_predictions_),
+            "task": _plain.task_of(self),
+            "classes": classes,
+        }
         found |= {"model": None, "revision": None, "n_blocks": n_blocks} | self._encoder
         found |= {
             "probe": self.probe if isinstance(self.probe, str) else type(self.probe).__name__,
@@ -250,9 +257,11 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         pipeline = self._refitted()
         step = pipeline["features"]
         features = X if step == "passthrough" else step.transform(X)
-        target = Target.read(y, _n_rows(features), self.task, sample_weight, may_be_constant=True)
+        model, target = read_for_scoring(
+            pipeline["probe"], y, _n_rows(features), self.task, sample_weight
+        )
         scoring = Scoring(**self._scoring)
-        scores = scoring.of_model(pipeline["probe"], features, target)[0]
+        scores = scoring.of_model(model, features, target)[0]
         return float((scores | scoring.of_features(features, target))[scoring.selecting])
 
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
@@ -276,7 +285,9 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 results = _results.tabulate(scored, scoring.selecting) | source.labels()
                 self._choose(results, candidates, evaluator)
                 trials = scored[self.best_index_].trials
-                self.cv_predictions_ = _results.out_of_fold(trials, folds, target.y)
+                self.cv_predictions_ = target.as_given(
+                    _results.out_of_fold(trials, folds, target.y)
+                )
                 self.baselines_ = {}
                 if self.baselines:
                     self.baselines_ = score_baselines(source, X, evaluator, self.class_weight)
@@ -317,7 +328,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         table = _results.summarize(results, rows, folds).assign(chosen=rows == best)
         self._summary = table.join(pd.DataFrame([candidates[row].cost for row in rows]))
         if not evaluator.target.is_regression:
-            self.classes_ = evaluator.target.classes
+            self.classes_ = evaluator.target.names
 
     def _take_scores(self, result: Any, candidates: list[Any], evaluator: Evaluator) -> None:
         stored = result["n_rows"], result["cv"], result["scoring"], result["cv_results"]["params"]
@@ -325,7 +336,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         if stored != (*own, [candidate.params for candidate in candidates]):
             raise ValueError("This result is of other rows, folds, metric or layers. Call fit.")
         self._choose(_plain.read_cv_results(result["cv_results"]), candidates, evaluator)
-        self.cv_predictions_ = _plain.read_predictions(result["cv_predictions"], evaluator.target.y)
+        self.cv_predictions_ = _plain.read_predictions(result["cv_predictions"], evaluator.target)
         self.baselines_ = {k: np.nan if v is None else v for k, v in result["baselines"].items()}
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
@@ -366,7 +377,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _make_scoring(self, probe: Probe, target: Target) -> Scoring:
         if isinstance(self.class_weight, dict):
             target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
-        scoring = make_scoring(self.scoring, self.refit, target)
+        scoring = make_scoring(self.scoring, self.refit, target, self.positive)
         if tunes_encoder(probe.kind) and scoring.reads_features:
             raise ValueError(
                 "DiscriminabilityScorer measures frozen features here, and a fine-tuning probe has "

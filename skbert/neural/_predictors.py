@@ -9,7 +9,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 
-from skbert._target import CLASSES, Target
+from skbert._label_lists import as_answers
+from skbert._target import CLASSES, MULTILABEL, Target, accuracy_of
 from skbert.neural._base import NeuralEstimator
 
 
@@ -28,7 +29,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         return self.predict_with_proba(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return a label for each row, or a 0/1 matrix if ``y`` was one."""
+        """Return a label for each row, or several as ``y`` had them: in lists or a 0/1 matrix."""
         return self.predict_with_proba(X)[0]
 
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -36,20 +37,23 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         logits = self._outputs(X).astype(np.float64)
         if self._kind == CLASSES:
             return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
-        return (logits > 0).astype(self._flag_type), special.expit(logits)
+        return as_answers(self, (logits > 0).astype(self._flag_type)), special.expit(logits)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several labels, a row is right if all of them are."""
-        predicted = self.predict(X)
-        if self._kind != CLASSES:
-            y = Target.read(y, len(predicted), "classification").y
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        if self._is_multilabel:
+            return accuracy_of(self, X, y, sample_weight)
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return getattr(self, "_kind", None) == MULTILABEL
 
     def _read_targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Any, ...]:
         target = Target.read(y, n_rows, "classification", sample_weight)
         if not target.is_multilabel and np.ndim(np.asarray(y)) == 2:
             column_or_1d(y, warn=True)
-        self._kind, self.classes_ = target.kind, target.classes
+        self._kind, self.classes_ = target.kind, target.names
         weights = target.class_weighted(self.class_weight)
         if not target.is_multilabel:
             return len(self.classes_), target.codes, weights, target.codes

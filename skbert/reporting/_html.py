@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from skbert._target import Target
 from skbert.reporting._recommendation import figures_of
 
 N_EXAMPLES = 15
 _LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
 _MAX_MATRIX_CLASSES = 25
+_MAX_LABELS_SHOWN = 100
 _INCHES = (5.4, 3.6)
 
 
@@ -60,6 +62,55 @@ def confusion(rows: pd.DataFrame, classes: list[Any]) -> dict[str, Any]:
         {true: [counts[true, guess] for guess in classes] for true in classes} if fits else None
     )
     return {"matrix": matrix, "confusions": wrong[:_MAX_MATRIX_CLASSES], "sizes": sizes}
+
+
+def target_of(result: dict[str, Any], y: Any) -> Target:
+    has_names = any(
+        isinstance(row, list) and str in map(type, row) for row in result["cv_predictions"]
+    )
+    names = np.array(result["classes"]) if has_names else None
+    return Target.read(y, result["n_rows"], result["task"], may_be_constant=True, label_names=names)
+
+
+def _names_in(row: list[Any], target: Target) -> list[str]:
+    """A row of several labels is their names, or a 0 or 1 for each."""
+    if all(isinstance(item, str) for item in row):
+        return row
+    return [str(name) for name, flag in zip(target.names, row, strict=True) if flag]
+
+
+def _is_tested(row: Any) -> bool:
+    return row is not None and None not in row
+
+
+def as_sets(rows: list[Any], target: Target) -> list[str | None]:
+    return [
+        (", ".join(_names_in(row, target)) or "(none)") if _is_tested(row) else None for row in rows
+    ]
+
+
+def by_label(target: Target, predicted: list[Any]) -> dict[str, Any]:
+    """Return each label's rows, precision, recall and F1, the commonest first."""
+    sizes: Counter[str] = Counter()
+    said: Counter[str] = Counter()
+    hits: Counter[str] = Counter()
+    for truth, guess in zip(target.y.tolist(), predicted, strict=True):
+        if _is_tested(guess):
+            true, guessed = (_names_in(row, target) for row in (truth, guess))
+            sizes.update(true)
+            said.update(guessed)
+            hits.update(set(true) & set(guessed))
+    rows = [
+        (
+            name,
+            n,
+            hits[name] / max(said[name], 1),
+            hits[name] / n,
+            2 * hits[name] / (n + said[name]),
+        )
+        for name, n in sizes.most_common(_MAX_LABELS_SHOWN)
+    ]
+    return {"label_scores": rows, "n_labels": len(sizes)}
 
 
 def largest_errors(rows: pd.DataFrame) -> dict[str, Any]:

@@ -3,11 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skbert import plot
-from skbert._target import Target
-from skbert.reporting._html import N_EXAMPLES, confusion, fill_page, largest_errors, shown_rows
+from skbert.reporting._html import (
+    N_EXAMPLES,
+    as_sets,
+    by_label,
+    confusion,
+    fill_page,
+    largest_errors,
+    shown_rows,
+    target_of,
+)
 from skbert.reporting._models import heading, result_table
 from skbert.reporting._reproduction import write_code
 
@@ -39,13 +46,13 @@ def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
 
 
 def _mistakes(result: dict[str, Any], X: Any, y: Any) -> dict[str, Any]:
-    target = Target.read(y, result["n_rows"], result["task"], may_be_constant=True)
+    target = target_of(result, y)
     labels: Any = target.y
     predicted, held = result["cv_predictions"], result["held_out"]
     if target.is_regression and labels.ndim == 2:
         return {}
     if target.is_multilabel:
-        labels, predicted = (_named(flags, result["classes"]) for flags in (labels, predicted))
+        labels, predicted = (as_sets(rows, target) for rows in (labels.tolist(), predicted))
     rows, unit = shown_rows(X, labels, predicted)
     tested, found = rows[rows.predicted.notna()], {"unit": unit}
     if target.is_regression:
@@ -55,14 +62,11 @@ def _mistakes(result: dict[str, Any], X: Any, y: Any) -> dict[str, Any]:
         }
     if target.is_single_label:
         found |= confusion(tested, sorted({*tested.label, *tested.predicted}))
+    else:
+        found |= by_label(target, result["cv_predictions"])
     if held:
         judged = rows.iloc[held["rows"]].assign(**{k: held[k] for k in ("confidence", "of_label")})
         wrong = judged[~np.array(held["is_right"])].sort_values("of_label", kind="stable")
         wrong = wrong[(wrong.text == "") | ~wrong.text.duplicated()]
         found |= {"examples": wrong[:N_EXAMPLES].to_dict("records")}
     return found
-
-
-def _named(flags: Any, names: list[str]) -> list[str]:
-    table = pd.DataFrame(flags).fillna(0).to_numpy(bool)
-    return [", ".join(np.array(names)[row]) or "(none)" for row in table]

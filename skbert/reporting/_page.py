@@ -14,7 +14,15 @@ from skbert._target import Target
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
-from skbert.reporting._html import N_EXAMPLES, confusion, fill_page, largest_errors, shown_rows
+from skbert.reporting._html import (
+    N_EXAMPLES,
+    by_label,
+    confusion,
+    fill_page,
+    largest_errors,
+    shown_rows,
+    target_of,
+)
 from skbert.reporting._recommendation import BASELINE_NAMES
 from skbert.reporting._reproduction import write_code
 from skbert.reporting._text import heading, layer_table
@@ -26,11 +34,13 @@ _MIN_ROWS_PER_CLASS = 5
 
 def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
     displays, details = _search_displays(result), {}
-    target = None if y is None else Target.read(y, result["n_rows"], result["task"])
+    target = None if y is None else target_of(result, y)
     if target is not None and target.y.ndim == 1:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SkbertWarning)  # the search has reported these
             details = _look_at_rows(result, search, X, target, displays)
+    elif target is not None and target.is_multilabel:
+        details = by_label(target, result["cv_predictions"])
     return fill_page(
         "layers.html",
         result,

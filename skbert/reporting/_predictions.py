@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skbert._confidence import confidence_of
+from skbert._label_lists import as_matrix, label_names_of
 from skbert.exceptions import InputError
 
 
@@ -14,6 +15,8 @@ def predict_table(
     model: Any, X: Any, *, top: int | None = None, min_confidence: float | None = None
 ) -> pd.DataFrame:
     """Return what ``skbert predict`` adds to a file: ``prediction``, and each class's probability.
+
+    From a model that was fitted on lists of names, each prediction is such a list.
 
     Parameters
     ----------
@@ -42,7 +45,7 @@ def predict_table(
             raise InputError(message, option="min_confidence" if top is None else "top")
         return table
     if min_confidence is not None:
-        confidence = confidence_of(chances, predicted, classes)
+        confidence = confidence_of(chances, as_matrix(predicted, label_names_of(model)), classes)
         table = table.astype(object)
         table[confidence < min_confidence] = None
         table["confidence"] = confidence.round(8)

@@ -31,7 +31,8 @@ def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
         arguments = "".join(f"\n    {option}," for option in options) + "\n" if options else ""
         lines += [f"from skbert.datasets import {reader}", "", f"table = {reader}({arguments})"]
         is_int = getattr(y, "dtype", None) == "int64"
-        data = "table.text, table.label.astype(int)" if is_int else "table.text, table.label"
+        data = 'table[["text", "text_pair"]]' if "text_pair" in file["columns"] else "table.text"
+        data += ", table.label.astype(int)" if is_int else ", table.label"
         data += ", groups=table.group" if "group" in file["columns"] else ""
     with config_context(print_changed_only=True):
         call = textwrap.indent(search.__repr__(N_CHAR_MAX=10**6), " " * 9).lstrip()

@@ -35,7 +35,10 @@ def heading(result: dict[str, Any]) -> str:
 
 def describe_rows(result: dict[str, Any]) -> str:
     target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
-    return f"{result['n_rows']:,} texts {target}"
+    if result["task"] == "multilabel":
+        target = f"with any of {len(result['classes'])} labels"
+    rows = "pairs" if "text_pair" in (result.get("columns") or ()) else "texts"
+    return f"{result['n_rows']:,} {rows} {target}"
 
 
 def layer_table(result: dict[str, Any]) -> list[list[str]]:

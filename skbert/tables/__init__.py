@@ -2,4 +2,4 @@
 
 from skbert._files import check_writable, remove_abandoned, written_whole
 from skbert.tables._reading import TableChunk, read_table, read_table_in_chunks
-from skbert.tables._writing import check_format, open_writer
+from skbert.tables._writing import check_format, holds_lists, open_writer

@@ -1,30 +1,97 @@
 """Find a column by its name or number, or guess it where that is obvious."""
 
-import re
+from typing import Any
 
-from skbert._scripts import UNSPACED
-from skbert.exceptions import InputError
-from skbert.tables._numbers import is_number
-from skbert.tables._records import folded, listed
-
-TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
-TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}
-# The first of these sets that names any column must name just one.
-_LABEL_NAMES = (
-    {"label"},
-    {"labels", "target", "class", "y"},
-    {"category", "sentiment", "emotion", "intent", "topic", "tag", "rating", "stars"},
+from skbert.exceptions import DataWarning, InputError
+from skbert.formats import (
+    LABEL_NAMES,
+    PAIR_NAMES,
+    TEXT_NAMES,
+    count_words,
+    folded,
+    is_number,
+    listed,
 )
-KNOWN_NAMES = {"text", "id", "score", "name", "date", "timestamp"}.union(TEXT_NAMES, *_LABEL_NAMES)
-# In scripts that use no spaces, two characters count as a word.
-_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_][^\s{UNSPACED}]*")
+from skbert.tables._several_labels import are_flags
+from skbert.tables._table import Table
+
+_ROLES = {"text": "texts", "text_pair": "second texts", "label": "labels"}
 
 
-def count_words(text: str) -> int:
-    return len(_WORD.findall(text[:300]))
+def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
+    """Return each role's position, or for 0/1 labels their positions. None asks for a guess.
+
+    A guess finds a ``text_pair`` only where the header shows one, or where it is True.
+    """
+    names, sample = table.names, table.sample()
+    found: dict[str, Any] = {
+        role: _find(names, column, role)
+        for role, column in columns.items()
+        if column is not None and column is not True
+    }
+    given = dict(found)
+    if "text_pair" in columns and "text_pair" not in found:
+        found |= _guess_pair(names, sample, found, is_needed=columns["text_pair"] is True)
+    if "text" in columns and "text" not in found:
+        found["text"] = _guess_text(names, sample, _taken(found))
+    if "label" in columns and "label" not in found:
+        # The texts may be their own groups, which keeps duplicates in one fold.
+        groups = {k for k in [found.get("group")] if k is not None and folded(names[k]) != "label"}
+        found["label"] = _guess_label(names, sample, _taken(found) | groups)
+    _check_distinct(found)
+    found = {role: found[role] for role in columns if role in found}
+    guesses = [
+        f"the {_ROLES[role]} are in {listed([names[k] for k in _as_list(at)])}"
+        for role, at in found.items()
+        if role not in given
+    ]
+    if guesses:
+        table.notes.append(f"Guessed columns: {', and '.join(guesses)}.")
+    return found
 
 
-def find_column(names: list[str], wanted: str | int, option: str) -> int:
+def find_unused_texts(table: Table, found: dict[str, Any]) -> list[DataWarning]:
+    used, sample = _taken(found) | {found.get("group")}, table.sample()
+    unused = [n for k, n in enumerate(table.names) if k not in used and _is_varied_prose(sample[k])]
+    if not unused:
+        return []
+    message = (
+        "Column {names} holds texts too, and is not used. If each row is a pair of texts, name "
+        "the second with {option}."
+    )
+    return [DataWarning(message, names=listed(unused, 3), column=unused[0], option="text_pair")]
+
+
+def _find(names: list[str], wanted: Any, option: str) -> int | list[int]:
+    if not isinstance(wanted, list | tuple):
+        return _find_column(names, wanted, option)
+    if option != "label" or not wanted:
+        raise InputError("{option} must name a column; got {got!r:.60}.", option=option, got=wanted)
+    found = list(dict.fromkeys(_find_column(names, one, option) for one in wanted))
+    return found if len(found) > 1 else found[0]
+
+
+def _as_list(at: int | list[int]) -> list[int]:
+    return at if isinstance(at, list) else [at]
+
+
+def _taken(found: dict[str, Any]) -> set[int]:
+    return {k for role, at in found.items() if role != "group" for k in _as_list(at)}
+
+
+def _check_distinct(found: dict[str, Any]) -> None:
+    clashes = {
+        ("text", "text_pair"): "The two texts of a pair are one column.",
+        ("text", "label"): "The texts and the labels are one column.",
+        ("text_pair", "label"): "The second texts and the labels are one column.",
+        ("label", "group"): "With labels as groups, no class is learned.",
+    }
+    for (one, other), problem in clashes.items():
+        if set(_as_list(found.get(one, []))) & set(_as_list(found.get(other, []))):
+            raise InputError(problem + " Name another with {option}.", option=other)
+
+
+def _find_column(names: list[str], wanted: str | int, option: str) -> int:
     """A name counts before a number, and an exact name before one in another case."""
     spelled = str(wanted)
     for same in (str, folded) if isinstance(wanted, str) else ():
@@ -46,27 +113,60 @@ def find_column(names: list[str], wanted: str | int, option: str) -> int:
     raise InputError(message, column=wanted, names=listed(names, 20), option=option)
 
 
-def guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
+def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
     free = [k for k in range(len(names)) if k not in taken]
     prose = [k for k in free if _is_prose(columns[k])]
-    # Labels can be phrases too, but they repeat.
-    varied = [k for k in prose if 2 * len(set(columns[k])) > len(columns[k])]
+    varied = [k for k in prose if _is_varied_prose(columns[k])]
     worded = [
         k
         for k in free
-        if any(map(count_words, columns[k])) and folded(names[k]) not in set().union(*_LABEL_NAMES)
+        if any(map(count_words, columns[k])) and folded(names[k]) not in set().union(*LABEL_NAMES)
     ]
     named = [k for k in _named(names, free, TEXT_NAMES) if k in worded]
     likely = sorted({*varied, *named})
-    return _only(names, _named(names, free, {"text"}) or likely or prose or worded, "text")
+    found = _named(names, free, {"text"}) or likely or prose or worded
+    pairs = " For pairs, name the second with {pair_option}." if len(found) > 1 else ""
+    return _only(names, found, "text", pairs)
 
 
-def guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
+def _guess_pair(
+    names: list[str], columns: list[list[str]], found: dict[str, Any], *, is_needed: bool
+) -> dict[str, int]:
+    if "text" in found and not is_needed:
+        return {}
+    taken = _taken(found) - {found.get("text")}
     free = [k for k in range(len(names)) if k not in taken]
-    for known in _LABEL_NAMES:
+    chosen = [found["text"]] if "text" in found else _named(names, free, {"text"})
+    for pair in PAIR_NAMES:
+        firsts, seconds = (_named(names, free, {name}) for name in pair)
+        if len(firsts) == len(seconds) == 1 and chosen in ([], firsts):
+            return {"text": firsts[0], "text_pair": seconds[0]}
+    if not is_needed:
+        return {}
+    prose = [k for k in free if _is_prose(columns[k]) and k != found.get("text")]
+    texts = [found["text"], *prose] if "text" in found else prose
+    if len(texts) != 2:
+        raise InputError(
+            "Pairs of texts are needed, and its columns are {names}. Name the two with "
+            "{text_option} and {option}.",
+            names=listed(names, 20),
+            text_option="text",
+            option="text_pair",
+        )
+    return {"text": texts[0], "text_pair": texts[1]}
+
+
+def _guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> int | list[int]:
+    free = [k for k in range(len(names)) if k not in taken]
+    for known in LABEL_NAMES:
         if found := _named(names, free, known):
             return _only(names, found, "label")
-    return _only(names, [k for k in free if _may_be_labels(columns[k])], "label")
+    likely = [k for k in free if _may_be_labels(columns[k])]
+    flags = [k for k in free if are_flags(columns[k])]
+    if len(likely) != 1 and len(flags) > 1 and set(likely) <= set(flags):
+        return flags
+    several = " For a 0/1 column a label, name them all." if len(flags) > 1 else ""
+    return _only(names, likely, "label", several)
 
 
 def _named(names: list[str], free: list[int], known: set[str]) -> list[int]:
@@ -78,6 +178,11 @@ def _is_prose(values: list[str]) -> bool:
     return bool(words) and sum(words) >= 3 * len(words)
 
 
+def _is_varied_prose(values: list[str]) -> bool:
+    """Labels can be phrases too, but they repeat."""
+    return _is_prose(values) and 2 * len(set(values)) > len(values)
+
+
 def _may_be_labels(values: list[str]) -> bool:
     filled = [value.strip() for value in values if value.strip()]
     if 2 * len(filled) < len(values):
@@ -86,7 +191,7 @@ def _may_be_labels(values: list[str]) -> bool:
     return has_fractions or len(set(filled)) < len(filled)
 
 
-def _only(names: list[str], found: list[int], option: str) -> int:
+def _only(names: list[str], found: list[int], option: str, advice: str = "") -> int:
     if len(found) == 1:
         return found[0]
     message = "The {role}s could be in any of the columns {names}. Give the name or number of one"
@@ -95,4 +200,5 @@ def _only(names: list[str], found: list[int], option: str) -> int:
             "None of its columns, {names}, looks like the {role}s. Add that column, or name it"
         )
     shown = listed([names[k] for k in found] or names, 20)
-    raise InputError(message + " with {option}.", names=shown, role=option, option=option)
+    message += " with {option}." + advice
+    raise InputError(message, names=shown, role=option, option=option, pair_option="text_pair")

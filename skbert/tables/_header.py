@@ -3,9 +3,16 @@
 from collections import Counter
 
 from skbert.exceptions import InputError
-from skbert.tables._columns import KNOWN_NAMES, TEXT_NAMES, count_words
-from skbert.tables._numbers import is_number
-from skbert.tables._records import Record, folded, listed, n_filled
+from skbert.formats import (
+    KNOWN_NAMES,
+    TEXT_NAMES,
+    Record,
+    count_words,
+    folded,
+    is_number,
+    listed,
+    n_filled,
+)
 
 _MAX_TITLE_ROWS = 20
 _MAX_NAME_WORDS = 3

@@ -1,43 +1,48 @@
 """Read numbers that were typed with a decimal point or a decimal comma."""
 
 import math
-import re
+
+import pandas as pd
 
 from skbert.exceptions import InputError
+from skbert.formats import is_number, parse_number
 
-_SPACES = " \u00a0\u202f'\u2019"
-_PATTERNS = {
-    mark: re.compile(
-        rf"[-+\u2212]?(?:(?:[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        r"(?:[eE][-+]?\d+)?",
-        re.ASCII,
-    )
-    for mark, other in (".,", ",.")
-}
-_AS_PYTHON = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACES, ""))
-    for mark, other in (".,", ",.")
-}
 # Among numbers, these mean that there is none.
 NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 
 
-def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(text.strip()) for pattern in _PATTERNS.values())
-
-
-def are_measurements(labels: list[str]) -> bool:
+def are_measurements(distinct: pd.Series) -> bool:
     """Tell numbers with fractions, which are hardly classes, from whole numbers and words."""
-    distinct = {label.strip() for label in labels if label.strip().casefold() not in NO_NUMBER}
-    numbers = [label for label in distinct if is_number(label)]
-    has_fractions = any(re.search(r"[.,]\d*[1-9]", number) for number in numbers)
-    return has_fractions and len(numbers) > max(2, 0.8 * len(distinct))
+    has_fractions = distinct.str.contains(r"[.,][0-9]*[1-9]")
+    if not has_fractions.any():
+        return False
+    if _are_plain(distinct):
+        return len(distinct) > 2
+    labels = {label.strip() for label in distinct if label.strip().casefold() not in NO_NUMBER}
+    numbers = [label for label in labels if is_number(label)]
+    return any(map(is_number, distinct[has_fractions])) and len(numbers) > max(2, 0.8 * len(labels))
 
 
 def read_numbers(
+    frame: pd.DataFrame, unit: str, decimal: str | None, separator: str | None
+) -> pd.Series:
+    firsts = frame.drop_duplicates("label")
+    if _are_plain(firsts.label) and (decimal == "." or (decimal is None and separator != ";")):
+        return frame.label.astype("float64[pyarrow]").astype(float)
+    labels, places = firsts.label.tolist(), [f"{unit} {place}" for place in firsts.place]
+    numbers = _read_either_mark(labels, places, decimal, separator)
+    return frame.label.map(dict(zip(labels, numbers, strict=True)))
+
+
+def _are_plain(labels: pd.Series) -> bool:
+    """Such numbers need no Python for each, and most files have no others."""
+    return bool(labels.str.fullmatch(r"-?[0-9]{1,99}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?").all())
+
+
+def _read_either_mark(
     labels: list[str], places: list[str], decimal: str | None, separator: str | None
 ) -> list[float]:
-    readings = {mark: [_parse(label, mark) for label in labels] for mark in decimal or ".,"}
+    readings = {mark: [parse_number(label, mark) for label in labels] for mark in decimal or ".,"}
     faults = {mark: sum(map(math.isnan, values)) for mark, values in readings.items()}
     mark = min(faults, key=faults.__getitem__)
     if faults[mark]:
@@ -64,10 +69,3 @@ def read_numbers(
                 option="decimal",
             )
     return readings[mark]
-
-
-def _parse(label: str, mark: str) -> float:
-    if not _PATTERNS[mark].fullmatch(label.strip()):
-        return math.nan
-    value = float(label.strip().translate(_AS_PYTHON[mark]))
-    return value if math.isfinite(value) else math.nan

@@ -6,38 +6,44 @@ from typing import Any
 import pandas as pd
 
 from skbert.exceptions import DataWarning, InputError
+from skbert.formats import folded, listed
 from skbert.tables._numbers import NO_NUMBER
-from skbert.tables._records import folded, listed
 
 _MAX_CODES = 50
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
+
+
+def is_blank(cells: pd.Series) -> pd.Series:
+    return (cells == "") | cells.str.isspace()
 
 
 def drop_incomplete(
     frame: pd.DataFrame, unit: str, *, is_numeric: bool
 ) -> tuple[pd.DataFrame, list[Any]]:
     problems, total = [], len(frame)
-    for role in ("text", "label"):
+    for role, what in (("text", "text"), ("text_pair", "second text"), ("label", "label")):
         if role in frame:
-            cells = frame[role].str.strip()
-            is_missing = cells == ""
+            is_missing = is_blank(frame[role])
             if role == "label" and is_numeric:
-                is_missing |= cells.str.lower().isin(NO_NUMBER)
+                is_missing |= frame[role].str.strip().str.lower().isin(NO_NUMBER)
             if is_missing.all():
                 formulas = ", or, if they are formulas, save it from Excel" if unit == "row" else ""
-                message = f"No row has a {role}. Name another column with {{option}}{formulas}."
+                message = f"No row has a {what}. Name another column with {{option}}{formulas}."
                 raise InputError(message, option=role)
             if is_missing.any():
                 places, rows = listed(frame.place[is_missing].tolist(), 5), frame.index[is_missing]
-                message = f"Left out {len(rows)} of {total} rows with no {role} ({unit} {places})."
+                message = f"Left out {len(rows)} of {total} rows with no {what} ({unit} {places})."
                 problems.append(DataWarning(message, rows=rows.tolist(), column=role))
                 frame = frame[~is_missing].copy()
     return frame, problems
 
 
-def check_not_codes(labels: list[str], numbers: list[float]) -> list[Any]:
+def check_not_codes(labels: pd.Series, numbers: pd.Series) -> list[Any]:
     """Classes such as 1.1 and 1.10 look like measurements, but are few and repeat."""
-    values = {label.strip(): number for label, number in zip(labels, numbers, strict=True)}
+    if labels[: 100 * _MAX_CODES].str.strip().nunique() > _MAX_CODES:
+        return []
+    firsts = ~labels.duplicated()
+    values = dict(zip(labels[firsts].str.strip(), numbers[firsts], strict=True))
     if len(values) > min(_MAX_CODES, len(labels) / 5):
         return []
     counts = Counter(values.values())
@@ -55,8 +61,8 @@ def check_not_codes(labels: list[str], numbers: list[float]) -> list[Any]:
     return [DataWarning(message, option="task")]
 
 
-def find_lookalikes(labels: pd.Series) -> list[str]:
-    counts, spellings = Counter(labels), defaultdict(list)
+def find_lookalikes(counts: Counter[str]) -> list[str]:
+    spellings = defaultdict(list)
     for label, count in counts.most_common():
         core = "".join(folded(label).split()).removesuffix(".")
         spellings[core].append(f"{label!r:.40} ({count})")

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from itertools import islice
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
@@ -13,11 +13,12 @@ import pandas as pd
 from skbert._choices import check_choice
 from skbert._files import PathLike
 from skbert.exceptions import DataWarning, InputError
-from skbert.tables._columns import count_words, find_column, guess_label, guess_text
-from skbert.tables._numbers import are_measurements, read_numbers
-from skbert.tables._problems import check_not_codes, drop_incomplete, find_lookalikes, find_total
-from skbert.tables._records import folded
-from skbert.tables._table import Layout, Table, open_table
+from skbert.formats import Layout, count_words, folded, value_of
+from skbert.tables._columns import choose_columns, find_unused_texts
+from skbert.tables._labels import LabelOptions, read_labels
+from skbert.tables._problems import drop_incomplete, find_total
+from skbert.tables._several_labels import flags_as_lists
+from skbert.tables._table import Table, open_table
 
 Column = str | int | None
 _CHARACTERS_PER_CHUNK = 2 * 10**7
@@ -27,7 +28,7 @@ class TableChunk(NamedTuple):
     """Some rows of a file, with all their cells as typed; their texts; and the file's length."""
 
     rows: pd.DataFrame
-    texts: pd.Series
+    texts: pd.Series | pd.DataFrame
     n_rows_in_file: int
 
 
@@ -35,7 +36,9 @@ def read_table(
     path: PathLike,
     *,
     text: Column | Literal[False] = None,
-    label: Column | Literal[False] = None,
+    text_pair: Column | bool = None,
+    label: Column | Sequence[str | int] | Literal[False] = None,
+    labels_separator: str | None = None,
     group: Column = None,
     task: str | None = None,
     header: bool | None = None,
@@ -43,10 +46,13 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    quote: str | None = None,
+    member: str | None = None,
+    skip_ragged: bool = False,
     line_numbers: bool = False,
     verbose: bool = True,
 ) -> pd.DataFrame:
-    """Read labelled texts from a CSV, TSV, Excel, JSON Lines or Parquet file.
+    """Read labelled texts from a table in any usual format, an archive, or a folder of classes.
 
     Cells stay as typed, so "NA" and "007" are strings. Whatever is None is found from the file
     where it is obvious; otherwise a ``ValueError`` names the option that settles it. Rows with no
@@ -57,15 +63,28 @@ def read_table(
     path : str or path
     text, label : str, int, None or False, default=None
         A column's name, in any case, or its number from 1. False reads no such column.
+        ``label`` may be a list of 0/1 columns, one for each label.
+    text_pair : str, int, bool or None, default=None
+        The column of each pair's second text. With ``text=None``, None reads pairs where the
+        header has names such as ``text_a`` and ``text_b``. True insists on pairs; False reads none.
+    labels_separator : str, optional
+        What joins several labels in one cell, such as ";".
     group : str or int, optional
         A column of groups for cross-validation. A row with none is a group of its own.
-    task : {"classification", "regression"}, optional
-        "regression" reads the labels as numbers. None does so if they have fractions.
+    task : {"classification", "multilabel", "regression"}, optional
+        Reads each label as one class, as a list of names, or as a number. None reads lists where
+        the cells clearly join labels, and numbers if they have fractions.
     header : bool, optional
         Whether a row names the columns.
     separator, encoding : str, optional
     decimal : {".", ","}, optional
     sheet : str, optional
+    quote : str, optional
+        The character that encloses cells: a double or a single quote.
+    member : str, optional
+        Which of several tables to read: a file in a zip archive, or a key of a JSON object.
+    skip_ragged : bool, default=False
+        Leave out rows with too many cells, and count them in a ``DataWarning``.
     line_numbers : bool, default=False
         Add the column ``line``: each row's line in a text file, or its row in a sheet, from 1.
     verbose : bool, default=True
@@ -74,10 +93,10 @@ def read_table(
     Returns
     -------
     DataFrame
-        The columns ``text``, ``label`` and, if asked for, ``group``. The index is each row's
-        position among the file's rows. ``attrs`` holds the file's ``n_rows``, the ``columns``
-        read, the ``task``, the ``notes`` that ``verbose`` prints, and as ``source`` the arguments
-        that read it again.
+        The columns ``text``, for pairs ``text_pair``, ``label`` and, if asked for, ``group``. The
+        index is each row's position among the file's rows. ``attrs`` holds the file's ``n_rows``
+        and ``encoding``, the ``columns`` read, the ``task``, the ``notes`` that ``verbose``
+        prints, and as ``source`` the arguments that read it again.
 
     Examples
     --------
@@ -89,113 +108,131 @@ def read_table(
     ...     read_table(path, verbose=False).to_dict("list")
     {'text': ['Not bad', 'NA', 'Good, truly'], 'label': [3.5, 1.0, 4.5]}
     """
-    check_choice("task", task, (None, "classification", "regression"))
+    check_choice("task", task, (None, "classification", "multilabel", "regression"))
     check_choice("decimal", decimal, (None, ".", ","))
     columns: dict[str, Any] = {
         "text": text,
-        "label": label,
+        "text_pair": False if text is False else text_pair,
+        "label": list(label) if isinstance(label, tuple | pd.Index) else label,
         "group": False if group is None else group,
     }
     columns = {role: column for role, column in columns.items() if column is not False}
     if not columns:
         raise ValueError("text and label are both False, so there is nothing to read.")
-    layout = Layout(header, separator, encoding, sheet)
-    is_aligned = text is False  # labels alone belong to vectors, row for row
+    layout = Layout(header, separator, encoding, sheet, quote, member, skip_ragged)
     with open_table(
-        path, layout, _names_in(columns), is_held_whole=True, is_aligned=is_aligned
+        path,
+        layout,
+        _names_in(columns),
+        is_held_whole=True,
+        is_aligned=text is False,  # labels alone belong to vectors, row for row
+        needs_labels=text is not False and label is not False,
     ) as table:
-        positions = _choose_columns(table, columns)
-        rows = [(place, *(cells[k] for k in positions.values())) for place, cells in table.rows()]
-        frame = pd.DataFrame(rows, columns=["place", *positions])
-        is_guess, is_numeric = task is None and "label" in frame, task == "regression"
-        if is_guess and are_measurements(frame.label.unique().tolist()):
-            task, is_numeric = "regression", True
-            table.notes.append("The labels are numbers with fractions, so the task is regression.")
-        frame, problems = drop_incomplete(frame, table.unit, is_numeric=is_numeric)
-        if "label" in frame and is_numeric:
-            places = [f"{table.unit} {place}" for place in frame.place]
-            numbers = read_numbers(frame.label.tolist(), places, decimal, table.separator)
-            problems += check_not_codes(frame.label.tolist(), numbers) if is_guess else []
-            frame["label"] = numbers
-        elif "label" in frame:
-            problems += find_lookalikes(frame.label)
+        found = choose_columns(table, columns)
+        if "text_pair" in columns and "text_pair" not in found:
+            table.problems += find_unused_texts(table, found)
+        frame, reading = _read_columns(table, found, LabelOptions(task, labels_separator, decimal))
+    for role in {"text", "text_pair"} & set(frame) if table.has_line_breaks else ():
+        frame[role] = _with_plain_line_ends(frame[role])
     if "text" in frame:
-        frame["text"] = _with_plain_line_ends(frame.text)
-        problems += find_total(frame, table.unit)
+        table.problems += find_total(frame, table.unit)
     if "group" in frame:
         groups = frame.group.str.strip()
         frame["group"] = groups.mask(groups == "", "(alone) " + frame.index.astype(str))
     _print_notes(table, verbose)
-    _warn(table.problems + problems)
+    _warn(table.problems)
     lines = frame.pop("place")
     if line_numbers:
         frame["line"] = lines
-    frame.attrs = {"n_rows": table.n_rows, "task": task or "classification", "notes": table.notes}
-    names = frame.attrs["columns"] = {role: table.names[k] for role, k in positions.items()}
-    options = {role: names[role] if at is None else at for role, at in columns.items()}
-    options |= vars(layout) | {"decimal": decimal, "task": frame.attrs["task"]}
+    names = {
+        role: [table.names[k] for k in at] if isinstance(at, list) else table.names[at]
+        for role, at in found.items()
+    }
+    options = {
+        role: name if columns[role] is None or columns[role] is True else columns[role]
+        for role, name in names.items()
+    }
+    options |= vars(layout) | {"skip_ragged": skip_ragged or None} | reading._asdict()
+    frame.attrs = {"n_rows": table.n_rows, "task": reading.task, "notes": table.notes}
+    frame.attrs |= {"columns": names, "encoding": table.encoding}
     frame.attrs["source"] = {"path": os.fspath(path)} | options
     return frame
+
+
+def _read_columns(
+    table: Table, found: dict[str, Any], options: LabelOptions
+) -> tuple[pd.DataFrame, LabelOptions]:
+    """Return a column for each role, and the options that the labels were read by."""
+    flags = found["label"] if isinstance(found.get("label"), list) else []
+    single = {role: at for role, at in found.items() if not isinstance(at, list)}
+    cells = table.columns(sorted({*single.values(), *flags}))
+    frame = pd.DataFrame({"place": cells.place} | {role: cells[at] for role, at in single.items()})
+    if flags:
+        named = cells[flags].set_axis([table.names[k] for k in flags], axis=1)
+        frame["label"] = flags_as_lists(named, cells.place, table.unit)
+    if "label" in frame:
+        frame, options = read_labels(frame, table, options, are_columns=bool(flags))
+    else:
+        frame, problems = drop_incomplete(frame, table.unit, is_numeric=False)
+        table.problems += problems
+        options = options._replace(task=options.task or "classification")
+    return frame[["place", *found]], options
 
 
 def read_table_in_chunks(
     path: PathLike,
     *,
     text: Column = None,
-    usual_text: str | None = None,
+    text_pair: Column = None,
+    usual_text: str | tuple[str, str] | None = None,
     chunk_size: int = 2000,
+    keep_types: bool = False,
     header: bool | None = None,
     separator: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    quote: str | None = None,
+    member: str | None = None,
+    skip_ragged: bool = False,
     verbose: bool = True,
 ) -> Generator[TableChunk, None, None]:
     """Yield every row of a file in order, a few at a time, to predict or to embed.
 
-    Empty rows keep their places. The whole file is checked before the first chunk. Only an Excel
-    sheet is held in memory.
+    Empty rows keep their places. The whole file is checked before the first chunk. Only a
+    spreadsheet or a JSON document is held in memory.
 
     Parameters
     ----------
     path, text, header, separator, encoding, sheet, verbose : as in :func:`read_table`
-    usual_text : str, optional
+    quote, member, skip_ragged : as in :func:`read_table`
+        A row that is skipped keeps its place, as an empty one.
+    text_pair : str or int, optional
+        The column of each pair's second text.
+    usual_text : str or pair of str, optional
         With ``text=None``, a column that the header names so is taken before any guess, if it
-        holds words.
+        holds words. Two names ask for pairs.
     chunk_size : int, default=2000
         The most rows in a chunk.
+    keep_types : bool, default=False
+        Give the numbers, booleans and lists of JSON, Parquet or a sheet as such in ``rows``.
 
     Yields
     ------
     TableChunk
         A named tuple: ``rows``, a DataFrame of strings with all the file's columns; ``texts``, a
-        Series in which a missing text is ""; and ``n_rows_in_file``. ``rows.attrs`` holds the
-        ``notes``.
+        Series in which a missing text is "", or for pairs a DataFrame of two columns; and
+        ``n_rows_in_file``. ``rows.attrs`` holds the ``notes``.
     """
     if not isinstance(chunk_size, Integral) or chunk_size < 1:
         raise ValueError(f"chunk_size must be an int, 1 or more; got {chunk_size!r}.")
-    layout, columns = Layout(header, separator, encoding, sheet), {"text": text}
-    wanted = _names_in(columns) or _names_in({"text": usual_text})
+    layout = Layout(header, separator, encoding, sheet, quote, member, skip_ragged)
+    usual = [usual_text] if isinstance(usual_text, str) else list(usual_text or ())
+    columns: dict[str, Any] = {"text": text}
+    if text_pair is not None or len(usual) == 2:
+        columns["text_pair"] = True if text_pair is None else text_pair
+    wanted = _names_in(columns) or usual
     with open_table(path, layout, wanted, is_held_whole=False, is_aligned=True) as table:
-        with_words = [any(map(count_words, column)) for column in table.sample()]
-        # Only a name in the header counts: "column 1" may be anything in another file.
-        named = zip(table.header_names, with_words, strict=True)
-        if (
-            text is None
-            and usual_text
-            and (folded(usual_text), True) in [(folded(n), w) for n, w in named]
-        ):
-            columns["text"] = usual_text
-        position = _choose_columns(table, columns)["text"]
-        name = table.names[position]
-        if columns["text"] is not None:
-            table.notes.append(f"The texts are in {name!r}.")
-        if not with_words[position] and any(with_words):
-            message = (
-                "Column {column!r} holds no words. If another has the texts, name it with {option}."
-            )
-            if text is None:
-                raise InputError(message, column=name, option="text")
-            table.problems.append(DataWarning(message, column=name, option="text"))
+        positions = _choose_texts(table, columns, usual)
         _print_notes(table, verbose)
         _warn(table.problems)
         records, done = table.rows(), 0
@@ -207,43 +244,41 @@ def read_table_in_chunks(
                     break
             if not some:
                 return
-            rows = pd.DataFrame(some, range(done, done + len(some)), table.names)
+            index = range(done, done + len(some))
+            rows = pd.DataFrame([list(map(str, cells)) for cells in some], index, table.names)
+            texts = rows.iloc[:, positions].apply(_with_plain_line_ends)
+            if keep_types:
+                values = [list(map(value_of, cells)) for cells in some]
+                rows = pd.DataFrame(values, index, table.names, dtype=object)
+                rows.attrs["arrow_types"] = table.arrow_types
             rows.attrs["notes"] = table.notes
             done += len(some)
-            yield TableChunk(rows, _with_plain_line_ends(rows.iloc[:, position]), table.n_rows)
+            yield TableChunk(rows, texts if len(positions) > 1 else texts.iloc[:, 0], table.n_rows)
+
+
+def _choose_texts(table: Table, columns: dict[str, Any], usual: list[str]) -> list[int]:
+    with_words = [any(map(count_words, column)) for column in table.sample()]
+    # Only a name in the header counts: "column 1" may be anything in another file.
+    named = {folded(n) for n, is_ok in zip(table.header_names, with_words, strict=True) if is_ok}
+    asked = [role for role, column in columns.items() if column is not None and column is not True]
+    if usual and not asked and {folded(name) for name in usual} <= named:
+        columns = dict(zip(columns, usual, strict=True))
+    found = choose_columns(table, columns)
+    if columns["text"] is not None:
+        names = " and ".join(repr(table.names[at]) for at in found.values())
+        table.notes.append(f"The texts are in {names}.")
+    message = "Column {column!r} holds no words. If another has the texts, name it with {option}."
+    for role, at in found.items():
+        if not with_words[at] and any(with_words):
+            if role not in asked:
+                raise InputError(message, column=table.names[at], option=role)
+            table.problems.append(DataWarning(message, column=table.names[at], option=role))
+    return list(found.values())
 
 
 def _names_in(columns: dict[str, Any]) -> list[str]:
-    return [column for column in columns.values() if isinstance(column, str)]
-
-
-def _choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, int]:
-    found = {
-        role: find_column(table.names, column, role)
-        for role, column in columns.items()
-        if column is not None
-    }
-    guesses = []
-    for role, guess in (("text", guess_text), ("label", guess_label)):
-        if role in columns and role not in found:
-            taken = {k for other, k in found.items() if other != "group"}
-            # The texts may be their own groups, which keeps duplicates in one fold.
-            if role == "label" and "group" in found and folded(table.names[found["group"]]) != role:
-                taken.add(found["group"])
-            found[role] = guess(table.names, table.sample(), taken)
-            guesses.append(f"the {role}s are in {table.names[found[role]]!r}")
-    if "text" in found and found["text"] == found.get("label"):
-        raise InputError(
-            "The texts and the labels are one column. Name another with {option}.", option="label"
-        )
-    if "group" in found and found["group"] == found.get("label"):
-        raise InputError(
-            "With labels as groups, no class is learned. Name another with {option}.",
-            option="group",
-        )
-    if guesses:
-        table.notes.append(f"Guessed columns: {', and '.join(guesses)}.")
-    return {role: found[role] for role in columns}
+    listed = (column if isinstance(column, list) else [column] for column in columns.values())
+    return [name for names in listed for name in names if isinstance(name, str)]
 
 
 def _warn(problems: list[Any]) -> None:

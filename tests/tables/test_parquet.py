@@ -8,7 +8,8 @@ import pytest
 from pyarrow import parquet
 
 from skbert.datasets import read_table, read_table_in_chunks
-from skbert.tables import _parquet
+from skbert.formats import _parquet
+from skbert.formats._records import File
 
 
 def repeated(n_rows, size):
@@ -76,7 +77,7 @@ def test_distinct_texts_are_not_gathered_to_be_measured(write):
     texts = [f"{number:0100}" for number in range(10**5)]
     path = write({"text": texts})
     before = pa.default_memory_pool().total_bytes_allocated()
-    _parquet.open_parquet(path, is_held_whole=True)
+    _parquet.open_parquet(File.at(path, path.name), is_held_whole=True)
     assert pa.default_memory_pool().total_bytes_allocated() - before < 5 * 10**7
 
 

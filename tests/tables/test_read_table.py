@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from skbert.datasets import load_demo, read_table, read_table_in_chunks
 from skbert.exceptions import DataWarning
-from skbert.tables import _table, _workbooks
+from skbert.formats import _workbooks
+from skbert.tables import _table
 
 ROWS = [
     ["Well, it works; mostly.", "NA"],
@@ -170,8 +171,9 @@ def test_an_accent_far_down_decides_the_encoding(file):
     for encoding in ("utf-8", "cp1252"):
         assert cells(file(spell([HEADER, *rows]).encode(encoding))) == rows
     russian = spell([HEADER, ["Очень хороший фильм", "да"]]).encode("cp1251")
-    with pytest.raises(ValueError, match="name its encoding with encoding="):
-        read_table(file(russian))
+    assert cells(file(russian)) == [["Очень хороший фильм", "да"]]
+    with pytest.raises(ValueError, match="Line 2 is not valid utf-8.*its encoding with encoding="):
+        read_table(file(russian), encoding="utf-8")
     assert cells(file(russian), encoding="cp1251") == [["Очень хороший фильм", "да"]]
 
 
@@ -254,7 +256,11 @@ def test_only_a_guess_is_printed(file, capsys):
         ('text,label\na,"1,234"\nb,"2,500"\nc,3\n', "'1,234' on line 2 could be 1234 or 1.234"),
         ('text,label\na,1.5\nb,"2,5"\nc,3.5\n', "'2,5' on line 3 is not a number like"),
         ('{"text": "a", "label": 1}\n{"text"\n', "Line 2 is not a whole JSON object"),
-        ("text,label\né,x\n".encode() + b"\xe9,y\n", "Line 3 is not valid utf-8"),
+        pytest.param(
+            ("text,label\n" + f"{'é' * 500},x\n" * 1100).encode() + b"\xe9,y\n",
+            "Line 1102 is not valid utf-8",
+            id="damaged far down",
+        ),
         (b"PK\x03\x04cut", "cannot be read as an Excel workbook"),
         (b"\xd0\xcf\x11\xe0cut", "cannot be read as an Excel workbook"),
         (b"PAR1cut", "cannot be read as Parquet"),

@@ -2,56 +2,64 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-from skbert.tables._records import (
+from skbert.formats._cells import as_cell
+from skbert.formats._records import (
     HEAD_ROWS,
     MAX_BYTES,
+    MAX_BYTES_AT_ONCE,
     MAX_ROWS,
+    File,
     Record,
     Source,
-    as_text,
     check_limit,
     reporting_damage,
 )
 
-_MAX_BATCH_BYTES = 5 * 10**8
+_MAX_BATCH_BYTES = MAX_BYTES_AT_ONCE
 
 
-def open_parquet(path: Path, *, is_held_whole: bool) -> Source:
-    from pyarrow import parquet
-
-    with reporting_damage("Parquet"), parquet.ParquetFile(path) as file:
+def open_parquet(source: File, *, is_held_whole: bool) -> Source:
+    with reporting_damage("Parquet"), _opened(source) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        types = {column.name: column.type for column in file.schema_arrow}
         layout = file.metadata
         # pandas keeps an index of evenly spaced numbers in the metadata alone.
         indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
     if is_held_whole:
         check_limit(layout.num_rows, MAX_ROWS, "rows")
-    for total, in_batch in _unpacked_sizes(path, layout):
+    for total, in_batch in _unpacked_sizes(source, layout):
         if is_held_whole:
             check_limit(total, MAX_BYTES, "bytes when unpacked")
         check_limit(in_batch, _MAX_BATCH_BYTES, f"bytes in {HEAD_ROWS:,} rows when unpacked")
 
     def records() -> Iterator[Record]:
         number = 0
-        with reporting_damage("Parquet"), parquet.ParquetFile(path, pre_buffer=False) as file:
+        with reporting_damage("Parquet"), _opened(source) as file:
             for batch in file.iter_batches(HEAD_ROWS, columns=names):
                 for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                     counted = [index["start"] + number * index["step"] for index in ranges]
                     number += 1
-                    yield Record(number, [as_text(value) for value in (*counted, *values)])
+                    yield Record(number, [as_cell(value) for value in (*counted, *values)])
 
-    return Source(records, "row", [str(index["name"]) for index in ranges] + names)
+    all_names = [str(index["name"]) for index in ranges] + names
+    return Source(records, "row", all_names, arrow_types=types)
 
 
-def _unpacked_sizes(path: Path, layout: Any) -> Iterator[tuple[int, int]]:
-    """Yield the bytes in all, and in one batch of rows: as the file states, then as found."""
+@contextmanager
+def _opened(source: File, **options: Any) -> Iterator[Any]:
     from pyarrow import parquet
 
+    with source.open() as stream, parquet.ParquetFile(stream, pre_buffer=False, **options) as file:
+        yield file
+
+
+def _unpacked_sizes(source: File, layout: Any) -> Iterator[tuple[int, int]]:
+    """Yield the bytes in all, and in one batch of rows: as the file states, then as found."""
     with reporting_damage("Parquet"):
         groups = [layout.row_group(k) for k in range(layout.num_row_groups)]
         columns, stated = list(layout.schema), 0
@@ -66,8 +74,8 @@ def _unpacked_sizes(path: Path, layout: Any) -> Iterator[tuple[int, int]]:
         by_batch: Counter[int] = Counter()
         total = first_row = 0
         with (
-            parquet.ParquetFile(path, pre_buffer=False) as plain,
-            parquet.ParquetFile(path, pre_buffer=False, read_dictionary=strings.values()) as packed,
+            _opened(source) as plain,
+            _opened(source, read_dictionary=strings.values()) as packed,
         ):
             for number, group in enumerate(groups):
                 for position in strings:

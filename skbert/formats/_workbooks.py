@@ -1,4 +1,4 @@
-"""Excel's two formats. A workbook is held in memory; a sheet has at most a million rows."""
+"""Excel's two formats, and OpenDocument. A workbook is held in memory."""
 
 import io
 import re
@@ -8,34 +8,41 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from skbert.exceptions import InputError
-from skbert.tables._records import (
+from skbert.formats._cells import as_cell, folded, listed, n_filled
+from skbert.formats._records import (
     HEAD_ROWS,
     MAX_BYTES,
+    MAX_BYTES_AT_ONCE,
+    File,
     Record,
     Source,
-    as_text,
     check_limit,
-    folded,
-    listed,
-    n_filled,
     reporting_damage,
-    whole_characters,
 )
 
 _MAX_SHEET_ROWS = 2**20
 _MAX_CELLS = 10**8
+_MAX_ODS_CELLS = 10**7
 Sheets = dict[str, Callable[[], Iterator[list[str]]]]
 
 
-def open_xlsx(path: Path, sheet: str | None) -> Source:
-    with reporting_damage("an Excel workbook"), zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
+def open_workbook(file: File, archive: zipfile.ZipFile, sheet: str | None) -> Source | None:
+    """Return None for a zip file that is no workbook."""
+    names = set(archive.namelist())
+    is_excel = "[Content_Types].xml" in names
+    if not (is_excel or {"content.xml", "mimetype"} <= names):
+        return None
+    size = sum(member.file_size for member in archive.infolist())
     check_limit(size, MAX_BYTES, "bytes when unpacked")
-    with path.open("rb") as file, warnings.catch_warnings():
+    return _open_xlsx(file, sheet) if is_excel else _open_ods(file, archive, sheet)
+
+
+def _open_xlsx(source: File, sheet: str | None) -> Source:
+    with source.open() as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of styles and extensions, which are not read
         with reporting_damage("an Excel workbook"):
             book = _load_workbook(file)
@@ -45,24 +52,78 @@ def open_xlsx(path: Path, sheet: str | None) -> Source:
             return _read_sheet(sheets, hidden, sheet)
 
 
-def open_xls(path: Path, sheet: str | None) -> Source:
+def open_xls(file: File, sheet: str | None) -> Source:
     import xlrd
 
-    with reporting_damage("an Excel workbook"):
-        book = xlrd.open_workbook(str(path), logfile=io.StringIO(), ragged_rows=True)
+    with reporting_damage("an Excel workbook"), file.open() as stream:
+        book = xlrd.open_workbook(
+            file_contents=stream.read(), logfile=io.StringIO(), ragged_rows=True
+        )
 
     def spell(cell: Any) -> str:
         if cell.ctype == xlrd.XL_CELL_DATE:
-            return as_text(xlrd.xldate_as_datetime(cell.value, book.datemode))
+            return as_cell(xlrd.xldate_as_datetime(cell.value, book.datemode))
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
-        return as_text(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value)
+        return _as_cell(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value)
 
     def rows(one: Any) -> Iterator[list[str]]:
         return ([spell(cell) for cell in row] for row in one.get_rows())
 
     sheets: Sheets = {s.name: partial(rows, s) for s in book.sheets()}
     return _read_sheet(sheets, {s.name for s in book.sheets() if s.visibility}, sheet)
+
+
+def _open_ods(file: File, archive: zipfile.ZipFile, sheet: str | None) -> Source:
+    import python_calamine as calamine
+
+    with reporting_damage("an OpenDocument spreadsheet"), archive.open("content.xml") as content:
+        n_cells, n_characters = _measure_ods(content)
+    check_limit(n_cells, _MAX_ODS_CELLS, "cells")
+    check_limit(n_characters, MAX_BYTES_AT_ONCE, "characters when unpacked")
+    with reporting_damage("an OpenDocument spreadsheet"), file.open() as stream:
+        book = calamine.load_workbook(stream)
+
+    def rows(name: str) -> Iterator[list[str]]:
+        for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            yield list(map(_as_cell, row)) if any(value != "" for value in row) else []
+
+    visible = calamine.SheetVisibleEnum.Visible
+    hidden = {one.name for one in book.sheets_metadata if one.visible != visible}
+    with closing(book):
+        return _read_sheet({name: partial(rows, name) for name in book.sheet_names}, hidden, sheet)
+
+
+def _measure_ods(content: Any) -> tuple[int, int]:
+    """Count cells and characters: a few bytes can repeat a row, a cell or a space without end."""
+    n_cells = n_characters = 0
+    parents, row, height, width = [], 0, 0, 0
+    for event, node in ElementTree.iterparse(content, ("start", "end")):
+        if event == "start":
+            parents.append(node)
+            continue
+        parents.pop()
+        if node.tag.endswith("}table-row"):
+            n_rows, column = _repeats(node, "number-rows-repeated"), 0
+            row += n_rows
+            for cell in node:
+                n_columns = _repeats(cell, "number-columns-repeated")
+                column += n_columns
+                if len(cell) or any("value" in key or "formula" in key for key in cell.attrib):
+                    height, width = row, max(width, column)
+                    texts = [*cell.itertext(), *cell.attrib.values()]
+                    spaces = sum(_repeats(part, "c") for part in cell.iter())
+                    n_characters += n_rows * n_columns * (sum(map(len, texts)) + spaces)
+            parents[-1].remove(node)
+        elif node.tag.endswith("}table"):
+            n_cells, row, height, width = n_cells + height * width, 0, 0, 0
+        if n_cells + height * width > _MAX_ODS_CELLS or n_characters > MAX_BYTES_AT_ONCE:
+            break
+    return n_cells + height * width, n_characters
+
+
+def _repeats(node: Any, name: str) -> int:
+    return next((abs(int(n)) for key, n in node.attrib.items() if key.endswith(f"}}{name}")), 1)
 
 
 def _load_workbook(file: Any) -> Any:
@@ -99,7 +160,13 @@ def _as_shown(cell: Any) -> str:
 
     if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(cell.value).zfill(len(cell.number_format))
-    return whole_characters(unescape(as_text(cell.value)))
+    return _as_cell(unescape(cell.value) if isinstance(cell.value, str) else cell.value)
+
+
+def _as_cell(value: Any) -> str:
+    """A spreadsheet has one type of number, and does not tell an empty text from none."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return "" if value is None else as_cell(int(value) if is_whole else value)
 
 
 def _read_sheet(sheets: Sheets, hidden: set[str], wanted: str | None) -> Source:

@@ -1,0 +1,101 @@
+"""gzip and zip. They are unpacked as they are read, and never to a disk."""
+
+import gzip
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from skbert.exceptions import InputError
+from skbert.formats._cells import listed
+from skbert.formats._records import (
+    MAX_BYTES,
+    MAX_BYTES_AT_ONCE,
+    MAX_ROWS,
+    File,
+    check_limit,
+    reporting_damage,
+)
+
+_TABLES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"}
+_TABLES |= {".xlsx", ".xls", ".ods"}
+_REMARKS = ("readme", "license", "licence", "copying", "changelog", "citation")
+_ADVICE = "Unpack it, or split it."
+
+
+def unpack_gzip(file: File) -> File:
+    @contextmanager
+    def open_unpacked() -> Iterator[Any]:
+        with file.open() as stream, gzip.open(stream) as unpacked:
+            yield unpacked
+
+    return measured(File(file.name.lower().removesuffix(".gz"), open_unpacked))
+
+
+def members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """Leave out folders, and what operating systems add."""
+    return {
+        member.filename: member
+        for member in archive.infolist()
+        if not member.is_dir() and not is_hidden(member.filename)
+    }
+
+
+def is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
+
+
+def unpack_members(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]) -> list[File]:
+    # zipfile unpacks no more than a member's stated size, but with bzip2 or LZMA all at once.
+    size = sum(member.file_size for member in members)
+    check_limit(size, MAX_BYTES, "bytes when unpacked", _ADVICE)
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("It is compressed by a method other than Deflate. Unpack it first.")
+    return [File(member.filename, partial(archive.open, member)) for member in members]
+
+
+def choose_member(names: list[str], wanted: str | None) -> str:
+    if wanted is None:
+        data = [n for n in names if not PurePosixPath(n).name.lower().startswith(_REMARKS)]
+        found = [n for n in data if PurePosixPath(n).suffix.lower() in _TABLES] or data
+    else:
+        found = [wanted] if wanted in names else [n for n in names if n.endswith(f"/{wanted}")]
+    if len(found) == 1:
+        return found[0]
+    if not found and wanted is None:
+        raise ValueError("It holds no table.")
+    missing = "" if found else "It has no member {wanted!r}. "
+    raise InputError(
+        missing + "It holds the tables {names}. Name one with {option}.",
+        wanted=wanted,
+        names=", ".join(map(repr, found)) if 0 < len(found) <= 30 else listed(names, 30),
+        option="member",
+    )
+
+
+def measured(file: File) -> File:
+    """Go through the bytes once, so that too many, or damage, stop the reading at its start."""
+    size, line_ends = 0, np.zeros(2, int)
+    for block in _blocks(file):
+        size += len(block)
+        line_ends += [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
+        check_limit(size, MAX_BYTES, "bytes when unpacked", _ADVICE)
+        check_limit(line_ends.max() - 1, MAX_ROWS, "lines when unpacked", _ADVICE)
+    return file
+
+
+def in_memory(file: File) -> File:
+    """For formats that are read out of order: each step back would unpack all again."""
+    size = sum(map(len, _blocks(file)))
+    check_limit(size, MAX_BYTES_AT_ONCE, "bytes when unpacked", _ADVICE)
+    return File(file.name, partial(io.BytesIO, file.start(size)))
+
+
+def _blocks(file: File) -> Iterator[bytes]:
+    with reporting_damage("a compressed file"), file.open() as stream:
+        yield from iter(partial(stream.read, 2**20), b"")

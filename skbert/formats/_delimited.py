@@ -1,0 +1,206 @@
+"""CSV and TSV. The csv module, unlike pandas' own parser, tells the line of a fault."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from skbert.exceptions import InputError
+from skbert.formats._cells import KNOWN_NAMES, count_words, folded, is_number, listed, n_filled
+from skbert.formats._encoding import read_blocks, read_lines
+from skbert.formats._records import MAX_CHARACTERS, File, Record, Source
+from skbert.formats._regular_csv import read_regular_csv
+
+_SEPARATORS = ("\t", ";", ",", "|")
+_RARE_SEPARATORS = "@^~\x01\x1f§¦"
+_ADDRESS = re.compile(r"(^|\s)@\w|\w@[\w-]+\.[a-z]")
+_EXCELS_HINT = re.compile(r'"?sep=(.)"?\s*')
+
+
+def open_delimited(
+    file: File, encoding: str, head: list[str], separator: str | None, quote: str | None
+) -> Source:
+    """``head`` is the file's first lines."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+    if sum(line.count("\0") for line in head) > 0.01 * sum(map(len, head)) + 2:
+        raise ValueError("It is not a table. Pass a CSV, TSV, Excel, JSON or Parquet file.")
+    hint = _EXCELS_HINT.fullmatch(head[0]) if head else None
+
+    def lines() -> Iterator[str]:
+        return islice(read_lines(file, encoding), bool(hint), None)
+
+    separator = separator or (hint[1] if hint else _find_separator(head, file.suffix))
+    if separator is None:
+        return Source(partial(_whole_lines, file, encoding), "line")
+    dialect: dict[str, Any] = {"delimiter": separator}
+    notes = [f"The separator is {separator!r}."] if separator in _RARE_SEPARATORS else []
+    if _is_spaced(head, separator):
+        dialect["skipinitialspace"] = True
+    if quote is None and _has_single_quotes(head[bool(hint) :], separator):
+        quote = "'"
+        notes.append("Its cells are quoted with single quotes.")
+    # Whoever chose a rare separator did so in order to quote nothing.
+    may_be_bare = quote is None and separator in "\t" + _RARE_SEPARATORS
+    may_be_bare = may_be_bare and any('"' in block for block in read_blocks(file, encoding))
+    if may_be_bare and _has_bare_quotes(lines, separator):
+        dialect["quoting"] = csv.QUOTE_NONE
+    dialect["quotechar"] = quote or '"'
+    source = Source(lambda: _parse(lines(), dialect, bool(hint)), "line", None, separator, notes)
+    if not hint:
+        source.all_at_once = partial(read_regular_csv, file, encoding, dialect)
+    return source
+
+
+def _parse(lines: Iterable[str], dialect: dict[str, Any], skipped: int = 0) -> Iterator[Record]:
+    reader, done = csv.reader(lines, strict=True, **dialect), 0
+    try:
+        for cells in reader:
+            yield Record(skipped + done + 1, cells)
+            done = reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            problem = f"a cell of over {MAX_CHARACTERS:,} characters, or a quote that never closes"
+        else:
+            problem = "a quote that does not close at the end of its cell"
+        raise ValueError(
+            f"The row on line {skipped + done + 1} has {problem}. Put such a text in quotes, and "
+            "double the quotes inside it."
+        ) from error
+
+
+def _whole_lines(file: File, encoding: str) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(file, encoding), 1):
+        text = line.rstrip("\r\n")
+        yield Record(number, [text] if text else [])
+
+
+def is_cut_evenly(head: list[str], separator: str) -> bool:
+    return len(set(_widths(head, {"delimiter": separator, "skipinitialspace": True}))) == 1
+
+
+def has_columns(head: list[str]) -> bool:
+    """Tell lines that some separator may well cut into a table."""
+    is_cut = any(_sets_labels_apart(head, separator) for separator in _RARE_SEPARATORS)
+    return is_cut or _has_usual_separator(head, least_share=0.5)
+
+
+def _has_usual_separator(head: list[str], least_share: float) -> bool:
+    even = [separator for separator in _SEPARATORS if _evenness(head, separator) >= least_share]
+    return bool(even) and not (even == [","] and _is_prose(head))
+
+
+def _find_separator(head: list[str], suffix: str) -> str | None:
+    """Take the one that cuts most rows alike. None means that each line is one text."""
+    rare = [separator for separator in _RARE_SEPARATORS if _sets_labels_apart(head, separator)]
+    if rare and not _has_usual_separator(head, least_share=0.9):
+        return rare[0]
+    shares = {separator: _evenness(head, separator) for separator in _SEPARATORS}
+    best = [separator for separator, share in shares.items() if share == max(shares.values())]
+    if shares[best[0]] < (0.9 if suffix == ".txt" else 0.5) or (best == [","] and _is_prose(head)):
+        # A spreadsheet quotes the texts of a lone column. A person who types them does not.
+        quoted = [
+            d for d in (",", ";", "\t") if all(w <= 1 for w in _widths(head, {"delimiter": d}))
+        ]
+        return quoted[0] if quoted and suffix != ".txt" else None
+    best = [separator for separator in best if separator != "|"] or best
+    if len(best) > 1 and best[0] != "\t":
+        message = f"Its separator could be any of {listed(best)}. Name it with {{option}}."
+        raise InputError(message, option="separator")
+    return best[0]
+
+
+def _sets_labels_apart(head: list[str], separator: str) -> bool:
+    """Texts hold such characters too, so there must be a header, or labels at one end."""
+    if not any(separator in line for line in head):
+        return False
+    rows = [line.rstrip("\r\n").split(separator) for line in head if line.strip()]
+    cut = [row for row in rows if len(row) > 1]
+    if len(cut) <= 0.9 * len(rows):
+        return False
+    if sum(folded(cell.strip('"')) in KNOWN_NAMES for cell in cut[0]) > 1:
+        return True
+    # "Thanks @user" and "write to me@example.com" end alike, and are texts.
+    if separator == "@" and 2 * sum(bool(_ADDRESS.search(line)) for line in head) > len(cut):
+        return False
+    return any(
+        1 < len(set(end)) <= (len(end) + 1) / 2
+        and all(len(c) > 0 and count_words(c) <= 3 for c in end)
+        for end in ([row[0] for row in cut], [row[-1] for row in cut])
+    )
+
+
+def _has_single_quotes(head: list[str], separator: str) -> bool:
+    """Apostrophes are no quotes. They must enclose whole cells, and make a better table."""
+    spaced = {"delimiter": separator, "skipinitialspace": True}
+    if not any(re.search(f"(^|{re.escape(separator)}) *'", line) for line in head):
+        return False
+    try:
+        rows = [c for _, c in _parse(head, spaced | {"quotechar": "'"}) if n_filled(c)]
+    except ValueError:
+        return False
+    usual = [cells for cells in _leniently(head, spaced) if n_filled(cells)]
+    if len(rows) == len(usual) and all(len(a) == len(b) for a, b in zip(rows, usual, strict=True)):
+        return all(any(re.fullmatch("'.*'", cell) for cell in row) for row in usual[1:] or usual)
+    return _share_alike(list(map(len, rows))) > _share_alike(list(map(len, usual)))
+
+
+def _is_prose(head: list[str]) -> bool:
+    """Tell commas that only look regular, and belong to the texts of a lone column."""
+    if head[0].strip().strip('"').casefold() == "text":
+        return True
+    rows = [cells for cells in _leniently(head, {"skipinitialspace": True}) if len(cells) > 1]
+    has_names = any(cell.strip().casefold() in KNOWN_NAMES for row in rows[:3] for cell in row)
+    words = {row[-1] for row in rows if not is_number(row[-1])}
+    has_labels = 2 * len(words) <= len(rows)
+    return _is_spaced(head, ",") and not (has_names or has_labels)
+
+
+def _evenness(head: list[str], separator: str) -> float:
+    if not any(separator in line for line in head):
+        return 0.0
+    dialects: list[dict[str, Any]] = [{}, {"skipinitialspace": True}]
+    if separator == "\t":
+        dialects.append({"quoting": csv.QUOTE_NONE})
+    if _has_single_quotes(head, separator):
+        dialects.append({"quotechar": "'", "skipinitialspace": True})
+    return max(_share_alike(_widths(head, d | {"delimiter": separator})) for d in dialects)
+
+
+def _share_alike(widths: list[int]) -> float:
+    counts = Counter(width for width in widths if width > 1)
+    return max(counts.values()) / len(widths) if counts else 0.0
+
+
+def _widths(head: list[str], dialect: dict[str, Any]) -> list[int]:
+    return [len(cells) for cells in _leniently(head, dialect) if n_filled(cells)]
+
+
+def _leniently(head: list[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
+    try:
+        yield from csv.reader(head, **dialect)
+    except csv.Error:  # reported, with its line, when the file is read
+        return
+
+
+def _is_spaced(head: list[str], separator: str) -> bool:
+    """Tell a file that was typed with a space after every separator."""
+    later = [cell for cells in _leniently(head, {"delimiter": separator}) for cell in cells[1:]]
+    filled = [cell for cell in later if cell]
+    return bool(filled) and sum(cell.startswith(" ") for cell in filled) > 0.95 * len(filled)
+
+
+def _has_bare_quotes(lines: Callable[[], Iterator[str]], separator: str) -> bool:
+    """Many TSV files do not quote. Then a text that starts with a quote would swallow others."""
+    widths = Counter(line.count(separator) + 1 for line in lines() if line.strip())
+    usual, n_bare = widths.most_common(1)[0] if widths else (1, 0)
+    try:
+        records = _parse(lines(), {"delimiter": separator})
+        quoted = Counter(len(cells) for _, cells in records if n_filled(cells))
+    except ValueError:
+        return True
+    if len(quoted) == 1 < len(widths):  # only the quotes make the rows alike
+        return False
+    return usual > 1 and n_bare - quoted[usual] > widths.total() - n_bare

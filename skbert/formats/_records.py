@@ -1,0 +1,77 @@
+"""What every format is read from, what it is read into, and the limits on both."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, Self
+
+MAX_BYTES = 2 * 10**9
+MAX_ROWS = 10**7
+MAX_COLUMNS = 16_384
+MAX_CHARACTERS = 10**7
+# For what has to be unpacked or parsed in one piece.
+MAX_BYTES_AT_ONCE = 5 * 10**8
+# The rows from which a file's layout is told.
+HEAD_ROWS = 1000
+
+
+class File(NamedTuple):
+    """Bytes on a disk or in an archive. ``open`` starts from the first at each call."""
+
+    name: str
+    open: Callable[[], AbstractContextManager[Any]]
+
+    @classmethod
+    def at(cls, path: Path, name: str) -> Self:
+        return cls(name, partial(path.open, "rb"))
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name).suffix.lower()
+
+    def start(self, n_bytes: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(n_bytes)
+
+
+class Record(NamedTuple):
+    place: int  # the line or row, as an editor or a spreadsheet numbers it
+    cells: list[str]
+
+
+@dataclass
+class Source:
+    """``records`` starts from the top at each call. ``names`` is set where the format has them.
+
+    ``all_at_once(after, width)`` is a shortcut to the records past the place ``after``: a
+    DataFrame indexed by place, or None if the file is not regular enough.
+    """
+
+    records: Callable[[], Iterator[Record]]
+    unit: str
+    names: list[str] | None = None
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+    encoding: str | None = None
+    arrow_types: dict[str, Any] = field(default_factory=dict)
+    all_at_once: Callable[[int, int], Any] | None = None
+
+
+def check_limit(count: int, limit: int, what: str, advice: str = "Split it.") -> None:
+    if count > limit:
+        raise ValueError(f"It has more than {limit:,} {what}, which is the limit. {advice}")
+
+
+@contextmanager
+def reporting_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # each reader has many types for a damaged file
+        raise ValueError(
+            f"It cannot be read as {kind} ({error!s:.120}). If it is damaged, packed or protected "
+            "by a password, save it again as CSV or .xlsx."
+        ) from error
