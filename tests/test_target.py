@@ -38,7 +38,9 @@ def test_the_scorer_takes_one_label_a_row():
     ("cells", "message"),
     [
         ([[0, 1], [1]], "MultiLabelBinarizer"),
-        ([["a", "b"], ["b", "c"]], "MultiLabelBinarizer"),
+        ([["a", 1], ["b", "c"]], "MultiLabelBinarizer"),
+        ([["a", "b"], None], "row 1 is missing"),
+        ([["a"], []], "at least two"),
         ([{0, 1}, {0, 1}], "MultiLabelBinarizer"),
         ([[0, 2], [1, 2]], "MultiLabelBinarizer|0/1"),
         ([[0, 1], None], "row 1 is missing"),

@@ -41,7 +41,9 @@ def has_pairs(table: pd.DataFrame) -> bool:
 
 def texts_of(table: pd.DataFrame) -> Any:
     """Return the texts or the pairs, numbered by their lines."""
-    return table.set_index("line")[["text", "text_pair"] if has_pairs(table) else "text"]
+    rows = table.set_index("line")
+    # Without names, so that the model takes any two columns later.
+    return rows[["text", "text_pair"]].set_axis([0, 1], axis=1) if has_pairs(table) else rows.text
 
 
 def describe_encoding(table: pd.DataFrame) -> list[str]:

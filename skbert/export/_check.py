@@ -101,6 +101,8 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
     if task == REGRESSION:
         return "r2", float(r2_score(target.y, predicted))
     if task == MULTILABEL:
+        if target.label_names is not None:  # those that the model never saw come last
+            predicted = np.pad(predicted, [(0, 0), (0, target.y.shape[1] - predicted.shape[1])])
         return "f1_macro", float(f1_score(target.y, predicted, average="macro", zero_division=0))
     y = target.y
     if not {y.dtype.kind, predicted.dtype.kind} <= set("biuf"):  # a file's "1" is the class 1

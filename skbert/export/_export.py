@@ -8,6 +8,7 @@ from sklearn.base import is_regressor
 
 from skbert._choices import check_choice
 from skbert._files import PathLike, check_path
+from skbert._label_lists import label_names_of
 from skbert._target import Target
 from skbert.exceptions import SkbertWarning
 from skbert.text import read_texts
@@ -127,7 +128,9 @@ def _read_labels(model: Any, labels: Any, n_texts: int) -> Target:
     if not n_texts or not hasattr(model, "predict"):
         raise ValueError("check_labels needs check_texts, and a model that predicts.")
     task = "regression" if is_regressor(model) else "classification"
-    return Target.read(labels, n_texts, task, may_be_constant=True)
+    return Target.read(
+        labels, n_texts, task, may_be_constant=True, label_names=label_names_of(model)
+    )
 
 
 def _warn_of_loss(found: ExportCheck) -> None:

@@ -39,6 +39,7 @@ _OWN = {
     "LayerMixTransformer": "mix",
     "ShallowClassifier": "shallow",
     "CalibratedClassifier": "calibrated",
+    "NamedLabelsClassifier": "named",
     "BlendClassifier": "blend",
     "BlendRegressor": "blend",
 }
@@ -71,6 +72,8 @@ def steps_of(estimator: Any) -> list[Any]:
         return []
     if hasattr(estimator, "best_estimator_"):
         return steps_of(estimator.best_estimator_)
+    if kind_of(estimator) == "named":  # it only names the labels
+        return steps_of(estimator.estimator_)
     if kind_of(estimator) == "pipeline":
         return [step for _, part in estimator.steps for step in steps_of(part)]
     return [estimator]

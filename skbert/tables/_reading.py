@@ -152,7 +152,9 @@ def read_table(
         role: name if columns[role] is None or columns[role] is True else columns[role]
         for role, name in names.items()
     }
-    options |= vars(layout) | {"skip_ragged": skip_ragged or None} | reading._asdict()
+    options |= vars(layout) | reading._asdict()
+    if not skip_ragged:
+        del options["skip_ragged"]
     frame.attrs = {"n_rows": table.n_rows, "task": reading.task, "notes": table.notes}
     frame.attrs |= {"columns": names, "encoding": table.encoding}
     frame.attrs["source"] = {"path": os.fspath(path)} | options

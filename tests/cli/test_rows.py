@@ -72,7 +72,8 @@ def run_both(command, bert, fitted, monkeypatch):
         assert_allclose(np.load("out.npy"), model[0].transform(table.text), atol=1e-4)
         rows = [json.loads(line) for line in Path("out.jsonl").read_bytes().splitlines()]
         found = np.array([row.pop("prediction") for row in rows], dtype=float)
-        assert rows == table.to_dict("records")
+        given = table.astype(object).mask(table == "", None) if name.endswith("parquet") else table
+        assert rows == given.to_dict("records")
         expected = np.where(table.text.str.strip() == "", np.nan, model.predict(table.text))
         assert_allclose(found, expected, atol=1e-2)
         return None
@@ -91,11 +92,12 @@ def test_empty_lines_are_rows_only_inside_a_lone_column(command, fitted):
     def texts(name, content):
         Path(name).write_text(content)
         assert command("predict", fitted[1], name, "--output", "out.jsonl").status == 0
-        return pd.read_json("out.jsonl", lines=True).iloc[:, -2].tolist()
+        lines = Path("out.jsonl").read_text().splitlines()
+        return [list(json.loads(line).values())[-2] for line in lines]
 
     assert texts("a.txt", "\n" + "\n".join(TEXTS) + "\n\n\n") == ["", *TEXTS]
     assert texts("a.csv", "id,text\n1,One\n\n  \n2,Two\n,\nid,text\n") == ["One", "Two", "", "text"]
-    assert texts("a.jsonl", '{"text": "One"}\n\n{}\n{"text": "Two"}\n') == ["One", "", "Two"]
+    assert texts("a.jsonl", '{"text": "One"}\n\n{}\n{"text": "Two"}\n') == ["One", None, "Two"]
 
 
 @pytest.mark.parametrize("kind", ["csv", "xlsx"])

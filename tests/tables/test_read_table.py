@@ -37,15 +37,6 @@ def spell(rows, separator=",", end="\n", **options):
     return text.getvalue().replace("\n", end)
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 def cells(path, **options):
     return read_table(path, **options).to_numpy().tolist()
 
@@ -172,7 +163,7 @@ def test_an_accent_far_down_decides_the_encoding(file):
         assert cells(file(spell([HEADER, *rows]).encode(encoding))) == rows
     russian = spell([HEADER, ["Очень хороший фильм", "да"]]).encode("cp1251")
     assert cells(file(russian)) == [["Очень хороший фильм", "да"]]
-    with pytest.raises(ValueError, match="Line 2 is not valid utf-8.*its encoding with encoding="):
+    with pytest.raises(ValueError, match=r"Line 2 is not valid utf-8.*its encoding with encoding="):
         read_table(file(russian), encoding="utf-8")
     assert cells(file(russian), encoding="cp1251") == [["Очень хороший фильм", "да"]]
 
