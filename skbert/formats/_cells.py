@@ -11,7 +11,7 @@ from skbert._scripts import UNSPACED
 
 TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
 TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}
-PAIR_NAMES = [("text", "text_pair"), ("premise", "hypothesis")] + [
+PAIR_NAMES = [("text", "text_pair"), ("text", "text pair"), ("premise", "hypothesis")] + [
     (stem + first, stem + second)
     for stem in ("text", "sentence", "question")
     for first, second in (("1", "2"), ("_1", "_2"), (" 1", " 2"), ("_a", "_b"), (" a", " b"))

@@ -125,11 +125,12 @@ def _sets_labels_apart(head: list[str], separator: str) -> bool:
     # "Thanks @user" and "write to me@example.com" end alike, and are texts.
     if separator == "@" and 2 * sum(bool(_ADDRESS.search(line)) for line in head) > len(cut):
         return False
-    return any(
-        1 < len(set(end)) <= (len(end) + 1) / 2
-        and all(len(c) > 0 and count_words(c) <= 3 for c in end)
-        for end in ([row[0] for row in cut], [row[-1] for row in cut])
-    )
+    return any(_are_labels([row[end] for row in cut]) for end in (0, -1))
+
+
+def _are_labels(cells: list[str]) -> bool:
+    n_short = sum(bool(cell) and count_words(cell) <= 3 for cell in cells)
+    return 1 < len(set(cells)) <= (len(cells) + 1) / 2 and n_short > 0.9 * len(cells)
 
 
 def _has_single_quotes(head: list[str], separator: str) -> bool:

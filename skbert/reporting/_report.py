@@ -63,8 +63,7 @@ def report(
 
 def describe_file(X: Any, n_rows: int) -> dict[str, Any]:
     file = getattr(X, "attrs", {})
-    left_out = file.get("n_rows", n_rows) - n_rows
-    return {"n_rows_left_out": left_out} | {key: file.get(key) for key in ("columns", "encoding")}
+    return {"n_rows_left_out": file.get("n_rows", n_rows) - n_rows, "columns": file.get("columns")}
 
 
 class Report:

@@ -26,14 +26,9 @@ class LongRows:
         self.has_unnamed_columns = bool(source.separator) and self._n_named < width
         last = [cells[self._n_named - 1] for cells in rows if len(cells) >= self._n_named]
         self._ends_in_texts = sum(map(count_words, last)) >= 2 * len(last) < 4 * len(set(last))
-        self._joins = (
-            self.has_unnamed_columns
-            and self._ends_in_texts
-            and any(_runs_on(cells[self._n_named - 1 :]) for _, cells in self._below_header())
-        )
+        self._joins = self.has_unnamed_columns and self._ends_in_texts and self._texts_run_on()
         self.skipped: set[int] = set()
         self._joined: set[int] = set()
-        self._unexplained: set[int] = set()
 
     def records(self) -> Iterator[Record]:
         is_delimited = bool(self._source.separator)
@@ -42,24 +37,24 @@ class LongRows:
             yield self._mended(record) if is_long else record
 
     def problems(self) -> list[DataWarning]:
-        found = []
-        if self.skipped:
-            message = "Left out {n} row(s) with too many cells (line {lines})."
-            found.append(DataWarning(message, n=len(self.skipped), lines=_some(self.skipped)))
-        return found
+        if not self.skipped:
+            return []
+        message = "Left out {n} row(s) with too many cells (line {lines})."
+        return [DataWarning(message, n=len(self.skipped), lines=_some(self.skipped))]
 
     def notes(self) -> list[str]:
-        if self._joined:
-            return [
-                f"{len(self._joined)} text(s) ran on into columns that have no name, and are "
-                f"joined again (line {_some(self._joined)})."
-            ]
-        if self._unexplained:
-            return [
-                f"Cells in columns that have no name (line {_some(self._unexplained)}) are not "
-                "read as part of a text. If they are, put the whole text in quotes."
-            ]
-        return []
+        if not self._joined:
+            return []
+        return [
+            f"{len(self._joined)} text(s) ran on into columns that have no name, and are joined "
+            f"again (line {_some(self._joined)})."
+        ]
+
+    def _texts_run_on(self) -> bool:
+        """Not every cut shows, but in a column of its own hardly any cell would look like one."""
+        ends = (cells[self._n_named - 1 :] for _, cells in self._below_header())
+        counts = Counter(_runs_on(cells) for cells in ends if n_filled(cells[1:]))
+        return 2 * counts[True] >= counts[False] and counts[True] > 0
 
     def _below_header(self) -> Iterator[Record]:
         return (record for record in self._source.records() if record.place > self._start)
@@ -75,8 +70,6 @@ class LongRows:
             self._joined.add(place)
             return Record(place, [*cells[:last], separator.join(cells[last:length])])
         if length <= self._width and not is_shifted:
-            if self._ends_in_texts:
-                self._unexplained.add(place)
             return record
         if self._skips:
             self.skipped.add(place)

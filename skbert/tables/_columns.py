@@ -11,6 +11,7 @@ from skbert.formats import (
     folded,
     is_number,
     listed,
+    n_filled,
 )
 from skbert.tables._several_labels import are_flags
 from skbert.tables._table import Table
@@ -60,6 +61,22 @@ def find_unused_texts(table: Table, found: dict[str, Any]) -> list[DataWarning]:
         "the second with {option}."
     )
     return [DataWarning(message, names=listed(unused, 3), column=unused[0], option="text_pair")]
+
+
+def find_stray_words(table: Table, text: int) -> list[str]:
+    """Point out a few words in an unnamed column beside the texts, which may have lost them."""
+    beside = text + 1
+    if not table.separator or table.header_names[beside : beside + 1] != [""]:
+        return []
+    values = table.sample()[beside]
+    if 2 * n_filled(values) >= len(values):
+        return []
+    place = next((place for place, cells in table.rows() if count_words(cells[beside])), None)
+    message = (
+        f"On line {place} there are words beside the text, in a column with no name, and they are "
+        "not read. If they belong to the text, put all of it in quotes."
+    )
+    return [] if place is None else [message]
 
 
 def _find(names: list[str], wanted: Any, option: str) -> int | list[int]:

@@ -14,7 +14,7 @@ from skbert._choices import check_choice
 from skbert._files import PathLike
 from skbert.exceptions import DataWarning, InputError
 from skbert.formats import Layout, count_words, folded, value_of
-from skbert.tables._columns import choose_columns, find_unused_texts
+from skbert.tables._columns import choose_columns, find_stray_words, find_unused_texts
 from skbert.tables._labels import LabelOptions, read_labels
 from skbert.tables._problems import drop_incomplete, find_total
 from skbert.tables._several_labels import flags_as_lists
@@ -131,6 +131,8 @@ def read_table(
         found = choose_columns(table, columns)
         if "text_pair" in columns and "text_pair" not in found:
             table.problems += find_unused_texts(table, found)
+        if "text" in found and found["text"] + 1 not in found.values():
+            table.problems += find_stray_words(table, found["text"])
         frame, reading = _read_columns(table, found, LabelOptions(task, labels_separator, decimal))
     for role in {"text", "text_pair"} & set(frame) if table.has_line_breaks else ():
         frame[role] = _with_plain_line_ends(frame[role])
@@ -235,6 +237,8 @@ def read_table_in_chunks(
     wanted = _names_in(columns) or usual
     with open_table(path, layout, wanted, is_held_whole=False, is_aligned=True) as table:
         positions = _choose_texts(table, columns, usual)
+        if len(positions) == 1:  # a note, since that column is handed on too
+            table.notes += find_stray_words(table, positions[0])
         _print_notes(table, verbose)
         _warn(table.problems)
         records, done = table.rows(), 0

@@ -13,12 +13,14 @@ import pandas as pd
 
 from skbert.exceptions import DataWarning, InputError
 from skbert.formats import as_text, is_number
+from skbert.tables._numbers import NO_NUMBER
 
 _SEPARATORS = ";|,"
 # These stand inside ordinary names too, so they are pointed out and never guessed.
 _DOUBTFUL_SEPARATORS = "/+& "
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "n"], 0.0)
+_NO_FLAG = {"", *NO_NUMBER}
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+(?![\d.])"""
 # As Python and NumPy print a list, a tuple or a set.
 _PRINTED_LIST = re.compile(rf"\[(?:\s*(?:{_ITEM}),?)*\s*\]|[({{](?:\s*(?:{_ITEM}),?)+[)}}]")
@@ -55,9 +57,11 @@ def find_several(distinct: pd.Series, *, may_be_ids: bool) -> Finding:
         share_alone = len(counts.keys() & set(cells)) / len(counts)
         share_recurring = sum(count > 1 for count in counts.values()) / len(counts)
         has_many_sets = len(joined) >= 2 * len(counts)
+        # In a hierarchy such as "Sports|Tennis", a name always has the same place.
+        is_unordered = bool({p[0] for p in lists if len(p) > 1} & {n for p in lists for n in p[1:]})
         if separator in _DOUBTFUL_SEPARATORS:
             is_possible = share_alone == 1 or has_many_sets
-        elif share_alone >= 0.8 or (share_alone >= 0.5 and has_many_sets):
+        elif share_alone >= 0.8 or (share_alone >= 0.5 and is_unordered):
             return Finding(True, separator)
         else:
             is_possible = share_alone > 0 or share_recurring >= 0.5
@@ -146,7 +150,9 @@ def _as_list(cell: str) -> list[str] | None:
 def are_flags(values: list[str]) -> bool:
     found = {value.strip().lower() for value in values}
     return (
-        found <= {"", *_FLAGS} and found != {""} and {_FLAGS.get(value) for value in found} != {1}
+        found <= {*_NO_FLAG, *_FLAGS}
+        and not found <= _NO_FLAG
+        and {_FLAGS.get(value) for value in found} != {1}
     )
 
 
@@ -155,7 +161,7 @@ def flags_as_lists(columns: pd.DataFrame, places: pd.Series, unit: str) -> list[
     flags = np.empty(columns.shape)
     for k, (name, column) in enumerate(columns.items()):
         cells = column.str.strip().str.lower()
-        if len(wrong := column[~cells.isin(["", *_FLAGS])]):
+        if len(wrong := column[~cells.isin([*_NO_FLAG, *_FLAGS])]):
             raise InputError(
                 "Column {column!r} has {value!r:.40} on {place}. With several columns in "
                 "{option}, each must hold 0 or 1.",

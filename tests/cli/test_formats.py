@@ -131,7 +131,7 @@ def test_messages_name_the_commands_own_flags(train):
     assert "second with --text-pair" in message("pairs.csv", "--text", "text")
     assert "Encoding: utf-8." in message("clean.csv")
     found = train("search", INPUTS / "ragged.csv", "--skip-ragged").json
-    assert (found["n_rows"], found["n_rows_left_out"], found["encoding"]) == (12, 1, "utf-8")
+    assert (found["n_rows"], found["n_rows_left_out"]) == (12, 1)
 
 
 def test_values_keep_their_types_across_chunks(command, saved, monkeypatch):

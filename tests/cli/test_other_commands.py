@@ -159,7 +159,7 @@ def test_vectors_without_a_label_are_left_out_with_it(command, data):
         ("predict model none.csv", "There is no file 'none.csv'"),
         ("predict featurizer data.csv", "does not predict from one column of texts"),
         ("predict model data.csv --output data.csv", "is an input"),
-        ("predict model data.csv --output out.xlsx", "End the name in .csv"),
+        ("predict model data.csv --output out.ods", "End the name in .csv"),
         ("embed data.csv --output out.csv", "End --output in .npy"),
         ("score short.npy", "--labels"),
         ("score short.npy --labels data.csv", "has 5 rows, but 'data.csv' has 120"),

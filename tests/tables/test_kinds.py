@@ -126,6 +126,7 @@ def test_any_lists_come_back_however_they_are_spelled(file, lists, spelling):
         (["[4, 15]", "[4]", "[]"], [["4", "15"], ["4"], []]),
         (["[0, 1, 1]", "[1, 0, 0]"], [["1", "2"], ["0"]]),
         (["4,15,27", "4", "15", "27"], [["4", "15", "27"], ["4"], ["15"], ["27"]]),
+        (["a;b", "b;c", "a", "c"], [["a", "b"], ["b", "c"], ["a"], ["c"]]),
         (['["a"]', '["b"]'], ["a", "b"]),
         (["[other]", "[1]", "(2)"], None),
         (["Food, drink", "Travel", "very good", "good"], None),
@@ -205,6 +206,13 @@ def test_a_text_that_spills_is_joined_or_named(file, text, separator):
         assert found.text.tolist() == [*TEXTS, text.replace(",", separator)]
     with pytest.raises(InputError, match="line 14 has"):
         read_table(padded([HEADER, *rows]))
+
+
+def test_words_beside_a_text_that_cannot_be_joined_are_pointed_out(file):
+    rows = [["text", "", "label"], *([text, "", label] for text, label in CLEAN)]
+    rows[3][1] = "or out"
+    with pytest.warns(DataWarning, match="On line 4 there are words beside the text"):
+        assert cells(file(spell(rows))) == CLEAN
 
 
 def test_remarks_in_a_column_without_a_name_are_no_spill(file):
