@@ -116,7 +116,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
     _add_saved_model(parser, second=("folder", "FOLDER", "new, empty, or an earlier export"))
     add("--quantize", ["int8"], "a quarter of the size and faster; a few answers change")
     add("--check", "FILE", "labelled texts on which to compare it with the model", dest="file")
-    add("--label", "COL", "the labels' column; both are guessed where obvious")
+    _add_labels(parser)
     add("--json", None, "print one JSON object")
     _add_layout_and_running(parser, with_labels=True)
 

@@ -34,6 +34,15 @@ def unpack_gzip(file: File) -> File:
         with file.open() as stream, gzip.open(stream) as unpacked:
             yield unpacked
 
+    with file.open() as stream:
+        # The last four bytes state the size, modulo 4 GB. In a file that was cut they are noise,
+        # but no byte unpacks to more than 1,032.
+        packed = stream.seek(0, io.SEEK_END)
+        stream.seek(max(packed - 4, 0))
+        stated = int.from_bytes(stream.read(), "little")
+    if stated <= 1032 * packed:
+        advice = f"{_ADVICE} If it should be smaller, it was cut short: fetch it again."
+        check_limit(stated, MAX_BYTES, "bytes when unpacked", advice)
     return measured(File(file.name.lower().removesuffix(".gz"), open_unpacked))
 
 
@@ -80,11 +89,13 @@ def choose_member(names: list[str], wanted: str | None) -> str:
 
 def measured(file: File) -> File:
     """Go through the bytes once, so that too many, or damage, stop the reading at its start."""
-    size, line_ends = 0, np.zeros(2, int)
+    size, in_line, line_ends = 0, 0, np.zeros(2, int)
     for block in _blocks(file):
-        size += len(block)
-        line_ends += [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
+        ends = [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
+        size, line_ends = size + len(block), line_ends + ends
+        in_line = 0 if any(ends) else in_line + len(block)
         check_limit(size, MAX_BYTES, "bytes when unpacked", _ADVICE)
+        check_limit(in_line, MAX_BYTES_AT_ONCE, "bytes in one line when unpacked", _ADVICE)
         check_limit(line_ends.max() - 1, MAX_ROWS, "lines when unpacked", _ADVICE)
     return file
 
