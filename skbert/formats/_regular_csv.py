@@ -1,9 +1,10 @@
-"""The shortcut for a regular CSV file: Arrow parses it, and no Python runs for a row.
+"""The shortcut for a regular CSV file: pandas parses it, and no Python runs for a row.
 
-It gives what the csv module would, or nothing. Arrow names no line and forgives a stray quote, so
+It gives what the csv module would, or nothing. pandas names no line and forgives a stray quote, so
 a file with any fault is left to the csv module.
 """
 
+import io
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -29,26 +30,11 @@ def read_regular_csv(
 ) -> pd.DataFrame | None:
     """Return the rows past line ``after``, indexed by their lines."""
     import pyarrow as pa
-    from pyarrow import csv
 
     if dialect.keys() != {"delimiter", "quotechar"} or not dialect["delimiter"].isascii():
         return None
-    separator, quote, names = (
-        dialect["delimiter"],
-        dialect["quotechar"],
-        list(map(str, range(width))),
-    )
-    parse = partial(
-        csv.read_csv,
-        read_options=csv.ReadOptions(
-            use_threads=False, block_size=3 * _BLOCK_BYTES, column_names=names
-        ),
-        parse_options=csv.ParseOptions(
-            delimiter=separator, quote_char=quote, newlines_in_values=True
-        ),
-        convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
-    tables, places, line, rest = [], [], after + 1, b""
+    separator, quote = dialect["delimiter"], dialect["quotechar"]
+    tables, places, n_rows, line, rest = [], [], 0, after + 1, b""
     try:
         for block, is_last in _blocks(file, encoding, after):
             block = rest + block
@@ -57,18 +43,37 @@ def read_regular_csv(
             if len(rest) > _BLOCK_BYTES or (rest and is_last):
                 return None
             if len(starts):
-                tables.append(parse(pa.py_buffer(block)[:size]))
+                tables.append(_parse(block[:size], separator, quote, (len(starts), width)))
                 places.append(line + starts)
-            line += n_lines
-            if sum(map(len, places)) > MAX_ROWS:
+            line, n_rows = line + n_lines, n_rows + len(starts)
+            if n_rows > MAX_ROWS:
                 break
     except (ValueError, pa.ArrowException):
         return None
-    check_limit(sum(map(len, places)), MAX_ROWS, "rows")
+    check_limit(n_rows, MAX_ROWS, "rows")
     if not tables:
         return None
     frame = pa.concat_tables(tables).to_pandas(use_threads=False)
     return frame.set_axis(np.concatenate(places)).set_axis(range(width), axis=1)
+
+
+def _parse(rows: bytes, separator: str, quote: str, shape: tuple[int, int]) -> Any:
+    import pyarrow as pa
+
+    # With dtype=str, pandas would make a Python object of each cell.
+    strings = pd.ArrowDtype(pa.large_string())
+    frame = pd.read_csv(
+        io.BytesIO(rows),
+        sep=separator,
+        quotechar=quote,
+        header=None,
+        dtype=strings,
+        na_filter=False,
+    )
+    table = pa.table({str(k): pa.array(column) for k, column in frame.items()})
+    if table.shape != shape or any(column.null_count for column in table.columns):
+        raise _IrregularError
+    return table
 
 
 def _blocks(file: File, encoding: str, after: int) -> Iterator[tuple[bytes, bool]]:
@@ -89,8 +94,11 @@ def _blocks(file: File, encoding: str, after: int) -> Iterator[tuple[bytes, bool
 def _find_rows(block: bytes, separator: int, quote: int) -> tuple[int, np.ndarray, int]:
     """Return the size of the block's whole rows, the line that each starts on, and their lines."""
     data = np.frombuffer(block, np.uint8)
-    quotes, ends = np.flatnonzero(data == quote), np.flatnonzero(data == ord("\n"))
-    last_lines = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
+    marks = np.flatnonzero((data == quote) | (data == ord("\n")))
+    is_quote = data[marks] == quote
+    quotes, at_ends = marks[is_quote], np.flatnonzero(~is_quote)
+    ends, n_quotes_before = marks[at_ends], at_ends - np.arange(len(at_ends))
+    last_lines = np.flatnonzero(n_quotes_before & 1 == 0)
     if not len(last_lines):
         return 0, last_lines, 0
     row_ends = ends[last_lines]
@@ -99,10 +107,12 @@ def _find_rows(block: bytes, separator: int, quote: int) -> tuple[int, np.ndarra
     opening, closing = quotes[::2], quotes[1::2]
     neighbours = np.concatenate([data[opening[opening > 0] - 1], data[closing + 1]])
     returns = np.flatnonzero(data[:size] == ord("\r")) if b"\r" in block else quotes[:0]
-    # A mark stands where files were joined. Its first byte alone is far quicker to look for.
-    has_marks = _BYTE_ORDER_MARK[:1] in block and _BYTE_ORDER_MARK in block
+    starts = np.r_[0, ends[ends < size - 1] + 1]
+    # A byte order mark starts a line where files were joined.
+    has_marks = any(block.startswith(_BYTE_ORDER_MARK, k) for k in starts[data[starts] == 0xEF])
     if (
         has_marks
+        or b"\0" in block
         or (data[returns + 1] != ord("\n")).any()
         or not np.isin(neighbours, [separator, quote, *b"\r\n"]).all()
     ):

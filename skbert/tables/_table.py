@@ -160,10 +160,11 @@ class Table:
         frame = read(self._header.place if self._header else 0, len(names))
         if frame is None:
             return None
-        is_left_out = frame.apply(is_blank).all(axis=1)
-        if self._header:
-            is_left_out |= (frame == names).all(axis=1)
-        return frame[~is_left_out] if is_left_out.any() else frame
+        last = frame.iloc[:, -1]
+        if not (is_blank(last) | (last == names[-1])).any():
+            return frame
+        is_repeat = (frame == names).all(axis=1) & bool(self._header)
+        return frame[~(is_repeat | frame.apply(is_blank).all(axis=1))]
 
     def _survey_frame(self, names: list[str], frame: pd.DataFrame) -> list[int]:
         self.n_rows, step = len(frame), 1

@@ -402,6 +402,12 @@ PIECES = [
     "\r",
     " ",
     "\ufeff",
+    "\0",
+    "\t",
+    "NA",
+    "\\",
+    "#",
+    "007",
 ]
 ROW = st.one_of(
     st.sampled_from(["one,x\n", '"two, ""2""",y\r\n', '"3\n4,x",y\n', "\n", ",\n", "text,label\n"]),
