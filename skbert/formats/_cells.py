@@ -104,7 +104,7 @@ def parse_number(text: str, decimal_mark: str) -> float:
 
 
 def n_filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def folded(text: str) -> str:

@@ -26,7 +26,8 @@ def read_labels(
 
     With ``are_columns``, the labels came from 0/1 columns, and are spelled as JSON lists.
     """
-    distinct = pd.Series(frame.label.unique())
+    sizes, n_rows = frame.label.value_counts(sort=False), len(frame)
+    distinct = pd.Series(sizes.index)
     has_one_each = _several_labels.are_lists_of_one(distinct)
     if has_one_each and given.task is None and given.labels_separator is None:
         table.notes.append("Each row has exactly one of the labels, so they are read as classes.")
@@ -43,7 +44,8 @@ def read_labels(
         if options.task == "classification":
             frame = frame.assign(label=_only_label(frame, table.unit))
     else:
-        counts = Counter(frame.label.value_counts(sort=False).to_dict())
+        sizes = sizes if len(frame) == n_rows else frame.label.value_counts(sort=False)
+        counts = Counter(sizes.to_dict())
     table.problems += find_lookalikes(counts)
     return frame, options
 

@@ -170,7 +170,9 @@ class Table:
         self.n_rows, step = len(frame), 1
         while self.n_rows > (2 * HEAD_ROWS - 1) * step:
             step *= 2
-        self._sample = _cells_of(frame, np.arange(len(frame)) % step == 0)
+        is_sampled = np.zeros(len(frame), dtype=bool)
+        is_sampled[::step] = True
+        self._sample = _cells_of(frame, is_sampled)
         self.has_line_breaks = any(_has_line_break(cells) for _, cells in _rows_before_gaps(frame))
         return [k for k, name in enumerate(names) if name.strip() or not is_blank(frame[k]).all()]
 
