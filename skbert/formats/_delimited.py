@@ -136,7 +136,8 @@ def _are_labels(cells: list[str]) -> bool:
 def _has_single_quotes(head: list[str], separator: str) -> bool:
     """Apostrophes are no quotes. They must enclose whole cells, and make a better table."""
     spaced = {"delimiter": separator, "skipinitialspace": True}
-    if not any(re.search(f"(^|{re.escape(separator)}) *'", line) for line in head):
+    opening = re.compile(f"(^|{re.escape(separator)}) *'")
+    if not any(opening.search(line) for line in head if "'" in line):
         return False
     try:
         rows = [c for _, c in _parse(head, spaced | {"quotechar": "'"}) if n_filled(c)]
@@ -162,7 +163,9 @@ def _is_prose(head: list[str]) -> bool:
 def _evenness(head: list[str], separator: str) -> float:
     if not any(separator in line for line in head):
         return 0.0
-    dialects: list[dict[str, Any]] = [{}, {"skipinitialspace": True}]
+    dialects: list[dict[str, Any]] = [{}]
+    if any(' "' in line for line in head):  # only before a quote does a space change the cuts
+        dialects.append({"skipinitialspace": True})
     if separator == "\t":
         dialects.append({"quoting": csv.QUOTE_NONE})
     if _has_single_quotes(head, separator):

@@ -14,7 +14,7 @@ _FASTTEXT_LABEL = re.compile(r"(?:^|\s)__label__([^\s,;]+)(?=\s|$)")
 
 def is_fasttext(head: list[str]) -> bool:
     lines = [line for line in head if line.strip()]
-    labels = [_FASTTEXT_LABEL.findall(line) for line in lines]
+    labels = [_FASTTEXT_LABEL.findall(line) for line in lines if "__label__" in line]
     # With one label a line and a tab beside it, it is a TSV file, and its cells stay as typed.
     is_tsv = all("\t" in line for line in lines) and all(len(found) < 2 for found in labels)
     return 2 * sum(map(bool, labels)) > len(lines) and not is_tsv

@@ -132,6 +132,8 @@ def _find_column(names: list[str], wanted: str | int, option: str) -> int:
 
 def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
     free = [k for k in range(len(names)) if k not in taken]
+    if len(found := _named(names, free, {"text"})) == 1:
+        return found[0]
     prose = [k for k in free if _is_prose(columns[k])]
     varied = [k for k in prose if _is_varied_prose(columns[k])]
     worded = [
@@ -141,7 +143,7 @@ def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> 
     ]
     named = [k for k in _named(names, free, TEXT_NAMES) if k in worded]
     likely = sorted({*varied, *named})
-    found = _named(names, free, {"text"}) or likely or prose or worded
+    found = found or likely or prose or worded
     pairs = " For pairs, name the second with {pair_option}." if len(found) > 1 else ""
     return _only(names, found, "text", pairs)
 
