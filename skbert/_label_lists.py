@@ -46,7 +46,11 @@ def as_lists(flags: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Return an array of shape (n,) whose items are lists. A masked row stays masked."""
     lists = (names[row > 0].tolist() for row in np.asarray(flags))
     found = np.fromiter(lists, object, len(flags))
-    return np.ma.array(found, mask=np.ma.getmask(flags)[:, 0]) if np.ma.is_masked(flags) else found
+    return (
+        np.ma.array(found, mask=np.ma.getmaskarray(flags)[:, 0])
+        if np.ma.is_masked(flags)
+        else found
+    )
 
 
 def label_names_of(model: Any) -> np.ndarray | None:

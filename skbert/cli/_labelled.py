@@ -15,7 +15,7 @@ _MAX_CLASSES = 2000
 
 def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
     """Return what ``read_table`` does."""
-    options = {name: getattr(args, name, None) for name in ("text", "text_pair", "group")}
+    options: Any = {name: getattr(args, name, None) for name in ("text", "text_pair", "group")}
     options |= label_options(args) | layout_options(args)
     if args.file is None:
         table = _demo(options, task)
@@ -94,7 +94,9 @@ def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
     given = [name for name, value in options.items() if value not in (None, name)]
     stray = [f"--{name.replace('_', '-')}" for name in given if options[name] or name == "header"]
     if stray or task not in (None, "classification"):
-        raise ValueError(f"Name a FILE: {(stray or [task])[0]} does not apply to the demo data.")
+        raise ValueError(
+            f"Name a FILE: {stray[0] if stray else task} does not apply to the demo data."
+        )
     table: pd.DataFrame = load_demo()
     table["line"] = table.index + 1
     note = "No file was named, so this is the demo data: model-written and model-labelled."

@@ -30,7 +30,7 @@ def encoder_options(args: Namespace) -> dict[str, Any]:
 def make_featurizer(
     args: Namespace, layer: Any, *, cache: Any, verbose: bool, pairs: bool = False
 ) -> Any:
-    options = encoder_options(args) | {"device": args.device, "pairs": pairs}
+    options: dict[str, Any] = encoder_options(args) | {"device": args.device, "pairs": pairs}
     return skbert.BertLayerFeaturizer(layer=layer, cache=cache, verbose=verbose, **options)
 
 

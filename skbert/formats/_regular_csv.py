@@ -41,7 +41,7 @@ def read_regular_csv(
         for rows, quotes in _whole_rows(_blocks(file, encoding, after), ord(quote)):
             data = np.frombuffer(rows, np.uint8)
             _check_regular(rows, data, quotes, [ord(separator), ord(quote)])
-            n_lines = np.count_nonzero(data == ord("\n"))
+            n_lines = int(np.count_nonzero(data == ord("\n")))
             if not _EMPTY_LINES.fullmatch(rows):
                 table = _parse(rows, separator, quote)
                 starts = np.arange(n_lines) if len(table) == n_lines else _starts(data, quotes)

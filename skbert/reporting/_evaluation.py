@@ -120,7 +120,7 @@ def _rows_trained_on(model: Any, X: Any) -> list[int] | None:
     return None
 
 
-def _find_unseen(target: Target, y: np.ndarray, classes: Any) -> tuple[list[Any], np.ndarray]:
+def _find_unseen(target: Target, y: np.ndarray, classes: Any) -> tuple[list[Any], Any]:
     """Return the labels that the model lacks, and which rows have one."""
     if target.is_single_label:
         return np.setdiff1d(y, classes).tolist(), ~np.isin(y, classes)

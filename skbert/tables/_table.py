@@ -64,7 +64,7 @@ class Table:
             self._kept = self._survey_rows(names, MAX_ROWS if is_held_whole else None)
         else:
             self._kept = self._survey_frame(names, self._frame)
-        self.problems: list[Any] = self._long_rows.problems()
+        self.problems: list[Any] = [*self._long_rows.problems()]
         self.notes += self._long_rows.notes()
         if not self.n_rows:
             raise ValueError("It has a header, but no rows.")
@@ -72,7 +72,7 @@ class Table:
         self.n_rows += 0 if is_aligned else len(self._long_rows.skipped)
         if self.separator and self.has_line_breaks and not self._is_one_column:
             rows = self._body() if self._frame is None else _rows_before_gaps(self._frame)
-            self.problems += find_swallowed_rows(rows, head, self.separator)
+            self.problems.extend(find_swallowed_rows(rows, head, self.separator))
         names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
         self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
         self.header_names = [names[k] for k in self._kept]

@@ -50,7 +50,9 @@ def xlsx_writer(file: BinaryIO, names: list[str]) -> Iterator[Callable[[list[lis
 def _as_cell(sheet: Any, value: Any, row: int) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
-    if value is None or (isinstance(value, int | float | Decimal) and abs(value) < _MAX_NUMBER):
+    if value is None or (
+        isinstance(value, int | float | Decimal) and -_MAX_NUMBER < value < _MAX_NUMBER
+    ):
         return value
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
     if is_time and getattr(value, "tzinfo", None) is None and getattr(value, "year", 1900) >= 1900:
