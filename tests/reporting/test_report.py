@@ -101,7 +101,7 @@ def test_the_page_has_what_its_search_can_show(kind, bert, demo, tmp_path):
         "no rows": (frozen, SCORES + CODE),
         "pipeline": (make_pipeline(frozen, PCA(4)), SCORES + MISTAKES[:1] + CODE),
         "pairs": (SiameseFeaturizer(frozen), SCORES + MISTAKES[:1] + CODE),
-        "multilabel": (frozen, SCORES + CODE),
+        "multilabel": (frozen, [*SCORES, "Each label", *CODE]),
     }[kind]
     X = list(zip(X, X[::-1], strict=True)) if kind == "pairs" else X
     y = pd.get_dummies(y).to_numpy(int) if kind == "multilabel" else y
