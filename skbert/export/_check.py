@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
+from skbert._label_lists import as_matrix
 from skbert._target import CLASSES, MULTILABEL, REGRESSION, Target
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._reading import Reading
@@ -92,12 +93,12 @@ def agreement(exported: Any, outputs: np.ndarray, expected: np.ndarray) -> float
     if task == "embeddings":
         norms = np.linalg.norm(outputs, axis=1) * np.linalg.norm(expected, axis=1)
         return float(np.mean(((outputs * expected).sum(axis=1) + 1e-30) / (norms + 1e-30)))
-    is_same = exported.decide(outputs) == exported.decide(expected)
+    is_same = _decided(exported, outputs) == _decided(exported, expected)
     return float(is_same.reshape(len(outputs), -1).all(axis=1).mean())
 
 
 def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, float]:
-    predicted, task = exported.decide(outputs), exported.config["task"]
+    predicted, task = _decided(exported, outputs), exported.config["task"]
     if task == REGRESSION:
         return "r2", float(r2_score(target.y, predicted))
     if task == MULTILABEL:
@@ -108,3 +109,9 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
     if not {y.dtype.kind, predicted.dtype.kind} <= set("biuf"):  # a file's "1" is the class 1
         y, predicted = y.astype(str), predicted.astype(str)
     return "accuracy", float(accuracy_score(y, predicted))
+
+
+def _decided(exported: Any, outputs: np.ndarray) -> np.ndarray:
+    """Return the predictions; several labels as a 0/1 matrix."""
+    names = np.array(exported.classes) if exported.config["label_lists"] else None
+    return as_matrix(exported.decide(outputs), names)

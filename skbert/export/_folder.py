@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from skbert._files import PathLike, staging_place
+from skbert._label_lists import label_names_of
 from skbert._target import MULTILABEL
 from skbert.export._graph import Graph
 from skbert.export._parts import steps_of
@@ -56,7 +57,8 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
             "lower layer or a smaller encoder."
         )
     config = _FORMAT | {"task": task, "output": name, "shape": shape, "quantize": quantize}
-    config |= {"classes": labels_of(model), "thresholds": thresholds} | reading.config()
+    config |= {"classes": labels_of(model), "thresholds": thresholds}
+    config |= {"label_lists": label_names_of(model) is not None} | reading.config()
     script = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
     contents: Any = (
         proto.SerializeToString(),

@@ -44,7 +44,7 @@ class Model:
         self._fields = [name for name in FIELDS if name in self.inputs]
 
     def predict(self, texts: Iterable) -> np.ndarray:
-        """Return a label, a row of 0/1 for several labels, a value or an embedding for each."""
+        """Return a label, several as the model was given them, a value or an embedding for each."""
         return self.decide(self.run(texts))
 
     def predict_proba(self, texts: Iterable) -> np.ndarray:
@@ -57,7 +57,9 @@ class Model:
         if self.config["task"] == "classes":
             return np.array(self.classes)[outputs.argmax(axis=1)]
         if self.config["task"] == "multilabel":
-            return (outputs > np.array(self.config["thresholds"])).astype(int)
+            flags = outputs > np.array(self.config["thresholds"])
+            lists = ([self.classes[k] for k in np.flatnonzero(row)] for row in flags)
+            return np.fromiter(lists, object) if self.config["label_lists"] else flags.astype(int)
         return outputs.reshape(len(outputs), *self.config["shape"])
 
     def run(self, texts: Iterable) -> np.ndarray:
@@ -154,9 +156,7 @@ def main() -> None:
         if model.config["pairs"] and text.count("\t") != 1:
             sys.exit(f"Line {number} must be two texts with one tab between them.")
         outputs = model.run([text.split("\t") if model.config["pairs"] else text])
-        answer = {"prediction": model.decide(outputs)[0].tolist()}
-        if model.config["task"] == "multilabel":
-            answer["prediction"] = [model.classes[k] for k in np.flatnonzero(answer["prediction"])]
+        answer = {"prediction": model.decide(outputs).tolist()[0]}
         if model.config["output"] == "probabilities":
             answer["probabilities"] = outputs[0].astype(float).round(6).tolist()
         print(json.dumps(answer), flush=True)

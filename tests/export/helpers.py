@@ -1,7 +1,7 @@
 import runpy
 
 import numpy as np
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import skbert
 from skbert.datasets import load_demo
@@ -29,7 +29,7 @@ def assert_exports(model, folder, new=NEW):
         assert_allclose(exported.predict(new), model.predict(new), rtol=1e-5, atol=1e-4)
     else:
         assert exported.classes == model.classes_.tolist()
-        assert_array_equal(exported.predict(new), model.predict(new))
+        assert exported.predict(new).tolist() == model.predict(new).tolist()
         if hasattr(model, "predict_proba"):
             assert_allclose(exported.predict_proba(new), model.predict_proba(new), atol=1e-4)
     return exported

@@ -31,6 +31,7 @@ from tests.export.helpers import FLAGS, NEW, NEW_PAIRS, NUMBERS, PAIRS, X, Y, as
 from tests.models import write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
+NAMED = [[name for name, on in zip("abc", row, strict=True) if on] for row in FLAGS]
 WRITTEN_OUT = ["bert", "distilbert", "roberta", "xlm-roberta", "minilm", "mpnet", "modernbert"]
 
 
@@ -96,7 +97,7 @@ def test_any_pair_is_cut_and_counted_as_in_python(family, long_texts, model_fold
     [
         (X, Y, {}),
         (X, Y[0] == Y, {"calibrate": False}),
-        (X, FLAGS, {}),
+        (X, NAMED, {}),
         (PAIRS, NUMBERS, {"pairs": True, "task": "regression"}),
     ],
     ids=["classes", "binary", "multilabel", "numbers of pairs"],
@@ -121,6 +122,8 @@ def test_whatever_the_model_search_can_choose(rows, y, options, tmp_path):
         (FLAGS, {}),
         (FLAGS, {"probe": "ridge"}),
         (FLAGS, {"calibrate": True}),
+        (NAMED, {}),
+        (NAMED, {"calibrate": True}),
         (np.c_[NUMBERS, -NUMBERS], {"task": "regression", "probe": "ridge"}),
         (Y, {"probe": "fine-tune"}),
         (Y, {"probe": ShallowClassifier(8)}),
