@@ -33,7 +33,7 @@ _EXPORTS = {
     ],
     "export": ["export_onnx"],
     "features": [
-        "BertLayerFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
+        "BertLayerFeaturizer", "BertSpanFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
         "TokenNgramVectorizer",
     ],
     "metrics": ["DiscriminabilityScorer"],

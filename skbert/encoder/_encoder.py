@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -22,14 +22,15 @@ from skbert.cache import (
     values_of,
     was_too_long,
 )
-from skbert.encoder._forward import Job, Outcome, batch_tokens, on_checked_device, run_job
-from skbert.encoder._planning import Pending, Planner, share_name
+from skbert.encoder._forward import Job, Outcome, batch_tokens, batches, on_checked_device, run_job
+from skbert.encoder._planning import Pending, Planner, fits, share_name
 from skbert.encoder._settings import Settings
 from skbert.encoder._token_states import TokenStates
-from skbert.text import Text, Tokenized, report_long_texts
+from skbert.text import Text, Tokenized, Window, report_long_texts
 
 _LOOKUP_BATCH_SIZE = 1000
 _JOBS_PER_WORKER = 32
+_BATCH_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,63 @@ class Encoder:
         limits = self.settings.max_length, self.settings.long_texts
         report_long_texts(texts, request.too_long[rows], *limits)
         if pending:
-            request.compute(pending)
+            with self._progress(sum(item.tokens.n_tokens for item in pending)) as bar:
+                request.compute(pending, bar)
         return request.result(rows)
+
+    def encode_windows(
+        self, windows: Sequence[Window], layers: Sequence[int]
+    ) -> Iterator[list[np.ndarray]]:
+        """Yield the windows' states as (tokens, n_layers, d): in order, and a few at a time."""
+        # A window's name is its ids. This value, which no user can set, keeps it from a text's key.
+        encoder = replace(self, settings=replace(self.settings, long_texts="windows"))
+        token_bytes = 4 * len(layers) * self.settings.checkpoint.width
+        size = batch_tokens(self.settings.device)
+        size *= max(_BATCH_BYTES // (size * token_bytes), 1) * effective_n_jobs(self.n_jobs)
+        total = sum(int((~window.special).sum()) for window in windows)
+        n_left, bar = sum(len(window.ids) for window in windows), None
+        with ExitStack() as stack:
+            for batch in batches(windows, size, is_padded=False):
+                names: list[Text] = [(window.ids.tobytes().hex(),) for window in batch]
+                tokens = [Tokenized([window], too_long=False) for window in batch]
+                request = _Request(encoder, names, layers, tokens, total)
+                pending = request.tokenize(request.look_up(range(len(batch))))
+                n_tokens = sum(item.n_tokens for item in tokens)
+                if pending and bar is None:  # only now: what the cache has needs no bar
+                    bar = stack.enter_context(self._progress(n_left))
+                if bar is not None:
+                    bar.update(n_tokens - sum(item.tokens.n_tokens for item in pending))
+                    request.compute(pending, bar)
+                n_left -= n_tokens
+                yield request.values
+
+    def _progress(self, n_tokens: int) -> Any:
+        return progress_bar(self.verbose, total=n_tokens, description="Encoding", unit="token")
 
 
 class _Request:
-    """The output of one call for distinct texts, as it fills up."""
+    """The output of one call for distinct texts, as it fills up.
 
-    def __init__(self, encoder: Encoder, texts: list[Text], layers: Sequence[int]) -> None:
+    Texts may bring their ``tokens``, and be a batch out of ``n_tokens_in_all``.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        texts: list[Text],
+        layers: Sequence[int],
+        tokens: list[Tokenized] | None = None,
+        n_tokens_in_all: int = 0,
+    ) -> None:
         self._encoder = encoder
         self._settings = settings = encoder.settings
         self._stores = open_stores(encoder.cache)
-        self._writes = None if self._stores is None else WriteBuffer(self._stores.results)
+        self._n_tokens_in_all = n_tokens_in_all
+        self._writes = None
+        # Batches that overflow the cache would push each other out, and all else with them.
+        size = 4 * n_tokens_in_all * len(set(layers)) * settings.checkpoint.width
+        if self._stores is not None and fits(size, self._stores.results.max_bytes):
+            self._writes = WriteBuffer(self._stores.results)
         self._texts = texts
         self._keys = settings.result_keys(texts)
         self._columns: dict[int, list[int]] = defaultdict(list)
@@ -72,14 +118,14 @@ class _Request:
             self._columns[layer].append(column)
         self._shape = (len(layers), settings.checkpoint.width)
         self.too_long = np.zeros(len(texts), dtype=bool)
-        self._values: Any
+        self.values: Any
         self._tokens: list[Tokenized] = []
         if settings.pooling is None:
-            self._tokens = settings.tokenize(texts)
-            lengths = [self._chosen(tokens).sum() for tokens in self._tokens]
-            self._values = [np.empty((n, *self._shape), np.float32) for n in lengths]
+            self._tokens = tokens or settings.tokenize(texts)
+            lengths = [self._chosen(item).sum() for item in self._tokens]
+            self.values = [np.empty((n, *self._shape), np.float32) for n in lengths]
         else:
-            self._values = np.empty((len(texts), *self._shape), np.float32)
+            self.values = np.empty((len(texts), *self._shape), np.float32)
 
     def look_up(self, rows: Sequence[int]) -> dict[int, list[int]]:
         """Fill in what the cache has, and return the layers that each row still lacks."""
@@ -113,12 +159,10 @@ class _Request:
             for row, state_key, item in zip(missing, state_keys, tokens, strict=True)
         ]
 
-    def compute(self, pending: list[Pending]) -> None:
+    def compute(self, pending: list[Pending], bar: Any) -> None:
         searching = self._settings.checkpoint.revision in PROCESS.searched_revisions
-        planner = Planner(self._settings, self._stores, pending, searching)
-        total = sum(item.tokens.n_tokens for item in pending)
-        bar = progress_bar(self._encoder.verbose, total=total, description="Encoding", unit="token")
-        with bar, closing(self._shares(pending, bar)) as shares:
+        planner = Planner(self._settings, self._stores, pending, searching, self._n_tokens_in_all)
+        with closing(self._shares(pending, bar)) as shares:
             for share in shares:
                 try:
                     for items, job, outcome in self._run(planner, share):
@@ -131,7 +175,7 @@ class _Request:
 
     def result(self, rows: np.ndarray) -> Any:
         if self._settings.pooling is not None:
-            return self._values if len(rows) == len(self._values) else self._values[rows]
+            return self.values if len(rows) == len(self.values) else self.values[rows]
         offsets, special = [], []
         for tokens in self._tokens:
             chosen = self._chosen(tokens)
@@ -141,7 +185,7 @@ class _Request:
         firsts = set(np.unique(rows, return_index=True)[1].tolist())
         return TokenStates(
             [
-                self._values[r] if at in firsts else self._values[r].copy()
+                self.values[r] if at in firsts else self.values[r].copy()
                 for at, r in enumerate(rows)
             ],
             offsets=[offsets[row] for row in rows],
@@ -190,7 +234,7 @@ class _Request:
         for layer, arrays in outcome.results.items():
             for item, array in zip(items, arrays, strict=True):
                 self._fill(item.row, layer, array)
-                if self._stores is not None:
+                if self._writes is not None:
                     key = entry_key(layer, self._keys[item.row])
                     entries[key] = make_entry(array, too_long=item.tokens.too_long)
         if self._writes is not None:
@@ -198,7 +242,7 @@ class _Request:
 
     def _fill(self, row: int, layer: int, values: np.ndarray) -> None:
         for column in self._columns.get(layer, ()):
-            target = self._values[row][..., column, :]
+            target = self.values[row][..., column, :]
             target[...] = values.reshape(target.shape)
 
     def _chosen(self, tokens: Tokenized) -> np.ndarray:

@@ -53,7 +53,7 @@ def run_job(job: Job, settings: Settings) -> Outcome:
     last_states = []
     done = 0
     with torch.no_grad(), torch.autocast(settings.device.partition(":")[0], enabled=False):
-        for batch in _batches(windows, batch_tokens(settings.device), is_padded=runner.pads):
+        for batch in batches(windows, batch_tokens(settings.device), is_padded=runner.pads):
             n_tokens = sum(len(window.ids) for window in batch)
             resumed = None
             if job.resumed is not None and runner.can_resume:
@@ -90,7 +90,7 @@ def on_checked_device(settings: Settings, texts: Sequence[Text], depth: int) -> 
     return replace(settings, device=backends.checked_device(run, key=(settings.checkpoint, depth)))
 
 
-def _batches(windows: list[Window], budget: int, *, is_padded: bool) -> Iterator[list[Window]]:
+def batches(windows: Sequence[Window], budget: int, *, is_padded: bool) -> Iterator[list[Window]]:
     batch: list[Window] = []
     total = longest = 0
     for window in windows:

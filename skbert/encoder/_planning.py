@@ -33,10 +33,17 @@ class Planner:
     Every layer that a pass goes through is kept, which serves a descending grid. The token states
     where it stops are kept too, and an ascending grid resumes from them. If a text comes back for a
     deeper layer and those states are gone, a search is under way, and the text is run to the top.
+
+    ``n_tokens_in_all`` is for texts that come in several batches, which must share the cache.
     """
 
     def __init__(
-        self, settings: Settings, stores: Stores | None, pending: list[Pending], searching: bool
+        self,
+        settings: Settings,
+        stores: Stores | None,
+        pending: list[Pending],
+        searching: bool,
+        n_tokens_in_all: int = 0,
     ) -> None:
         self._settings = settings
         self._stores = stores
@@ -45,7 +52,7 @@ class Planner:
         self._vector_bytes = 4 * settings.checkpoint.width
         pooled = settings.pooling is not None
         n_vectors = len(pending) if pooled else sum(item.tokens.n_tokens for item in pending)
-        self._layer_bytes = n_vectors * self._vector_bytes
+        self._layer_bytes = max(n_vectors, n_tokens_in_all) * self._vector_bytes
         if stores is not None and self._searching:
             visits = stores.visits.get([item.key for item in pending])
             for item, visit in zip(pending, visits, strict=True):
@@ -94,7 +101,7 @@ class Planner:
                 job.resumed = np.concatenate(arrays).reshape(-1, self._settings.checkpoint.width)
             if self._stores is not None and self._searching and start < stop < self._top:
                 size = sum(item.tokens.n_tokens for item in items) * self._vector_bytes
-                job.keep_states = _fits(size, self._stores.states.max_bytes)
+                job.keep_states = fits(size, self._stores.states.max_bytes)
             yield items, job
 
     def _kept(self, items: list[Pending], start: int, stop: int) -> list[int]:
@@ -111,7 +118,7 @@ class Planner:
         if limit is None:
             # Nobody expects a folder to take 13 layers of token states for one that was asked.
             return self._settings.pooling is not None
-        return _fits(n_layers * self._layer_bytes, limit)
+        return fits(n_layers * self._layer_bytes, limit)
 
     def _warn_of_repeats(self, pending: list[Pending]) -> None:
         repeats = [item.visited for item in pending if item.visited >= max(item.layers) > 0]
@@ -136,6 +143,6 @@ def _depth(entry: bytes) -> int:
     return int.from_bytes(entry[:4], "little")
 
 
-def _fits(size: int, limit: int | None) -> bool:
+def fits(size: int, limit: int | None) -> bool:
     # The margin is for keys, and for the test fold that follows a training fold.
     return limit is None or size <= 0.7 * limit

@@ -37,14 +37,17 @@ class Settings:
     checks_device: bool = False
 
     def tokenize(self, texts: Sequence[Text]) -> list[Tokenized]:
-        options = (
+        return make_windows(texts, self.window_rules())
+
+    def window_rules(self) -> WindowRules:
+        return WindowRules(
+            self.checkpoint.tokenizer,
             self.prefix,
             self.max_length,
             self.long_texts,
             self.pooling is None,
             self.asks_for_segments,
         )
-        return make_windows(texts, WindowRules(self.checkpoint.tokenizer, *options))
 
     def state_keys(self, texts: Sequence[Text]) -> list[bytes]:
         """Keys of the texts' token states, which pooling does not change."""

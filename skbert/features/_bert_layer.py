@@ -5,24 +5,21 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
-from skbert._estimator import State, VersionedEstimator
 from skbert._layer_axis import with_layers
-from skbert._progress import check_verbose
-from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint, open_checkpoint
-from skbert.cache import check_cache, share_if_dispatching
+from skbert.backends import Checkpoint, open_checkpoint
 from skbert.encoder import Encoder, TokenStates, resolve_layers, resolve_settings
-from skbert.features._columns import check_columns, check_input_features, record_columns
+from skbert.features._columns import check_columns
+from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import refuse_table_of_tokens, wants_table
 from skbert.text import read_texts, warn_if_unsuited
 
 
 @dataclass(eq=False, repr=False)
-class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
+class BertLayerFeaturizer(FrozenFeaturizer):
     """Turn texts into the hidden states of a frozen encoder, at any layer.
 
     States are cached and shared by every clone, so a grid search over ``layer`` costs about one
@@ -94,7 +91,6 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
     """
 
     __module__ = "skbert"
-    __skbert_frozen__ = True
     _state_version = 2
 
     model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
@@ -130,15 +126,7 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
         self._asks_for_segments = True
         encoder = self._encoder(checkpoint)
         warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
-        encoder.expect_search()
-        record_columns(self, X)
-        self.__dict__.pop("_included", None)
-        self.revision_ = checkpoint.revision
-        self.layers_ = layers
-        self.n_layers_ = checkpoint.n_blocks + 1
-        self.hidden_size_ = checkpoint.width
-        self.max_length_ = encoder.settings.max_length
-        return self
+        return self._record_fit(X, encoder, layers)
 
     def transform(self, X: Any) -> Any:
         """Encode texts. Safe to call from many threads.
@@ -177,38 +165,9 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
             return vectors.reshape(len(vectors), -1)
         return with_layers(vectors, layers, checkpoint.n_blocks)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the output's columns ``layer3_0``, ``layer3_1`` and so on, layer by layer."""
-        check_is_fitted(self)
-        check_input_features(self, input_features)
-        layers = resolve_layers(self.layer, self.n_layers_ - 1)
-        names = [f"layer{layer}_{unit}" for layer in layers for unit in range(self.hidden_size_)]
-        return np.array(names, dtype=object)
-
     def _check_parameters(self) -> None:
-        check_choice("normalize", self.normalize, (True, False))
         check_choice("pairs", self.pairs, (True, False))
-        check_cache(self.cache)
-        check_verbose(self.verbose)
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise ValueError(f"n_jobs must be None or an int other than 0; got {self.n_jobs!r}.")
-
-    def _fitted_checkpoint(self) -> Checkpoint:
-        """Return the blocks that came in a saved file if they suffice, or else the whole model."""
-        included = getattr(self, "_included", None)
-        if not included:
-            return find_checkpoint(self.model, self.revision_)
-        if max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
-            return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
-        try:
-            checkpoint = find_checkpoint(self.model, self.revision_)
-            _ = checkpoint.config  # a hub model's files are first looked for here
-        except OSError as error:
-            raise OSError(
-                f"The saved file holds the layers up to {included['top']}. A deeper one needs the "
-                f"original encoder: pass it to skbert.load as model=. The cause: {error}"
-            ) from error
-        return checkpoint
+        super()._check_parameters()
 
     def _encoder(self, checkpoint: Checkpoint) -> Encoder:
         settings = resolve_settings(
@@ -226,38 +185,16 @@ class BertLayerFeaturizer(TransformerMixin, VersionedEstimator):
         return Encoder(settings, self.cache, self.n_jobs, self.verbose)
 
     def _finish(self, states: np.ndarray) -> np.ndarray:
-        if self.normalize:
-            norms = np.sqrt(np.einsum("nld,nld->nl", states, states))[..., None]
-            states = states / np.where(norms > 0, norms, 1)
+        states = self._normalized(states)
         return states[:, 0] if isinstance(self.layer, Integral) else states
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "revision_" in state:
             state["_asks_for_segments"] = False  # later steps were fitted on states without them
 
-    def __skbert_state__(self) -> State:
-        attributes = self.__getstate__() | {"cache": None, "device": "auto"}
-        attributes.pop("_included", None)
-        if not hasattr(self, "revision_"):
-            return State(attributes)
-        top = max(resolve_layers(self.layer, self.n_layers_ - 1))
-        return State(attributes, encoder=(self._fitted_checkpoint(), top))
-
-    def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
-        self.device, self.cache = device, cache
-        if weights is not None:
-            self._included = weights
-
-    def __getstate__(self) -> dict[str, Any]:
-        share_if_dispatching()
-        return super().__getstate__()
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
         tags.input_tags.one_d_array = not self.pairs
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
         return tags
 
 

@@ -1,4 +1,4 @@
-"""What a layer has to beat: always guessing the same, and TF-IDF with a linear model."""
+"""What a layer has to beat: always guessing the same, and what the words alone tell."""
 
 import warnings
 from dataclasses import replace
@@ -22,6 +22,7 @@ from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._scoring import Scoring
+from skbert.model_selection._words import PerWordClassifier, PerWordRegressor
 from skbert.text import read_texts
 
 # Words of two letters or more; in scripts that use no spaces, single characters.
@@ -43,6 +44,9 @@ def score_baselines(
     tfidf = source.with_text_step(make_pipeline(FunctionTransformer(_as_strings), words))
     if tfidf is not None:
         families.append(_family("tfidf", tfidf, _linear_model(target, scoring, class_weight), X))
+    if source.word_types is not None:
+        per_word = PerWordRegressor() if target.is_regression else PerWordClassifier()
+        families.append(_family("per_word", None, per_word, source.word_types))
     with config_context(transform_output="default"):
         results = replace(evaluator, scoring=scoring).run(families, len(families), "Baselines")
     for result in results:
@@ -77,6 +81,11 @@ def warn_if_beaten(
             f"Always guessing the majority scores {figures}. Check that the labels belong to the "
             "texts; if one class is rare, try class_weight='balanced' with "
             "scoring='balanced_accuracy'."
+        )
+    elif name == "per_word":
+        advice = (
+            f"Looking each word up in the training rows scores {figures}, so these scores show "
+            "no use of the context."
         )
     elif baselines[name] > score:
         others = (

@@ -33,10 +33,16 @@ class Candidate:
         model = self.probe.estimator(self.strength, target, is_sparse=is_sparse)
         return clone(Pipeline([("features", self.features), ("probe", model)]))
 
-    def fit(self, X: Any, target: Target, wrap: Any = None) -> Pipeline:
-        """Fit it on all rows. ``wrap`` takes the unfitted probe, and returns what stands for it."""
+    def fit(self, X: Any, target: Target, wrap: Any = None, inputs: Any = None) -> Pipeline:
+        """Fit it on all rows. ``wrap`` takes the unfitted probe, and returns what stands for it.
+
+        ``inputs`` are the features of ``X``, where they are known already.
+        """
         features = self.build(target)["features"]
-        inputs = X if features == "passthrough" else features.fit_transform(X, target.y)
+        if inputs is None:
+            inputs = X if features == "passthrough" else features.fit_transform(X, target.y)
+        else:
+            features.fit(X, target.y)
         model = self.build(target, is_sparse=sparse.issparse(inputs))["probe"]
         model = taking_labels_of(target, model if wrap is None else wrap(model))
         model = fit_with_weights(model, inputs, target.as_given(target.y), target.sample_weight)

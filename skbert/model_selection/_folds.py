@@ -15,6 +15,10 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 
 def make_folds(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
+    return check_folds(split(cv, X, target, groups, random_state), target)
+
+
+def split(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
     if cv is None or isinstance(cv, Integral):
         name = "KFold" if groups is None else "GroupKFold"
         splitter = getattr(model_selection, f"Stratified{name}" if target.is_single_label else name)
@@ -25,7 +29,10 @@ def make_folds(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # ours names the classes
         splits = model_selection.check_cv(cv).split(X, target.y, groups)
-        folds = [(rows[train], rows[test]) for train, test in splits]
+        return [(rows[train], rows[test]) for train, test in splits]
+
+
+def check_folds(folds: list[Fold], target: Target) -> list[Fold]:
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise ValueError("cv must give folds that have training rows and test rows. Use fewer.")
     if not target.is_regression:
@@ -68,7 +75,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
             "scorers are computed on the pooled out-of-fold predictions, and not fold by fold."
         )
     if findings:
-        warnings.warn(" ".join(findings), DataWarning, stacklevel=5)
+        warnings.warn(" ".join(findings), DataWarning, stacklevel=7)
 
 
 def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:

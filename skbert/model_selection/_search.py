@@ -1,5 +1,6 @@
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -20,12 +21,14 @@ from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
 from skbert.model_selection._depths import FINE_TUNE, DepthSource, tuner_like
-from skbert.model_selection._evaluator import Evaluator
-from skbert.model_selection._folds import make_folds, warn_of_duplicates
+from skbert.model_selection._evaluator import Evaluator, Scored
+from skbert.model_selection._folds import warn_of_duplicates
 from skbert.model_selection._links import LinkRule
 from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
-from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
+from skbert.model_selection._sources import ArraySource, TextSource, TunedSource, reads_spans
+from skbert.model_selection._span_source import SpanSource
+from skbert.model_selection._words import add_control, control_evaluator
 from skbert.text import digests_of
 
 
@@ -57,7 +60,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     featurizer : transformer, "precomputed" or None, default=None
         A :class:`BertLayerFeaturizer` (None is the default one), or a transformer that holds
         exactly one; whatever learns in it is refitted in each fold. With "precomputed", ``X`` is
-        an array of shape (n, n_layers, d).
+        an array of shape (n, n_layers, d). With a :class:`BertSpanFeaturizer`, the rows are words
+        or phrases, and those of one text stay on one side of each fold.
     probe : {"logistic", "ridge", "fine-tune"} or estimator, default="logistic"
         "logistic" is ``StandardScaler`` and ``LogisticRegression``. "ridge" is ``RidgeClassifier``
         or, for regression, ``Ridge``. "fine-tune" trains the featurizer's encoder with the
@@ -85,7 +89,12 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     tolerance : float or "one_se", default=0.0
         Take the lowest layer within this much of the top score, or within its standard error.
     baselines : bool, default=True
-        Also score constant guessing and TF-IDF, and warn if either wins.
+        Also score constant guessing and TF-IDF, and warn if either wins. For spans, each word's
+        commonest label takes the place of TF-IDF.
+    control : bool, default=False
+        For spans: also probe Hewitt and Liang's control task, in which each distinct word has one
+        random label. Its score in the selecting metric is recorded as ``control``, and the real
+        score less that as ``selectivity``. It does not affect the choice.
     refit : bool or str, default=True
         Fit ``best_estimator_`` on all rows. With several scorers, the name of the one that
         selects; with False, the first does.
@@ -95,7 +104,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     n_jobs : int or None, default=None
         joblib workers for the fits.
     random_state : int, RandomState or None, default=0
-        Shuffles the folds of an int ``cv``.
+        Shuffles the folds of an int ``cv``, and draws the control task.
     verbose : bool or "auto", default="auto"
         Show a progress bar for the fits. The featurizer has its own for the encoding.
 
@@ -114,8 +123,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         The best of many scores is a little optimistic. For a fair one, score held-out rows or put
         the search in ``cross_val_score``.
     baselines_ : dict of float
-        The selecting metric for "majority" (in regression, "mean") and for "tfidf". If a
-        ``DiscriminabilityScorer`` selects, it is their accuracy (R²) instead.
+        The selecting metric for "majority" (in regression, "mean") and for "tfidf" (for spans,
+        "per_word"). If a ``DiscriminabilityScorer`` selects, it is their accuracy (R²) instead.
     cv_predictions_ : ndarray
         The choice's out-of-fold predictions; masked for rows that no fold tests.
     best_estimator_ : Pipeline
@@ -154,6 +163,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     positive: Any = None
     tolerance: float | str = 0.0
     baselines: bool = True
+    control: bool = False
     refit: bool | str = True
     calibrate: bool = False
     n_jobs: int | None = None
@@ -234,6 +244,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         Each metric stands beside its standard error over the folds. ``tied_with_best`` is True
         where paired fold differences cannot tell the layer from the top one. ``n_parameters``
         counts the weights that the layer needs, and ``relative_cost`` its share of the blocks.
+        ``control=True`` adds ``control`` and ``selectivity``.
         """
         check_is_fitted(self, "cv_results_")
         return self._summary.copy()
@@ -265,13 +276,13 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         return float((scores | scoring.of_features(features, target))[scoring.selecting])
 
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
-        with _plain.recording_warnings() as raised:
+        with _plain.recording_warnings() as raised, ExitStack() as cleanup:
             self._check_parameters()
-            source, kind = self._source(X)
+            source, kind = self._source(X, y, cleanup)
             probe = make_probe(kind, self.task, self.Cs, self.alphas, self.class_weight)
             target = Target.read(y, _n_rows(X), self.task, sample_weight)
             scoring = self._make_scoring(probe, target)
-            folds = make_folds(self.cv, X, target, groups, self.random_state)
+            folds = source.folds(self.cv, X, target, groups, self.random_state)
             scoring.check(probe, target, folds)
             keys = source.row_keys(folds[0][0], target.y)
             warn_of_duplicates(keys, folds)
@@ -280,8 +291,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             candidates = [candidate for some in by_layer.values() for candidate in some]
             evaluator = Evaluator(target, folds, scoring, self.n_jobs, self.verbose)
             if earlier is None:
-                scored = source.score(by_layer, evaluator)
-                scored.sort(key=lambda each: each.candidate.params["layer"])
+                scored = self._score_layers(source, by_layer, evaluator)
                 results = _results.tabulate(scored, scoring.selecting) | source.labels()
                 self._choose(results, candidates, evaluator)
                 trials = scored[self.best_index_].trials
@@ -303,7 +313,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 if self.calibrate:
                     rule = LinkRule(calibrates=True, with_thresholds=True)
                     link = source.recorded(best, evaluator).link(rule, target, folds)
-                self.best_estimator_ = best.fit(X, target, link and link.calibrated)
+                known = source.features_at(self.best_layer_)
+                self.best_estimator_ = best.fit(X, target, link and link.calibrated, known)
                 if isinstance(keys[0], tuple):
                     self.best_estimator_.text_digests_ = digests_of(keys)
                 self.refit_time_ = time.perf_counter() - start
@@ -311,6 +322,16 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             top = np.nanmax(self.cv_results_[f"mean_test_{metric}"])
             warn_if_beaten(self.baselines_, top, metric, is_tuned=tunes_encoder(kind))
         return self
+
+    def _score_layers(self, source: Any, by_layer: Any, evaluator: Evaluator) -> list[Scored]:
+        control = None
+        if self.control:  # drawn first, so that it is refused before the encoding if at all
+            control = control_evaluator(evaluator, source.word_types, self.random_state)
+        scored = source.score(by_layer, evaluator)
+        if control is not None:
+            controls = control.run(source.families(by_layer), len(by_layer), "Control task")
+            add_control(scored, controls, evaluator.scoring.selecting)
+        return sorted(scored, key=lambda each: each.candidate.params["layer"])
 
     def _choose(self, results: dict[str, Any], candidates: list[Any], evaluator: Evaluator) -> None:
         scoring, folds = evaluator.scoring, evaluator.folds
@@ -333,7 +354,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _take_scores(self, result: Any, candidates: list[Any], evaluator: Evaluator) -> None:
         stored = result["n_rows"], result["cv"], result["scoring"], result["cv_results"]["params"]
         own = len(evaluator.target), len(evaluator.folds), evaluator.scoring.selecting
-        if stored != (*own, [candidate.params for candidate in candidates]):
+        lacks_control = self.control and "mean_test_control" not in result["cv_results"]
+        if lacks_control or stored != (*own, [candidate.params for candidate in candidates]):
             raise ValueError("This result is of other rows, folds, metric or layers. Call fit.")
         self._choose(_plain.read_cv_results(result["cv_results"]), candidates, evaluator)
         self.cv_predictions_ = _plain.read_predictions(result["cv_predictions"], evaluator.target)
@@ -346,6 +368,12 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _check_parameters(self) -> None:
         check_choice("task", self.task, TASKS)
         check_choice("baselines", self.baselines, (True, False))
+        check_choice("control", self.control, (True, False))
+        if self.control and not reads_spans(self.featurizer):
+            raise ValueError(
+                "control=True gives each word a random label, so the rows must be words. Use a "
+                "BertSpanFeaturizer, or leave it False."
+            )
         check_choice("calibrate", self.calibrate, (True, False))
         if self.calibrate and not (is_classifier(self) and self._gives_scores()):
             raise ValueError(
@@ -361,7 +389,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         methods = ("decision_function", "predict_proba")
         return isinstance(self.probe, str) or any(hasattr(self.probe, name) for name in methods)
 
-    def _source(self, X: Any) -> tuple[ArraySource | TextSource, Any]:
+    def _source(self, X: Any, y: Any, cleanup: ExitStack) -> tuple[ArraySource | TextSource, Any]:
         """Return the source, and the probe with "fine-tune" spelled out."""
         if tunes_encoder(self.probe):
             return TunedSource(self.probe, self.featurizer, X, self.layers), self.probe
@@ -372,6 +400,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             return DepthSource(tuner, X, self.layers, featurizer.cache, self.tolerance), tuner
         if self.featurizer == "precomputed":
             return ArraySource(X, self.layers), self.probe
+        if reads_spans(featurizer):
+            return SpanSource(featurizer, X, y, self.layers, cleanup), self.probe
         return TextSource(featurizer, X, self.layers), self.probe
 
     def _make_scoring(self, probe: Probe, target: Target) -> Scoring:

@@ -16,12 +16,20 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, check_array
 
 from skbert._layer_axis import layers_of
+from skbert._target import Target
 from skbert.backends import count_parameters, open_checkpoint
 from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
-from skbert.features import BertLayerFeaturizer, LayerMixTransformer, SiameseFeaturizer
+from skbert.features import (
+    BertLayerFeaturizer,
+    BertSpanFeaturizer,
+    FrozenFeaturizer,
+    LayerMixTransformer,
+    SiameseFeaturizer,
+)
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator, Scored
+from skbert.model_selection._folds import Fold, make_folds
 from skbert.model_selection._links import Recording
 from skbert.model_selection._outputs import Journal
 from skbert.model_selection._probes import Probe
@@ -33,6 +41,10 @@ class Source:
 
     layers: list[int]
     n_blocks: int
+    word_types: np.ndarray | None = None
+
+    def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
+        return make_folds(cv, X, target, groups, random_state)
 
     def candidates(self, probe: Probe) -> dict[int, list[Candidate]]:
         """Return each layer's candidates, one for each strength."""
@@ -53,6 +65,10 @@ class Source:
 
     def score(self, candidates: dict[int, list[Candidate]], evaluator: Evaluator) -> list[Scored]:
         return evaluator.run(self.families(candidates), len(candidates), "Probing")
+
+    def features_at(self, layer: int) -> np.ndarray | None:
+        """Return a layer's features, if having them at hand spares the refit an encoding."""
+        return None
 
     def labels(self) -> dict[str, Any]:
         """Return more columns for ``cv_results_``, once the candidates are scored."""
@@ -98,7 +114,7 @@ class ArraySource(Source):
 
     def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
         for layer in self.layers:
-            yield _family(
+            yield layer_family(
                 candidates[layer], np.ascontiguousarray(self._X[:, self._held.index(layer)])
             )
 
@@ -127,18 +143,18 @@ class TextSource(Source):
         for part in _parts(self._root, SiameseFeaturizer):
             if part.transformer is None:
                 part.transformer = BertLayerFeaturizer()
-        found = _parts(self._root, BertLayerFeaturizer)
+        found = _parts(self._root, FrozenFeaturizer)
         if len(found) != 1:
             raise ValueError(
-                f"featurizer must hold exactly one BertLayerFeaturizer; it holds {len(found)}."
+                f"featurizer must hold exactly one BertLayerFeaturizer or BertSpanFeaturizer; "
+                f"it holds {len(found)}."
             )
         self._bert = found[0]
         self._is_siamese = type(self._root) is SiameseFeaturizer and (
             self._root.transformer is self._bert
         )
         self._learns_nothing = self._root is self._bert or self._is_siamese
-        if self._learns_nothing:
-            read_texts(X, pairs=self._is_siamese or self._bert.pairs)
+        self._check_input()
         self._checkpoint = open_checkpoint(self._bert.model, self._bert.revision)
         self.n_blocks = self._checkpoint.n_blocks
         self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
@@ -157,7 +173,7 @@ class TextSource(Source):
             # All layers at once need no room in the cache. A folder holds them for us instead.
             stack = _as_array(self.transformer_at(self.layers), self._X)
             for position, layer in enumerate(self.layers):
-                yield _family(candidates[layer], np.ascontiguousarray(stack[:, position]))
+                yield layer_family(candidates[layer], np.ascontiguousarray(stack[:, position]))
             return
         if cache is None:
             message = "With cache=None, this search encodes the texts many times. Use cache='auto'."
@@ -165,28 +181,18 @@ class TextSource(Source):
         for layer in reversed(self.layers):
             transformer = self.transformer_at(layer)
             if self._learns_nothing:
-                yield _family(candidates[layer], _as_array(transformer, self._X))
+                yield layer_family(candidates[layer], _as_array(transformer, self._X))
             else:
-                yield _family(candidates[layer], self._X, transformer)
+                yield layer_family(candidates[layer], self._X, transformer)
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         transformer = clone(self._root)
-        _parts(transformer, BertLayerFeaturizer)[0].layer = layer
+        _parts(transformer, FrozenFeaturizer)[0].layer = layer
         return transformer
 
     def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
-        """Return each row's text as the featurizer gets it, and check it while rows have numbers.
-
-        Steps that come before the featurizer are fitted for this on the rows ``train``.
-        """
-        X, step = self._X, self._root
-        while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
-            position, entry = self._branch(step)
-            if isinstance(step, Pipeline) and position > 0:
-                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
-            if isinstance(step, ColumnTransformer):
-                X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
-            step = entry[1]
+        """Return each row's text as the featurizer gets it, checked while rows have numbers."""
+        X, step = self._input_of_encoder(train, y)
         if step is not self._bert:
             if isinstance(step, SiameseFeaturizer):
                 return read_texts(X, pairs=True)
@@ -224,6 +230,25 @@ class TextSource(Source):
         counts = count_parameters(self._checkpoint)
         return [counts[layer] for layer in self.layers]
 
+    def _check_input(self) -> None:
+        if self._learns_nothing:
+            read_texts(self._X, pairs=self._is_siamese or self._bert.pairs)
+
+    def _input_of_encoder(self, train: Any, y: Any) -> tuple[Any, Any]:
+        """Return what the featurizer, or an unknown container around it, is given; and that step.
+
+        Steps that come before it are fitted for this on the rows ``train``.
+        """
+        X, step = self._X, self._root
+        while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
+            position, entry = self._branch(step)
+            if isinstance(step, Pipeline) and position > 0:
+                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
+            if isinstance(step, ColumnTransformer):
+                X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
+            step = entry[1]
+        return X, step
+
     def _branch(self, container: Any) -> tuple[int, Any]:
         """Return the position and the entry of the container's part that holds the featurizer."""
         names = ("steps", "transformer_list", "transformers")
@@ -231,7 +256,7 @@ class TextSource(Source):
         return next(
             (position, entry)
             for position, entry in enumerate(entries)
-            if _parts(entry[1], BertLayerFeaturizer)
+            if _parts(entry[1], FrozenFeaturizer)
         )
 
 
@@ -252,14 +277,18 @@ class TunedSource(TextSource):
             )
 
     def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
-        return (_family(candidates[layer], self._X) for layer in self.layers)
+        return (layer_family(candidates[layer], self._X) for layer in self.layers)
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         return "passthrough"
 
 
-def _family(candidates: list[Candidate], X: Any, transformer: Any = None) -> Family:
+def layer_family(candidates: list[Candidate], X: Any, transformer: Any = None) -> Family:
     return Family(candidates, ProbeFitter(candidates[0].probe, X, transformer))
+
+
+def reads_spans(featurizer: Any) -> bool:
+    return bool(_parts(featurizer, BertSpanFeaturizer))
 
 
 def _parts(estimator: Any, kind: type) -> list[Any]:

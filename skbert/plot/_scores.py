@@ -7,7 +7,12 @@ from sklearn.utils.validation import check_is_fitted
 from skbert.backends import open_checkpoint
 from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, layer_axis, style_of
 
-_BASELINE_NAMES = {"tfidf": "TF-IDF", "majority": "majority class", "mean": "the mean"}
+_BASELINE_NAMES = {
+    "tfidf": "TF-IDF",
+    "per_word": "per word",
+    "majority": "majority class",
+    "mean": "the mean",
+}
 _DASHES = ("--", ":", "-.")
 
 
@@ -21,6 +26,8 @@ class LayerScoreDisplay(Display):
     layers, scores : array-like of shape (n_layers,)
     errors : array-like of shape (n_layers,), optional
     baselines : dict of float, optional
+    control : array-like of shape (n_layers,), optional
+        The scores on a control task. They are drawn, and so is the selectivity: the gap to them.
     chosen_layer : int, optional
     score_name : str, default="Score"
     name : str, optional
@@ -32,6 +39,8 @@ class LayerScoreDisplay(Display):
     ax_, figure_ : matplotlib Axes and Figure
     """
 
+    control: np.ndarray | None = None  # for a display that was pickled before it had this
+
     def __init__(
         self,
         layers: Any,
@@ -39,6 +48,7 @@ class LayerScoreDisplay(Display):
         *,
         errors: Any = None,
         baselines: dict[str, float] | None = None,
+        control: Any = None,
         chosen_layer: int | None = None,
         score_name: str = "Score",
         name: str | None = None,
@@ -46,6 +56,7 @@ class LayerScoreDisplay(Display):
         self.layers, self.scores = np.asarray(layers), np.asarray(scores, dtype=float)
         self.errors = None if errors is None else np.asarray(errors, dtype=float)
         self.baselines, self.chosen_layer = dict(baselines or {}), chosen_layer
+        self.control = None if control is None else np.asarray(control, dtype=float)
         self.score_name, self.name = score_name, name
 
     @classmethod
@@ -95,18 +106,21 @@ class LayerScoreDisplay(Display):
         folds = np.column_stack(
             [results[f"split{k}_test_{shown}"] for k in range(search.n_splits_)]
         )
-        folds = folds[[row_of[layer] for layer in layers]]
+        rows = [row_of[layer] for layer in layers]
+        folds = folds[rows]
         errors = folds.std(axis=1, ddof=1) / np.sqrt(folds.shape[1]) if folds.shape[1] > 1 else None
         result = search.result() if hasattr(search, "result") else {}
         scoring = result.get("scoring", search.scoring)
         score_name = scoring if shown == "score" and isinstance(scoring, str) else shown
         has_baselines = score_name == result.get("baseline_metric")
+        has_control = getattr(search, "control", False) and score_name == scoring
         best = getattr(search, "best_params_", {})
         return cls(
             layers,
             folds.mean(axis=1),
             errors=errors,
             baselines=search.baselines_ if has_baselines else None,
+            control=results["mean_test_control"][rows] if has_control else None,
             chosen_layer=_from_zero(search, param, best) if param in best else None,
             score_name=score_name,
             name=name,
@@ -121,6 +135,8 @@ class LayerScoreDisplay(Display):
             ax.fill_between(self.layers, low, high, color=style["color"], alpha=0.2, linewidth=0)
         default = "mean ± standard error" if has_band else "score"
         entries = [(self.line_, default if self.name is None else self.name)]
+        if self.control is not None:
+            entries += self._draw_control(ax, self.control, style["color"])
         for position, (name, value) in enumerate(self.baselines.items()):
             label = f"{_BASELINE_NAMES.get(name, name)}: {value:.3g}"
             if np.isfinite(value) and label not in [line.get_label() for line in ax.lines]:
@@ -138,7 +154,17 @@ class LayerScoreDisplay(Display):
             entries.append((ring, f"chosen: layer {self.chosen_layer}"))
         layer_axis(ax)
         ax.set_ylabel(self.score_name, **AS_TEXT)
-        add_legend(ax, *zip(*entries, strict=True))
+        add_legend(ax, *zip(*entries, strict=True), beside=self.control is not None)
+
+    def _draw_control(self, ax: Any, control: np.ndarray, color: str) -> list[tuple[Any, str]]:
+        """They keep the score's colour, so that several displays on one ``ax`` stay apart."""
+        lines = {"control task": (control, "x"), "selectivity": (self.scores - control, "d")}
+        whose = "" if self.name is None else f"{self.name}: "
+        style = {"color": color, "markersize": 5, "linewidth": 0.8, "markerfacecolor": "white"}
+        return [
+            (ax.plot(self.layers, values, marker=marker, gid=label, **style)[0], whose + label)
+            for label, (values, marker) in lines.items()
+        ]
 
 
 def _layer_parameter(candidates: list[dict[str, Any]], param: str | None) -> str:

@@ -16,7 +16,7 @@ from skbert.exceptions import DataWarning, InputError
 from skbert.reporting._models import on_confidence
 from skbert.reporting._predictions import predictions_of
 from skbert.reporting._report import Report, describe_file
-from skbert.text import digests_of, read_texts
+from skbert.text import digests_of, read_texts, spans_if_any
 
 _MIN_CHANCE = 1e-15
 
@@ -113,6 +113,9 @@ def evaluate(
 def _rows_trained_on(model: Any, X: Any) -> list[int] | None:
     if not hasattr(model, "text_digests_"):
         return None
+    if (spans := spans_if_any(X)) is not None:
+        digests = digests_of([(text,) for text in spans.texts])[spans.text_ids]
+        return np.flatnonzero(np.isin(digests, model.text_digests_)).tolist()
     for pairs in (False, True):
         with suppress(ValueError):  # a table with other columns too
             digests = digests_of(read_texts(X, pairs=pairs))

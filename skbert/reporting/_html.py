@@ -14,11 +14,13 @@ from markupsafe import Markup
 
 from skbert._target import Target
 from skbert.reporting._recommendation import figures_of
+from skbert.text import spans_if_any
 
 N_EXAMPLES = 15
 _LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
 _MAX_MATRIX_CLASSES = 25
 _MAX_LABELS_SHOWN = 100
+_CONTEXT = 60  # characters on each side of a span
 _INCHES = (5.4, 3.6)
 
 
@@ -121,8 +123,17 @@ def largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
 def _as_shown(X: Any) -> Any:
     if X is None or len(getattr(X, "shape", ())) == 3:
         return ""
+    if (spans := spans_if_any(X)) is not None:
+        rows = zip(spans.text_ids, spans.starts, spans.ends, strict=True)
+        return [_in_context(spans.texts[text], start, end) for text, start, end in rows]
     cells = np.asarray(X, dtype=object)
     return [" | ".join(map(str, row)) for row in cells.reshape(len(cells), -1)]
+
+
+def _in_context(text: str, start: int, end: int) -> str:
+    before = text[:start] if start <= _CONTEXT else "…" + text[start - _CONTEXT : start]
+    after = text[end:] if len(text) - end <= _CONTEXT else text[end : end + _CONTEXT] + "…"
+    return f"{before}⟦{text[start:end]}⟧{after}"
 
 
 def _as_address(display: Any, name: str) -> str:

@@ -12,7 +12,7 @@ from skbert import plot
 from skbert._layer_axis import layers_of
 from skbert._target import Target
 from skbert.exceptions import SkbertWarning
-from skbert.features import BertLayerFeaturizer, LayerMixTransformer
+from skbert.features import BertLayerFeaturizer, FrozenFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
 from skbert.reporting._html import (
     N_EXAMPLES,
@@ -23,9 +23,10 @@ from skbert.reporting._html import (
     shown_rows,
     target_of,
 )
-from skbert.reporting._recommendation import BASELINE_NAMES
+from skbert.reporting._recommendation import name_baseline
 from skbert.reporting._reproduction import write_code
 from skbert.reporting._text import heading, layer_table
+from skbert.text import spans_if_any
 
 # Separability takes n² time, and the mix holds all layers at once.
 _MAX_ROWS = 10_000
@@ -49,7 +50,7 @@ def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
         heading=heading(result),
         predictor=f"Layer {result['best_layer']}, on rows that it was not trained on",
         layer_table=layer_table(result),
-        baseline_names=BASELINE_NAMES,
+        baseline_names={name: name_baseline(result, name) for name in result["baselines"]},
         code=search and write_code(search, result, X, y),
         **details,
     )
@@ -67,7 +68,7 @@ def _look_at_rows(
         else confusion(tested, target.classes.tolist())
     )
     found["unit"] = unit
-    sample, layers = _sample(rows, target), [row["layer"] for row in result["layers"]]
+    sample, layers = _sample(rows, target, X), [row["layer"] for row in result["layers"]]
     stack = None if X is None else _stack(search, _safe_indexing(X, sample.index), layers)
     if stack is not None:
         displays |= _layer_displays(stack, target.take(sample.index), layers, result["task"])
@@ -85,14 +86,17 @@ def _stack(search: Any, X: Any, layers: list[int]) -> np.ndarray | None:
         held = layers_of(X) or range(np.shape(X)[1])
         return np.asarray(X)[:, [held.index(layer) for layer in layers]]
     featurizer = BertLayerFeaturizer() if search.featurizer is None else clone(search.featurizer)
-    if not (isinstance(featurizer, BertLayerFeaturizer) and featurizer.pooling):
+    if not (isinstance(featurizer, FrozenFeaturizer) and featurizer.pooling):
         return None
     return featurizer.set_params(layer=layers).set_output(transform="default").fit_transform(X)
 
 
-def _sample(rows: pd.DataFrame, target: Target) -> pd.DataFrame:
+def _sample(rows: pd.DataFrame, target: Target, X: Any) -> pd.DataFrame:
     """Take rows at random, but a few of each class first, so that no rare one is lost."""
     shuffled = rows.sample(frac=1, random_state=0)
+    if (spans := spans_if_any(X)) is not None:  # whole texts, or nearly all would be encoded
+        ranks = np.random.default_rng(0).permutation(len(spans.texts))
+        shuffled = rows.iloc[np.argsort(ranks[spans.text_ids], kind="stable")]
     if target.is_single_label:
         is_spare = shuffled.groupby("label").cumcount() >= _MIN_ROWS_PER_CLASS
         shuffled = pd.concat([shuffled[~is_spare], shuffled[is_spare]])
@@ -112,6 +116,14 @@ def _search_displays(result: dict[str, Any]) -> dict[str, Any]:
     displays: dict[str, Any] = {
         "score": plot.LayerScoreDisplay(*line, baselines=baselines, **shared)
     }
+    if "selectivity" in summary:
+        displays["control"] = plot.LayerScoreDisplay(*line, control=summary.control, **shared)
+        displays["selectivity"] = plot.LayerScoreDisplay(
+            summary.layer,
+            summary.selectivity,
+            errors=summary.selectivity_se,
+            score_name="selectivity",
+        )
     if summary.n_parameters.notna().all():
         displays["cost"] = plot.LayerCostDisplay(*line, summary.n_parameters, **shared)
     return displays

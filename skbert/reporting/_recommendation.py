@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from skbert._wording import OptionWording, fill_in
@@ -10,6 +11,7 @@ BASELINE_NAMES = {
     "majority": "always the commonest label",
     "mean": "always the mean",
     "tfidf": "TF-IDF (word counts) with a linear model",
+    "per_word": "each word's commonest label",
 }
 # The best of many tries at pure noise lies about this many standard errors above guessing.
 _CLEAR_GAP = 2
@@ -35,12 +37,18 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
         f"{answer} {_describe(result, best)}",
         comparison,
         _against_layers(result, rows, best),
+        _on_control(result, rows, best),
         _SHARED_RUN if any(row.get("run") == "shared" for row in rows) else "",
         f"The top score is the best of {result['n_candidates']} tries, so expect a little less "
         "on new texts.",
     ]
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "layers")}
     return [fill_in(paragraph, options, word_option) for paragraph in paragraphs if paragraph]
+
+
+def name_baseline(result: dict[str, Any], name: str) -> str:
+    is_mean = name == "per_word" and result["classes"] is None
+    return "each word's mean" if is_mean else BASELINE_NAMES[name]
 
 
 def figures_of(result: dict[str, Any]) -> Callable[[float | None], str]:
@@ -66,6 +74,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     layer, score, margin, figure = best["layer"], best["score"], _margin(best), figures_of(result)
     baselines = {name: value for name, value in result["baselines"].items() if value is not None}
     tfidf = baselines.pop("tfidf", None)
+    per_word = baselines.pop("per_word", None)
     guess = next(iter(baselines.values()), -math.inf)
     words = f"TF-IDF with a linear model scores {figure(tfidf)}"
     if tfidf is not None and tfidf > max(score, guess) + margin:
@@ -82,6 +91,14 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
             )
         answer = f"Layer {layer} is the choice, but it is not clearly better than guessing."
         return answer, f"Guessing scores {figure(guess)}. {advice}"
+    if per_word is not None:
+        lookup = f"Looking each word up in the training rows scores {figure(per_word)}"
+        if per_word >= score - margin:
+            return (
+                f"Layer {layer} is the choice, but it does not clearly beat a list of words.",
+                f"{lookup}, so these scores show no use of the context.",
+            )
+        return f"Use layer {layer}.", f"{lookup}, so the layer knows more than such a list does."
     if tfidf is None:
         return f"Use layer {layer}.", ""
     if tfidf >= score - margin:
@@ -90,6 +107,25 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
             f"{words}, which is about as good, and needs no encoder. {_TRY_FIT}",
         )
     return f"Use layer {layer}.", f"It beats word counts: {words}."
+
+
+def _on_control(result: dict[str, Any], rows: list[Any], best: Any) -> str:
+    if best.get("selectivity") is None:
+        return ""
+    figure = figures_of(result)
+    top = max(
+        (row for row in rows if row["selectivity"] is not None), key=itemgetter("selectivity")
+    )
+    highest = (
+        "No layer's is higher."
+        if top is best
+        else f"Layer {top['layer']}'s is the highest, at {figure(top['selectivity'])}."
+    )
+    return (
+        f"With a random label for each distinct word, the probe on layer {best['layer']} scores "
+        f"{figure(best['control'])}, so its selectivity is {figure(best['selectivity'])}. "
+        f"{highest} The higher it is, the less of the score can come from memorising words."
+    )
 
 
 def _against_layers(result: dict[str, Any], rows: list[Any], best: Any) -> str:

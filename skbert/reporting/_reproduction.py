@@ -25,7 +25,14 @@ def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
     kinds = {type(part) for part in parts if hasattr(part, "fit") or hasattr(part, "get_n_splits")}
     lines = sorted(f"from {re.sub(r'[.]_.*', '', k.__module__)} import {k.__name__}" for k in kinds)
     data, file = "X, y", getattr(X, "attrs", {})
-    if "source" in file:
+    if "n_texts" in result and "label" in file.get("source", ()):
+        options = [f"{k}={v!r}" for k, v in file["source"].items() if v is not None]
+        lines += ["from skbert.datasets import read_conll", ""]
+        lines += [f"X, y = read_conll({', '.join(options)})"]
+        data += {"int64": ".astype(int)", "float64": ".astype(float)"}.get(
+            str(getattr(y, "dtype", "")), ""
+        )
+    elif "source" in file:
         options = [f"{k}={v!r}" for k, v in file["source"].items() if v is not None]
         reader = "read_table" if options else "load_demo"
         arguments = "".join(f"\n    {option}," for option in options) + "\n" if options else ""

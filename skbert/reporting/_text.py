@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from skbert.reporting._recommendation import BASELINE_NAMES, figures_of
+from skbert.reporting._recommendation import figures_of, name_baseline
 
 
 def as_text(result: dict[str, Any]) -> str:
@@ -12,7 +12,7 @@ def as_text(result: dict[str, Any]) -> str:
         metric = result["baseline_metric"]
         lines += ["", "Baselines:" if metric == result["scoring"] else f"Baselines ({metric}):"]
     for name, value in result["baselines"].items():
-        lines.append(f"  {figures_of(result)(value)}  {BASELINE_NAMES[name]}")
+        lines.append(f"  {figures_of(result)(value)}  {name_baseline(result, name)}")
     return laid_out(heading(result), layer_table(result), lines, result["recommendation"])
 
 
@@ -37,6 +37,8 @@ def describe_rows(result: dict[str, Any]) -> str:
     target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
     if result["task"] == "multilabel":
         target = f"with any of {len(result['classes'])} labels"
+    if "n_texts" in result:
+        return f"{result['n_rows']:,} spans of {result['n_texts']:,} texts, {target}"
     rows = "pairs" if "text_pair" in (result.get("columns") or ()) else "texts"
     return f"{result['n_rows']:,} {rows} {target}"
 
@@ -44,7 +46,9 @@ def describe_rows(result: dict[str, Any]) -> str:
 def layer_table(result: dict[str, Any]) -> list[list[str]]:
     """Return the header, and then a row for each layer."""
     titles = {"score": result["scoring"], "score_se": "std. error"}
-    if result["scoring"] == "accuracy" and "balanced_accuracy" in result["layers"][0]:
+    if "selectivity" in result["layers"][0]:
+        titles |= {"control": "control", "selectivity": "selectivity"}
+    elif result["scoring"] == "accuracy" and "balanced_accuracy" in result["layers"][0]:
         titles["balanced_accuracy"] = "balanced"
     table = [["layer", *titles.values(), "cost", "weights", ""]]
     for row in result["layers"]:

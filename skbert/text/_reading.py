@@ -18,7 +18,7 @@ _ACCEPTED = "Pass a list, array or Series of strings, or a table of one column (
 
 def read_texts(X: Any, *, pairs: bool) -> list[Text]:
     """Return the rows of ``X`` by position, as tuples of one string, or two with ``pairs``."""
-    table = _as_table(X)
+    table = as_table(X, _ACCEPTED)
     n_columns = table.shape[1]
     if len(table) == 0:
         raise ValueError("X holds no texts; at least one is needed.")
@@ -27,12 +27,15 @@ def read_texts(X: Any, *, pairs: bool) -> list[Text]:
             f"Pairs need a table of two columns or a list of 2-tuples; X has {n_columns} column(s)."
         )
     if not pairs and n_columns != 1:
-        fix = ", or set pairs=True to encode the two together" if n_columns == 2 else ""
+        fix = {
+            2: ", or set pairs=True to encode the two together",
+            3: ", or if these are spans, use a BertSpanFeaturizer, alone or in LayerSearchCV",
+        }.get(n_columns, "")
         raise ValueError(
             f"X has {n_columns} columns, but one column of texts is needed. "
             f"Select it, as in df['text'] or with a ColumnTransformer{fix}."
         )
-    columns = [_read_column(X, table, column) for column in range(n_columns)]
+    columns = [read_column(X, table, column) for column in range(n_columns)]
     return list(zip(*columns, strict=True))
 
 
@@ -41,13 +44,13 @@ def replace_surrogates(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def _as_table(X: Any) -> np.ndarray:
+def as_table(X: Any, accepted: str) -> np.ndarray:
     if isinstance(X, str | bytes):
         raise ValueError("X is a single string. Wrap it in a list: [text].")
     if isinstance(X, Iterator):
         raise TypeError("X is an iterator, which can be read only once. Pass list(X).")
     if isinstance(X, Mapping | Set):
-        raise TypeError(f"X is a {type(X).__name__}, which has no rows. {_ACCEPTED}")
+        raise TypeError(f"X is a {type(X).__name__}, which has no rows. {accepted}")
     table = np.asarray(X, dtype=object)
     if table.ndim == 1:
         is_row = [isinstance(item, tuple | list) for item in table]
@@ -55,7 +58,7 @@ def _as_table(X: Any) -> np.ndarray:
             return _stack_rows(table, is_row)
         return table[:, None]
     if table.ndim != 2:
-        raise TypeError(f"X is a {type(X).__name__} of {table.ndim} dimensions. {_ACCEPTED}")
+        raise TypeError(f"X is a {type(X).__name__} of {table.ndim} dimensions. {accepted}")
     return table
 
 
@@ -66,13 +69,13 @@ def _stack_rows(items: np.ndarray, is_row: list[bool]) -> np.ndarray:
         if len(row) != table.shape[1]:
             raise ValueError(
                 f"Row {position} of X holds {len(row)} value(s), but row 0 holds "
-                f"{table.shape[1]}. Every row must be one text, or every row a pair."
+                f"{table.shape[1]}. Every row must be one text, or every row a pair or a span."
             )
         table[position] = row
     return table
 
 
-def _read_column(X: Any, table: np.ndarray, column: int) -> list[str]:
+def read_column(X: Any, table: np.ndarray, column: int) -> list[str]:
     values = table[:, column].tolist()
     for position, value in enumerate(values):
         if not isinstance(value, str):
@@ -82,12 +85,18 @@ def _read_column(X: Any, table: np.ndarray, column: int) -> list[str]:
     return values
 
 
+def name_row(X: Any, position: int) -> str:
+    import pandas as pd
+
+    if isinstance(X, pd.Series | pd.DataFrame) and str(X.index[position]) != str(position):
+        return f"row {position} (index {X.index[position]})"
+    return f"row {position}"
+
+
 def _not_text(X: Any, value: Any, position: int, column: int, n_columns: int) -> ValueError:
     import pandas as pd
 
-    place = f"row {position}"
-    if isinstance(X, pd.Series | pd.DataFrame) and str(X.index[position]) != str(position):
-        place += f" (index {X.index[position]})"
+    place = name_row(X, position)
     if isinstance(X, pd.DataFrame):
         place += f", column {X.columns[column]!r}"
     elif n_columns > 1:

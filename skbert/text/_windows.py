@@ -91,6 +91,12 @@ def make_windows(texts: Sequence[Text], rules: WindowRules) -> list[Tokenized]:
     return tokenized
 
 
+def uncut_windows(texts: Sequence[Text], rules: WindowRules) -> Iterator[Window]:
+    """Yield all the tokens of each text, however many."""
+    for group in _groups(texts):
+        yield from _whole_windows(group, rules)
+
+
 def _groups(texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
     """Bound what the tokenizer holds at once: its output takes hundreds of bytes a token."""
     start = size = 0

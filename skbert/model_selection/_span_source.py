@@ -1,0 +1,68 @@
+"""Where a search over words or phrases gets its features, folds and word types."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+
+from skbert._target import Target
+from skbert.features import span_batches, wants_table
+from skbert.model_selection._candidates import Candidate, Family
+from skbert.model_selection._folds import Fold
+from skbert.model_selection._sources import TextSource, layer_family
+from skbert.model_selection._span_folds import make_span_folds
+from skbert.model_selection._spill import SpilledLayers, temporary_file
+from skbert.model_selection._words import word_types
+from skbert.text import read_spans
+
+
+class SpanSource(TextSource):
+    """A ``BertSpanFeaturizer``, or a transformer that holds one. ``cleanup`` closes its file."""
+
+    def __init__(self, featurizer: Any, X: Any, y: Any, layers: Any, cleanup: ExitStack) -> None:
+        super().__init__(featurizer, X, layers)
+        # Only the folds and the baseline see these, so earlier steps may be fitted on all rows.
+        self._spans = read_spans(self._input_of_encoder(slice(None), np.asarray(y))[0])
+        self.word_types = word_types(self._spans)
+        self._cleanup = cleanup
+        self._spilled: SpilledLayers | None = None
+
+    def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
+        return make_span_folds(cv, X, target, groups, random_state, self._spans.text_ids)
+
+    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
+        texts = [(text,) for text in self._spans.texts]
+        return [texts[text] for text in self._spans.text_ids]
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"n_texts": len(self._spans.texts)}
+
+    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+        """One pass fills a file, so a search needs neither the cache nor memory for all layers."""
+        if self._root is not self._bert:
+            yield from super().families(candidates)
+            return
+        if self._spilled is None:
+            file = temporary_file()
+            self._cleanup.callback(_close, file)
+            batches = span_batches(self.transformer_at(self.layers).fit(self._X), self._spans)
+            self._spilled = SpilledLayers(file, batches, self.layers)
+        for layer in self.layers:
+            yield layer_family(candidates[layer], self._spilled.read(layer))
+
+    def features_at(self, layer: int) -> np.ndarray | None:
+        if self._spilled is None or wants_table(self._bert):
+            return None
+        return self._spilled.read(layer)
+
+    def with_text_step(self, step: Any) -> Any:
+        return None
+
+    def _check_input(self) -> None:
+        """The spans are read, and so checked, wherever the featurizer sits."""
+
+
+def _close(file: Any) -> None:
+    with suppress(OSError):  # a full disk fails again here, and would hide the first error
+        file.close()
