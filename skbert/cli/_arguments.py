@@ -92,8 +92,10 @@ def _search(parser: argparse.ArgumentParser) -> None:
     probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
     add("--probe", ["logistic", "ridge", "fine-tune"], probes)
     add("--calibrate", None, "give the saved model honest probabilities")
+    words = "for a .conllu or .conll FILE, whose rows are words: also score a control task"
+    add("--control", None, words)
     _add_search(parser, n_folds=10)
-    _add_encoder(parser)
+    _add_encoder(parser, of_words=True)
     _add_layout_and_running(parser, with_labels=True)
 
 
@@ -198,7 +200,9 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
     add("--labels-separator", "CHAR", "what joins several labels in a cell", type=_separator)
 
 
-def _add_encoder(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+def _add_encoder(
+    parser: argparse.ArgumentParser, *, several: bool = False, of_words: bool = False
+) -> None:
     add = _adder(parser.add_argument_group("the encoder"))
     if several:
         models = (
@@ -212,7 +216,11 @@ def _add_encoder(parser: argparse.ArgumentParser, *, several: bool = False) -> N
             "a hub name or a folder (default: %(default)s)",
             default=DEFAULT_MODEL,
         )
-    add("--pooling", ["mean", "cls", "max", "last"], "(default: mean)", default="mean")
+    poolings = ["mean", "cls", "max", "last"]
+    if of_words:
+        add("--pooling", [*poolings, "first"], "first is for words (default: mean)", default="mean")
+    else:
+        add("--pooling", poolings, "(default: mean)", default="mean")
     add("--prefix", "TEXT", "put before each text, such as 'query: '", default="")
     add("--max-length", "N", "in tokens (default: the model's limit)", type=int)
     add("--long-texts", ["truncate", "chunk"], "(default: truncate)", default="truncate")

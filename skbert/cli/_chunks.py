@@ -47,3 +47,15 @@ def open_chunks(
         first = next(chunks)
         messages.note(*first.rows.attrs["notes"])
         yield first, everything
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Number a name that is taken, so that no column hides another."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in distinct or (number > 1 and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        distinct[candidate] = None
+    return list(distinct)

@@ -7,10 +7,12 @@ from numpy.lib.format import write_array_header_1_0
 from skbert.cli._chunks import open_chunks
 from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, check_outputs, make_featurizer
+from skbert.cli._words import refuse_conll
 from skbert.tables import written_whole
 
 
 def run(args: Namespace, messages: Messages) -> None:
+    refuse_conll(args.file)
     check_outputs([args.output], [args.file])
     if not args.output.lower().endswith(".npy"):
         raise ValueError("The vectors are written in NumPy's format. End --output in .npy.")

@@ -13,6 +13,7 @@ from skbert.cli._labelled import describe_encoding, texts_of
 from skbert.cli._messages import Messages
 from skbert.cli._options import label_options, layout_options
 from skbert.cli._saved import SavedModel
+from skbert.cli._words import read_test_words
 from skbert.datasets import read_table, read_table_in_chunks
 
 
@@ -28,6 +29,8 @@ def run(args: Namespace, messages: Messages) -> None:
 
 
 def read_labelled(args: Namespace, saved: SavedModel, messages: Messages) -> tuple[Any, Any]:
+    if saved.tags_spans:
+        return read_test_words(args, messages, saved.model)
     options = layout_options(args) | label_options(args) | _text_options(args, saved)
     options["task"] = "regression" if is_regressor(saved.model) else "classification"
     if saved.predicts_lists:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skbert.cli._messages import Messages
 from skbert.cli._options import label_options, layout_options
+from skbert.cli._words import is_conll, read_words, refuse_conll
 from skbert.datasets import load_demo, read_table
 
 _MAX_CLASSES = 2000
@@ -15,6 +16,11 @@ _MAX_CLASSES = 2000
 
 def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
     """Return what ``read_table`` does."""
+    if is_conll(args.file) and args.command == "search":
+        table = read_words(args, messages, task)
+        check_labels(table, messages)
+        return table
+    refuse_conll(args.file)
     options: Any = {name: getattr(args, name, None) for name in ("text", "text_pair", "group")}
     options |= label_options(args) | layout_options(args)
     if args.file is None:

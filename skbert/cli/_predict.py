@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import skbert
-from skbert.cli._chunks import has_text, open_chunks
+from skbert.cli import _tag
+from skbert.cli._chunks import distinct_names, has_text, open_chunks
 from skbert.cli._messages import Messages
 from skbert.cli._options import check_outputs
 from skbert.cli._saved import SavedModel
@@ -19,10 +20,13 @@ def run(args: Namespace, messages: Messages) -> None:
     check_format(args.output)
     options = {"top": args.top, "min_confidence": args.min_confidence}
     saved = SavedModel(args, **options)
+    if saved.tags_spans:
+        _tag.predict(args, messages, saved)
+        return
     added, n_unsure = saved.columns, 0
     separator = getattr(saved.model, "labels_separator_", ";")
     with open_chunks(args, messages, "Predicting", saved.usual_text) as (first, chunks):
-        names = _distinct([*first.rows.columns, *added])
+        names = distinct_names([*first.rows.columns, *added])
         types = first.rows.attrs["arrow_types"]
         with open_writer(args.output, names, first.n_rows_in_file, types) as write:
             for chunk in chunks:
@@ -49,15 +53,3 @@ def _joined(answer: Any, separator: str) -> Any:
     # An empty cell is a row that got no answer.
     is_plain = answer and not any(separator in label for label in answer)
     return separator.join(answer) if is_plain else json.dumps(answer, ensure_ascii=False)
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Number a name that is taken, so that no column hides another."""
-    distinct: dict[str, None] = {}
-    for name in names:
-        candidate, number = name, 1
-        while candidate in distinct or (number > 1 and candidate in names):
-            number += 1
-            candidate = f"{name}_{number}"
-        distinct[candidate] = None
-    return list(distinct)

@@ -8,6 +8,7 @@ import pandas as pd
 import skbert
 from skbert.cli._messages import ignoring_data_warnings
 from skbert.cli._options import cache_of
+from skbert.cli._words import refuse_conll, tags_spans
 
 
 def load_saved(args: Namespace) -> Any:
@@ -23,6 +24,9 @@ class SavedModel:
         self.model = load_saved(args)
         # A model that was fitted on a table asks for its columns by name.
         self._names = list(getattr(self.model, "feature_names_in_", []))
+        self.tags_spans = tags_spans(self.model)
+        if not self.tags_spans:
+            refuse_conll(args.file)
         self.reads_pairs, answer = self._try_texts_and_pairs(args.saved, table_options)
         self.columns, self.predicts_lists = list(answer), isinstance(answer.iloc[0, 0], list)
         if args.text_pair is not None and not self.reads_pairs:
@@ -57,5 +61,7 @@ class SavedModel:
 
     def _trial(self, pairs: bool, options: dict[str, Any]) -> pd.DataFrame:
         texts = pd.DataFrame([["A trial.", "Another."]]) if pairs else pd.Series(["A trial."])
+        if self.tags_spans:
+            texts = pd.DataFrame({"text": ["A trial."], "start": 2, "end": 7})
         with ignoring_data_warnings():
             return skbert.predict_table(self.model, self.as_input(texts), **options)

@@ -12,6 +12,7 @@ from skbert.cli._search_options import (
     read_for_search,
     search_options,
 )
+from skbert.cli._words import is_conll, make_span_featurizer, spans_of
 
 
 def run(args: Namespace, messages: Messages) -> None:
@@ -20,13 +21,21 @@ def run(args: Namespace, messages: Messages) -> None:
     options = search_options(args, table)
     # In memory, the report and the refit still need no second pass.
     cache = cache_of(args, without_disk="auto")
-    featurizer = make_featurizer(
-        args, args.layers, cache=cache, verbose=not args.quiet, pairs=has_pairs(table)
-    )
-    X, y = texts_of(table), table.label
+    is_tuned, has_words = args.probe == "fine-tune", is_conll(args.file)
+    if has_words:
+        featurizer = make_span_featurizer(args, cache)
+        options["control"] = args.control
+    elif args.control:
+        raise ValueError("--control is for tagged words. Name a .conllu file, or leave it out.")
+    else:
+        featurizer = make_featurizer(
+            args, args.layers, cache=cache, verbose=not args.quiet, pairs=has_pairs(table)
+        )
+    X, y = spans_of(table) if has_words else texts_of(table), table.label
     featurizer.fit(X)
-    is_tuned = args.probe == "fine-tune"  # which keeps no vectors
-    folder = None if args.no_cache else check_room(featurizer, 0 if is_tuned else len(table))
+    # Tuning keeps no vectors, and words go to a file of their own.
+    n_cached = 0 if is_tuned or has_words else len(table)
+    folder = None if args.no_cache else check_room(featurizer, n_cached)
     search = skbert.LayerSearchCV(
         featurizer,
         refit=args.save is not None,
@@ -52,6 +61,8 @@ def run(args: Namespace, messages: Messages) -> None:
         model = search.best_estimator_
         if not is_tuned:
             model.set_params(features__verbose="auto")
+        if has_words:
+            model.label_column_ = table.attrs["source"]["label"]  # for skbert evaluate
         _results.save_model(args, model, table)
         messages.note(f"Saved layer {search.best_layer_}'s model to {args.save!r}.")
     _results.write_report(args, messages, report)

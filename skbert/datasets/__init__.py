@@ -1,5 +1,6 @@
 """Read users' tables; data to try skbert on; and the table that several tasks share."""
 
+from skbert.datasets._conll import read_conll
 from skbert.datasets._demo import load_demo
 from skbert.datasets._emotion import fetch_emotion
 from skbert.datasets._stack import stack_tasks
@@ -9,6 +10,7 @@ __all__ = [
     "TableChunk",
     "fetch_emotion",
     "load_demo",
+    "read_conll",
     "read_table",
     "read_table_in_chunks",
     "stack_tasks",

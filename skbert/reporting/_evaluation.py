@@ -16,7 +16,7 @@ from skbert.exceptions import DataWarning, InputError
 from skbert.reporting._models import on_confidence
 from skbert.reporting._predictions import predictions_of
 from skbert.reporting._report import Report, describe_file
-from skbert.text import digests_of, read_texts, spans_if_any
+from skbert.text import Spans, digests_of, read_texts, spans_if_any
 
 _MIN_CHANCE = 1e-15
 
@@ -66,7 +66,8 @@ def evaluate(
             np.asarray(labels).astype(str) for labels in (y, predicted, classes)
         )
     unseen, is_unseen = _find_unseen(target, y, classes)
-    known = _rows_trained_on(model, X)
+    spans = spans_if_any(X)
+    known = _rows_trained_on(model, X, spans)
     problems = _problems(is_unseen, unseen, classes, known)
     for problem in problems:
         warn(problem, stacklevel=2)
@@ -107,13 +108,15 @@ def evaluate(
         "cv_predictions": target.as_given(predicted).tolist(),
         "held_out": held,
     }
+    if spans is not None:
+        result["n_texts"] = len(spans.texts)
     return Report(result, None, X, target.as_given(y))
 
 
-def _rows_trained_on(model: Any, X: Any) -> list[int] | None:
+def _rows_trained_on(model: Any, X: Any, spans: Spans | None) -> list[int] | None:
     if not hasattr(model, "text_digests_"):
         return None
-    if (spans := spans_if_any(X)) is not None:
+    if spans is not None:
         digests = digests_of([(text,) for text in spans.texts])[spans.text_ids]
         return np.flatnonzero(np.isin(digests, model.text_digests_)).tolist()
     for pairs in (False, True):

@@ -1,0 +1,77 @@
+"""Read the plain CoNLL format of entity corpora: a word and its tags on each line."""
+
+import re
+
+from skbert.datasets._conll_lines import Line, Sentence, Word
+from skbert.exceptions import InputError
+
+# "upos" is the default label, and so must serve a file that has only one.
+_NAMES_OF_THE_TAG = ("upos", "tag", "label", "ner", "entity")
+_NEW_DOCUMENT = "-DOCSTART-"
+
+
+class ColumnReader:
+    """The line ``first`` sets the separator and the number of columns."""
+
+    def __init__(self, first: Line, label: str | None) -> None:
+        self._first = first
+        self._has_tabs = "\t" in first.text
+        self._n_columns = len(self._cells(first))
+        self._column = None if label is None else self._find_column(label)
+
+    def read(self, block: list[Line]) -> Sentence:
+        forms: list[str] = []
+        words: list[Word] = []
+        for line in block:
+            cells = self._cells(line)
+            if cells[0] == _NEW_DOCUMENT or (not words and is_comment(line)):
+                continue
+            if len(cells) != self._n_columns or "" in cells:
+                raise line.malformed(
+                    "has {n} column(s), but line {first} has {expected}: {text!r:.60}. Give each "
+                    "word all its tags, with {separator} between them.",
+                    n=sum(map(bool, cells)),
+                    first=self._first.number,
+                    expected=self._n_columns,
+                    text=line.text,
+                    separator="tabs" if self._has_tabs else "spaces",
+                )
+            start = words[-1].end + 1 if words else 0
+            label = None if self._column is None else cells[self._column]
+            words.append(Word(line.number, start, start + len(cells[0]), label))
+            forms.append(cells[0])
+        return Sentence(" ".join(forms), words)
+
+    def _cells(self, line: Line) -> list[str]:
+        return re.split(" *\t *" if self._has_tabs else "[ \t]+", line.text)
+
+    def _find_column(self, label: str) -> int:
+        if self._n_columns == 1:
+            raise self._first.malformed(
+                "has no tag: {text!r:.60}. Put a word and its tag on each line, with a tab "
+                "between them.",
+                text=self._first.text,
+            )
+        if label.isdecimal() and 1 <= int(label) <= self._n_columns:
+            return int(label) - 1
+        if self._n_columns == 2 and label.lower() in _NAMES_OF_THE_TAG:
+            return 1
+        raise InputError(
+            "Line {line} has {n} columns, so this is not CoNLL-U, and no column is named "
+            "{label!r}. Choose one by its number, such as {option:{n}} for the last.",
+            line=self._first.number,
+            n=self._n_columns,
+            label=label,
+            option="label",
+        )
+
+
+def is_comment(line: Line) -> bool:
+    """A hashtag is a word, and so is a "#" that has tags after it."""
+    if line.text.startswith("#") and "\t" not in line.text:
+        return " = " in line.text or line.text in ("# newdoc", "# newpar")
+    return False
+
+
+def is_word(line: Line) -> bool:
+    return not (is_comment(line) or line.text.startswith(_NEW_DOCUMENT))
