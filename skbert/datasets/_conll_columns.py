@@ -24,13 +24,15 @@ class ColumnReader:
         words: list[Word] = []
         for line in block:
             cells = self._cells(line)
-            if cells[0] == _NEW_DOCUMENT or (not words and is_comment(line)):
+            if cells[0] == _NEW_DOCUMENT or (not words and is_comment(line, self._has_tabs)):
                 continue
-            if len(cells) != self._n_columns or "" in cells:
+            if not cells[0]:
+                raise line.malformed("has a tag, but no word. Add the word, or remove the line.")
+            if len(cells) != self._n_columns:
                 raise line.malformed(
                     "has {n} column(s), but line {first} has {expected}: {text!r:.60}. Give each "
                     "word all its tags, with {separator} between them.",
-                    n=sum(map(bool, cells)),
+                    n=len(cells),
                     first=self._first.number,
                     expected=self._n_columns,
                     text=line.text,
@@ -43,7 +45,7 @@ class ColumnReader:
         return Sentence(" ".join(forms), words)
 
     def _cells(self, line: Line) -> list[str]:
-        return re.split(" *\t *" if self._has_tabs else "[ \t]+", line.text)
+        return re.split(" *\t[ \t]*" if self._has_tabs else "[ \t]+", line.text)
 
     def _find_column(self, label: str) -> int:
         if self._n_columns == 1:
@@ -66,11 +68,11 @@ class ColumnReader:
         )
 
 
-def is_comment(line: Line) -> bool:
+def is_comment(line: Line, has_tabs: bool = False) -> bool:
     """A hashtag is a word, and so is a "#" that has tags after it."""
-    if line.text.startswith("#") and "\t" not in line.text:
-        return " = " in line.text or line.text in ("# newdoc", "# newpar")
-    return False
+    if not line.text.startswith("# ") or "\t" in line.text:
+        return False
+    return has_tabs or " = " in line.text or line.text in ("# newdoc", "# newpar")
 
 
 def is_word(line: Line) -> bool:

@@ -73,8 +73,8 @@ class ConlluReader:
 
 
 def looks_like_conllu(line: Line) -> bool:
-    cells = line.text.split()
-    return len(cells) > len(COLUMNS) / 2 and cells[0][0].isdecimal()
+    cells = line.text.split("\t" if "\t" in line.text else None)
+    return len(cells) > len(COLUMNS) / 2 and line.text[0].isdecimal()
 
 
 def _entry(line: Line) -> _Entry:

@@ -26,6 +26,7 @@ from skbert.ensemble import fit_with_weights
 from skbert.linear import logistic_folds, ridge_folds
 
 DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
+_MAX_SMALL_PRODUCT = 2**24
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,8 @@ class _Solved(BaseEstimator):
             self.classes_ = classes
 
     def _outputs(self, X: np.ndarray) -> np.ndarray:
+        if len(X) * self.coef_.size > _MAX_SMALL_PRODUCT:
+            return X @ self.coef_.T + self.intercept_
         # Not a BLAS product: waking its threads for one this small slows the solver's.
         return np.einsum("nd,...d->...n", X, self.coef_).T + self.intercept_
 

@@ -142,6 +142,13 @@ def test_two_columns(read, separator):
         read(content, "tweets.conll", label="deprel")
 
 
+def test_with_tabs_a_word_may_hold_spaces_but_not_be_empty(read):
+    content = "# Exported today\n1 2 3 4 5 6\tO\n"
+    assert words_of(read(content, "a.conll")[0]) == ["1 2 3 4 5 6"]
+    with pytest.raises(InputError, match="Line 3 has a tag, but no word"):
+        read(content + "\tO\n", "a.conll")
+
+
 def test_more_columns_need_a_number(read):
     content = "-DOCSTART- -X- -X- O\n\nOslo NNP B-NP B-LOC\nsleeps VBZ B-VP O\n"
     assert read(content, "news.txt", label=4)[1].tolist() == ["B-LOC", "O"]

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import model_selection as ms
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
@@ -20,11 +21,11 @@ from skbert import BertLayerFeaturizer, BertSpanFeaturizer, LayerSearchCV
 from skbert._target import Target
 from skbert.encoder import _encoder
 from skbert.exceptions import BaselineWarning, DataWarning, InputError
-from skbert.model_selection import Evaluator, _spill, _words, make_scoring
+from skbert.model_selection import Evaluator, _probes, _spill, _words, make_scoring
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.plot import LayerScoreDisplay
 from tests.corpus import tagged_words
-from tests.models import N_BLOCKS, WIDTH
+from tests.models import N_BLOCKS, WIDTH, write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 X, Y = tagged_words()
@@ -203,15 +204,18 @@ def test_without_a_cache_the_search_control_and_refit_take_one_pass(
     pd.testing.assert_frame_equal(found.summary(), search.summary())
 
 
-def test_memory_holds_one_layer_and_not_all(tmp_path, monkeypatch):
-    from tests.models import write_model
+def test_large_folds_are_predicted_alike(bert, search, monkeypatch):
+    monkeypatch.setattr(_probes, "_MAX_SMALL_PRODUCT", 0)
+    pd.testing.assert_frame_equal(clone(search).fit(X, Y).summary(), search.summary())
 
+
+def test_memory_holds_one_layer_and_not_all(tmp_path, monkeypatch):
     monkeypatch.setattr(_spill, "_MAX_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr(_encoder, "batch_tokens", lambda device: 100)
     monkeypatch.setattr(_encoder, "_BATCH_BYTES", 1)
-    featurizer = BertSpanFeaturizer(write_model(tmp_path, num_hidden_layers=63), cache=None)
+    featurizer = BertSpanFeaturizer(write_model(tmp_path, num_hidden_layers=23), cache=None)
     featurizer.fit_transform(X[:1])
-    rows, y = tagged_words(150)
+    rows, y = pd.concat([X] * 12), np.tile(Y, 12)
     found = ridge_search(featurizer, cv=ms.GroupKFold(2), baselines=False)
     tracemalloc.start()
     try:
@@ -219,7 +223,7 @@ def test_memory_holds_one_layer_and_not_all(tmp_path, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 0.5 * len(rows) * 64 * WIDTH * 4
+    assert peak < 0.5 * len(rows) * 24 * WIDTH * 4
 
 
 def test_a_temporary_folder_that_cannot_be_written_is_named(bert, tmp_path, monkeypatch):
