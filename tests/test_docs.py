@@ -8,10 +8,11 @@ import shlex
 import matplotlib
 import pytest
 
-from skbert import BertFineTuneClassifier, BertLayerFeaturizer, datasets
+from skbert import BertFineTuneClassifier, BertLayerFeaturizer, BertSpanFeaturizer, datasets
 from skbert.cache import _stores
 from skbert.cli import _arguments, main
 from skbert.model_search import _encoders
+from tests.corpus import as_conllu, tagged_words
 from tests.models import write_model
 from tests.processes import ROOT
 
@@ -39,7 +40,7 @@ def one_block(tmp_path_factory):
 @pytest.fixture
 def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo):
     """Work in a folder that holds the files that the docs speak of."""
-    for estimator in (BertLayerFeaturizer, BertFineTuneClassifier):
+    for estimator in (BertLayerFeaturizer, BertSpanFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
     recommended = BertFineTuneClassifier.recommended.__func__
     monkeypatch.setattr(recommended, "__defaults__", (twelve_blocks,))
@@ -53,6 +54,9 @@ def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo
     demo.to_csv("labelled.csv", index=False)
     demo[["text"]][:20].to_csv("new.csv", index=False)
     demo.set_axis(["Message", "Kind"], axis=1).to_excel("labelled.xlsx", index=False)
+    (tmp_path / "words.conllu").write_text(corpus := as_conllu(*tagged_words()), "utf-8")
+    two_columns = re.sub(r"^\d+\t(\S+)\t_(\t\S+).*", r"\1\2", corpus, flags=re.M)
+    (tmp_path / "entities.conll").write_text(two_columns, "utf-8")
     environment = dict(os.environ)  # Dask sets its workers' thread counts in this process too
     yield
     os.environ.clear()

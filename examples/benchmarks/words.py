@@ -48,11 +48,12 @@ def search(path, model, **options):
     return found.fit(X, y).summary()
 
 
-def with_skbert(path, model):
+def with_skbert(path, model, logistic_layers):
     cold, ridge = timed(search, path, model, **RIDGE)
     peak = peak_gb()
     warm = timed(search, path, model, **RIDGE)[0]
-    seconds, logistic = timed(search, path, model, **LOGISTIC)
+    seconds, logistic = timed(search, path, model, layers=logistic_layers or "all", **LOGISTIC)
+    seconds *= len(ridge) / len(logistic)
     control = search(path, model, control=True, **RIDGE).control
     times = {"encoding": cold - warm, "ridge": cold, "logistic": cold - warm + seconds}
     scores = {"ridge": ridge.score, "logistic": logistic.score, "control": control}
@@ -105,10 +106,7 @@ def with_minicons(path, model, logistic_layers):
     encoding = time.process_time() - start
 
     def probe(model, layers):
-        scores = np.full(len(states), np.nan)
-        for layer in layers:
-            scores[layer] = cross_val_score(model, states[layer], codes, cv=folds).mean()
-        return scores
+        return [cross_val_score(model, states[k], codes, cv=folds).mean() for k in layers]
 
     ridge_seconds, ridge = timed(probe, RidgeClassifier(), range(len(states)))
     peak = peak_gb()
@@ -155,7 +153,7 @@ def main():
     arguments = parser(__doc__, repeats=1)
     arguments.add_argument("part", nargs="?", choices=["peer", "scale"], default="peer")
     arguments.add_argument("--model", default=MODEL)
-    fewer = "time scikit-learn's logistic probe on these layers only, and scale up"
+    fewer = "time the logistic probes on these layers only, and scale up"
     arguments.add_argument("--logistic-layers", type=int, nargs="+", help=fewer)
     args = arguments.parse_args()
     path = args.data / "en_ewt-ud-dev.conllu"
@@ -167,9 +165,8 @@ def main():
                 seconds, peak = alone(at_scale, copies, args.model)
                 print(f"{n_words:9,} words {seconds:7.1f} s {peak:5.2f} GB", flush=True)
         return
-    sides = {"skbert": [with_skbert], "minicons": [with_minicons, args.logistic_layers]}
-    for name, (function, *more) in list(sides.items()) * args.repeats:
-        times, scores, peak = alone(function, path, args.model, *more)
+    for name, function in [("skbert", with_skbert), ("minicons", with_minicons)] * args.repeats:
+        times, scores, peak = alone(function, path, args.model, args.logistic_layers)
         print(f"{name}: at most {peak:.2f} GB up to the ridge scores")
         for stage, seconds in times.items():
             print(f"  {stage:<24}{seconds:7.1f} s")

@@ -92,7 +92,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
     add("--probe", ["logistic", "ridge", "fine-tune"], probes)
     add("--calibrate", None, "give the saved model honest probabilities")
-    words = "for a .conllu or .conll FILE, whose rows are words: also score a control task"
+    words = "for tagged words (FILE ends in .conllu or .conll): also score a control task"
     add("--control", None, words)
     _add_search(parser, n_folds=10)
     _add_encoder(parser, of_words=True)

@@ -307,6 +307,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 stored = (w for w in earlier["warnings"] if "winner" not in w.get("fields", ()))
                 _plain.warn_again([w for w in stored if w not in raised])
             self._encoder, self._warnings = source.describe(), raised
+            if self.control:  # a user's own scorer may be named "selectivity" too
+                self._encoder["control"] = True
             if self.refit:
                 start, best = time.perf_counter(), candidates[self.best_index_]
                 link = None

@@ -16,13 +16,14 @@ def make_span_folds(
     cv: Any, X: Any, target: Target, groups: Any, random_state: Any, text_ids: np.ndarray
 ) -> list[Fold]:
     n_texts = int(text_ids.max()) + 1
-    if isinstance(cv, Integral | None) and n_texts < (cv or 10):
+    n_folds = 10 if cv is None else cv
+    if isinstance(n_folds, Integral) and n_texts < int(n_folds):
         raise InputError(
             "The spans lie in only {n} text(s), and each text stays in one fold. Add texts, or "
             "lower {option:{cv}}.",
             n=n_texts,
             option="cv",
-            cv=cv or 10,
+            cv=n_folds,
         )
     if isinstance(cv, PredefinedSplit):
         folds = split(cv, X, target, groups, random_state)

@@ -113,7 +113,7 @@ class LayerScoreDisplay(Display):
         scoring = result.get("scoring", search.scoring)
         score_name = scoring if shown == "score" and isinstance(scoring, str) else shown
         has_baselines = score_name == result.get("baseline_metric")
-        has_control = getattr(search, "control", False) and score_name == scoring
+        has_control = result.get("control") and score_name == scoring
         best = getattr(search, "best_params_", {})
         return cls(
             layers,

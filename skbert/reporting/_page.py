@@ -116,7 +116,7 @@ def _search_displays(result: dict[str, Any]) -> dict[str, Any]:
     displays: dict[str, Any] = {
         "score": plot.LayerScoreDisplay(*line, baselines=baselines, **shared)
     }
-    if "selectivity" in summary:
+    if result.get("control"):
         displays["control"] = plot.LayerScoreDisplay(*line, control=summary.control, **shared)
         displays["selectivity"] = plot.LayerScoreDisplay(
             summary.layer,

@@ -110,7 +110,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
 
 
 def _on_control(result: dict[str, Any], rows: list[Any], best: Any) -> str:
-    if best.get("selectivity") is None:
+    if not result.get("control") or best["selectivity"] is None:
         return ""
     figure = figures_of(result)
     top = max(

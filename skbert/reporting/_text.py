@@ -46,7 +46,7 @@ def describe_rows(result: dict[str, Any]) -> str:
 def layer_table(result: dict[str, Any]) -> list[list[str]]:
     """Return the header, and then a row for each layer."""
     titles = {"score": result["scoring"], "score_se": "std. error"}
-    if "selectivity" in result["layers"][0]:
+    if result.get("control"):
         titles |= {"control": "control", "selectivity": "selectivity"}
     elif result["scoring"] == "accuracy" and "balanced_accuracy" in result["layers"][0]:
         titles["balanced_accuracy"] = "balanced"

@@ -272,3 +272,10 @@ def test_the_plot_and_the_report_show_selectivity(search):
         f"its selectivity is {table.selectivity[search.best_layer_]:.3f}" in report.recommendation
     )
     assert f"{table.control[0]:.3f}        {table.selectivity[0]:.3f}" in str(report)
+
+
+def test_a_scorer_named_selectivity_is_not_taken_for_the_control(bert):
+    found = ridge_search(BertSpanFeaturizer(bert), scoring={"selectivity": "recall_macro"})
+    assert "control" not in str(skbert.report(found.fit(X, Y)))
+    with pytest.raises(ValueError, match="Rename that scorer"):
+        found.set_params(control=True).fit(X, Y)
