@@ -1,4 +1,4 @@
-"""skbert predict and evaluate, for a model that tags words."""
+"""skbert predict, for a model that tags words."""
 
 from argparse import Namespace
 from collections.abc import Generator
@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
 
 import skbert
-from skbert.cli import _results
 from skbert.cli._chunks import distinct_names, open_chunks
 from skbert.cli._messages import Messages
 from skbert.cli._saved import SavedModel
-from skbert.cli._words import OFFSETS, is_conll, read_spans, read_words, spans_of
+from skbert.cli._words import OFFSETS, is_conll, read_spans
 from skbert.exceptions import InputError
 from skbert.tables import open_writer
 
@@ -39,19 +37,6 @@ def predict(args: Namespace, messages: Messages, saved: SavedModel) -> None:
         messages.note(f"{n_unsure:,} row(s) are under that confidence, and have no prediction.")
     if args.output is not None:
         messages.note(f"Wrote {n_rows:,} rows to {args.output!r}.")
-
-
-def evaluate(args: Namespace, messages: Messages, saved: SavedModel) -> None:
-    if not is_conll(args.file):
-        raise ValueError(
-            "This model tags words. Name a .conllu or .conll file, or call skbert.evaluate."
-        )
-    task = "regression" if is_regressor(saved.model) else "classification"
-    table = read_words(args, messages, task, getattr(saved.model, "label_column_", "upos"))
-    report = skbert.evaluate(saved.model, spans_of(table), table.label, warnings=messages.warnings)
-    messages.release()
-    _results.print_text(args, report)
-    _results.write_report(args, messages, report)
 
 
 def _words(args: Namespace, messages: Messages) -> Chunks:

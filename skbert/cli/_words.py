@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import is_regressor
 
 import skbert
 from skbert.cli._messages import Messages
@@ -46,6 +47,17 @@ def read_words(args: Namespace, messages: Messages, task: str | None, usual: str
             line = table.line[table.label.isna()].iloc[0]
             raise ValueError(f"The label on line {line} is no number. Choose another --label.")
     return table
+
+
+def read_test_words(args: Namespace, messages: Messages, model: Any) -> tuple[Any, Any]:
+    """Return spans and labels: by default, of the column that the model was fitted on."""
+    if not is_conll(args.file):
+        raise ValueError(
+            "This model tags words. Name a .conllu or .conll file, or call skbert.evaluate."
+        )
+    task = "regression" if is_regressor(model) else "classification"
+    table = read_words(args, messages, task, getattr(model, "label_column_", "upos"))
+    return spans_of(table), table.label
 
 
 def spans_of(table: pd.DataFrame) -> pd.DataFrame:
