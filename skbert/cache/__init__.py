@@ -2,6 +2,7 @@
 
 from skbert.cache._entries import entry_key, make_entry, values_of, was_too_long
 from skbert.cache._sharing import claim_each
+from skbert.cache._spill import SpilledLayers, temporary_file
 from skbert.cache._stores import (
     Stores,
     cache_info,

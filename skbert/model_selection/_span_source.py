@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from skbert._target import Target
+from skbert.cache import SpilledLayers, temporary_file
 from skbert.features import span_batches, wants_table
 from skbert.model_selection._candidates import Candidate, Family
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._sources import TextSource, layer_family
 from skbert.model_selection._span_folds import make_span_folds
-from skbert.model_selection._spill import SpilledLayers, temporary_file
 from skbert.model_selection._words import word_types
 from skbert.text import read_spans
 

@@ -6,8 +6,6 @@ from typing import IO
 
 import numpy as np
 
-from skbert.encoder import SpanBatch
-
 _MAX_BYTES_IN_MEMORY = 2**26
 
 
@@ -17,9 +15,14 @@ def temporary_file() -> IO[bytes]:
 
 
 class SpilledLayers:
-    """Read and written plainly: the pages of a mapped file would count as the process's memory."""
+    """A batch is the positions of some rows, and their vectors as (rows, n_layers, d).
 
-    def __init__(self, file: IO[bytes], batches: Iterable[SpanBatch], layers: list[int]) -> None:
+    The file is read and written plainly: mapped pages would count as the process's memory.
+    """
+
+    def __init__(
+        self, file: IO[bytes], batches: Iterable[tuple[np.ndarray, np.ndarray]], layers: list[int]
+    ) -> None:
         self._file, self._layers = file, layers
         self._blocks: list[tuple[int, np.ndarray]] = []
         for rows, states in batches:
