@@ -19,6 +19,7 @@ from skbert.tables import open_writer
 
 _ROWS_AT_ONCE = 4096
 # Some rows to write out, and their spans, which are indexed by their place in the file.
+# The spans' attrs["n_rows"] counts the rows of the whole file.
 Chunks = Generator[tuple[pd.DataFrame, pd.DataFrame], None, None]
 
 
@@ -27,7 +28,9 @@ def predict(args: Namespace, messages: Messages, saved: SavedModel) -> None:
     n_rows = n_unsure = 0
     with closing((_words if is_conll(args.file) else _table)(args, messages)) as chunks:
         first = next(chunks)
-        with open_writer(args.output, distinct_names([*first[0].columns, *saved.columns])) as write:
+        names, facts = distinct_names([*first[0].columns, *saved.columns]), first[1].attrs
+        types = first[0].attrs.get("arrow_types")
+        with open_writer(args.output, names, facts["n_rows"], types) as write:
             for rows, spans in chain([first], chunks):
                 found = _tags(saved.model, spans, options)
                 write(np.hstack([rows.to_numpy(object), found.to_numpy(object)]).tolist())
@@ -61,6 +64,7 @@ def _table(args: Namespace, messages: Messages) -> Chunks:
         for chunk in chunks:
             spans = chunk.rows[OFFSETS].assign(text=chunk.texts.to_numpy())
             spans.index = pd.RangeIndex(done + 1, done + len(spans) + 1, name="data row")
+            spans.attrs = {"n_rows": chunk.n_rows_in_file}
             done += len(spans)
             yield chunk.rows, spans
 

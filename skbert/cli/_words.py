@@ -38,7 +38,10 @@ def tags_spans(model: Any) -> bool:
 
 def read_words(args: Namespace, messages: Messages, task: str | None, usual: str = "upos") -> Any:
     """Return the words in the form that ``read_table`` gives texts, with their offsets."""
-    X, y = read_spans(args, messages, args.label or usual)
+    label, *others = args.label or [usual]
+    if others or task == "multilabel":
+        raise ValueError("A word in a CoNLL file has one label. Search each --label by itself.")
+    X, y = read_spans(args, messages, label)
     table = X.assign(label=y).reset_index()
     table.attrs = X.attrs | {"task": task or "classification"}
     if task == "regression":

@@ -49,6 +49,10 @@ def test_the_saved_model_tags_new_spans(search, command):
         table = pd.read_csv(io.StringIO(command("predict", "m.skbert", name).out))
         assert table.prediction.tolist() == expected
         assert table.start.tolist() == new.start.tolist()
+    new.to_parquet("new.parquet")
+    for name in ("new.conllu", "new.parquet"):
+        assert command("predict", "m.skbert", name, "--output", "out.parquet").status == 0
+        assert pd.read_parquet("out.parquet").prediction.tolist() == expected
 
     words, y = skbert.datasets.read_conll("new.conllu", label="Case")
     found = command("evaluate", "m.skbert", "new.conllu", "--json").json
@@ -71,6 +75,7 @@ def test_the_saved_model_tags_new_spans(search, command):
     ("options", "message"),
     [
         (["--label", "Tense"], "No word has a value for 'Tense'. Set --label to"),
+        (["--label", "upos", "--label", "xpos"], "has one label"),
         (["--text", "form"], "--text is for tables"),
         (["--probe", "fine-tune"], "is for whole texts"),
         (["--pooling", "cls"], "pooling must be one of"),
