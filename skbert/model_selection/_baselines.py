@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -20,7 +20,7 @@ from skbert._target import Target
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
-from skbert.model_selection._probes import Probe, fit_weighted
+from skbert.model_selection._probes import Probe, fit_weighted, logistic_regression
 from skbert.model_selection._scoring import Scoring
 from skbert.model_selection._words import PerWordClassifier, PerWordRegressor
 from skbert.text import read_texts
@@ -110,5 +110,5 @@ def _linear_model(target: Target, scoring: Scoring, class_weight: Any) -> Any:
     if scorer is None or "predict" in np.atleast_1d(getattr(scorer, "_response_method", "")):
         model = LinearSVC(class_weight=class_weight, random_state=0, max_iter=10_000)
     else:  # the scorer may need probabilities
-        model = LogisticRegression(C=10, class_weight=class_weight, max_iter=5000)
+        model = logistic_regression(10, class_weight=class_weight)
     return OneVsRestClassifier(model) if target.is_multilabel else model

@@ -57,9 +57,7 @@ class Probe:
             return Ridge(strength)
         if self.kind == "ridge":
             return RidgeClassifier(strength, class_weight=self.class_weight)
-        logistic = LogisticRegression(
-            C=strength, class_weight=self.class_weight, tol=1e-5, max_iter=5000
-        )
+        logistic = logistic_regression(strength, class_weight=self.class_weight, tol=1e-5)
         return Pipeline(
             [
                 ("scaler", StandardScaler(with_mean=not is_sparse)),
@@ -123,6 +121,12 @@ class Probe:
             rows = np.repeat(np.arange(len(y)), fold_counts.astype(int))
             fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
         return result
+
+
+def logistic_regression(C: float, **options: Any) -> LogisticRegression:
+    model = LogisticRegression(max_iter=5000, **options)
+    # From scikit-learn 1.10, setting C is deprecated.
+    return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})
 
 
 def tunes_encoder(probe: Any) -> bool:

@@ -38,7 +38,7 @@ class World:
         said = Y[test] ^ (LUCK[test] > self.accuracy[depth])
         return FoldOutputs(np.eye(2, dtype=np.float32)[said][None] * 3, 1 + 40 * depth)
 
-    def refit(self, estimator, X, target):
+    def refit(self, estimator, X, y, sample_weight):
         layers = [
             v
             for k, v in estimator.get_params().items()
@@ -58,9 +58,9 @@ def world(monkeypatch):
     monkeypatch.setattr(_tuned.TunedDepths, "_latency", lambda _, depth: 1.0 + depth)
     monkeypatch.setattr(_ngrams, "measure_latencies", lambda *arguments: [0.5])
     monkeypatch.setattr(
-        _frozen, "measure_latencies", lambda models, X: 1.0 + np.arange(len(models))
+        _frozen, "measure_latencies", lambda models, *rest: 1.0 + np.arange(len(models))
     )
-    monkeypatch.setattr(_finish, "fit_weighted", world.refit)
+    monkeypatch.setattr(_finish, "fit_with_weights", world.refit)
     return world
 
 
@@ -122,12 +122,12 @@ def test_too_short_a_limit_says_what_is_enough(world, bert, monkeypatch):
 
 
 def test_a_refit_that_runs_late_gives_way_to_the_next_best(world, bert, monkeypatch):
-    def refit(estimator, X, target):
+    def refit(estimator, *rows):
         if estimator.get_params().get("estimator__layer") == 2:
             raise TimeoutError("The fit cannot end in time.")
         return estimator
 
-    monkeypatch.setattr(_finish, "fit_weighted", refit)
+    monkeypatch.setattr(_finish, "fit_with_weights", refit)
     with pytest.warns(SkbertWarning, match="refit failed: The fit cannot end in time"):
         search, _ = run(bert, time_limit=270)
     assert search.best_params_["layer"] == 1
