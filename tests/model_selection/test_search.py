@@ -260,7 +260,7 @@ def test_workers_nesting_and_refit():
         ({"class_weight": {"a": -1}}, {}, "negative"),
         ({}, {"sample_weight": np.arange(300) < 2}, "zero on one side"),
         ({}, {"y": np.eye(300, 3) * 2 - 1}, "must hold 0 and 1"),
-        ({}, {"y": [["a"], ["a", "b"]] * 150}, "MultiLabelBinarizer"),
+        ({}, {"y": [["a"], ["a", 1]] * 150}, "MultiLabelBinarizer"),
         ({"scoring": "acuracy"}, {}, "not a valid scoring"),
         ({"scoring": metrics.f1_score}, {}, "make_scorer"),
         ({"scoring": lambda model, X, y: np.nan}, {}, "NaN for every layer"),
