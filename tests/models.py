@@ -1,5 +1,6 @@
 """Small models for the tests, and the slow, obvious way to get their states."""
 
+import string
 from functools import cache
 
 import numpy as np
@@ -55,15 +56,24 @@ FAMILIES = {
 }
 
 
+def _word_pieces(vocabulary=None):
+    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="<unk>"))
+    backend.normalizer = tokenizers.normalizers.BertNormalizer()
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    return backend
+
+
 @cache
 def _train_tokenizer(kind):
     specials = ["<s>", "<pad>", "</s>", "<unk>"]
     options = {"vocab_size": 3000, "special_tokens": specials, "show_progress": False}
     if kind == "wordpiece":
-        backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(unk_token="<unk>"))
-        backend.normalizer = tokenizers.normalizers.BertNormalizer()
-        backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
-        trainer = tokenizers.trainers.WordPieceTrainer(**options)
+        backend = _word_pieces()
+        # The trainer numbers these in a random order, and then breaks its ties by their numbers.
+        endings = [f"##{letter}" for letter in string.ascii_lowercase + string.digits]
+        trainer = tokenizers.trainers.WordPieceTrainer(
+            **options | {"special_tokens": specials + endings}
+        )
     elif kind == "sentencepiece":
         backend = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
         backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
@@ -74,6 +84,9 @@ def _train_tokenizer(kind):
         alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet()
         trainer = tokenizers.trainers.BpeTrainer(initial_alphabet=alphabet, **options)
     backend.train_from_iterator(load_demo().text.tolist(), trainer)
+    if kind == "wordpiece":
+        backend = _word_pieces(backend.get_vocab())
+        backend.add_special_tokens(specials)
     if kind == "bare bytes":  # as GPT-2's: no special tokens, and none to pad with
         return tf.PreTrainedTokenizerFast(tokenizer_object=backend, padding_side="left")
     segmented = kind == "wordpiece"
