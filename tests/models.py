@@ -1,6 +1,6 @@
 """Small models for the tests, and the slow, obvious way to get their states."""
 
-import string
+import re
 from functools import cache
 
 import numpy as np
@@ -70,7 +70,9 @@ def _train_tokenizer(kind):
     if kind == "wordpiece":
         backend = _word_pieces()
         # The trainer numbers these in a random order, and then breaks its ties by their numbers.
-        endings = [f"##{letter}" for letter in string.ascii_lowercase + string.digits]
+        endings = sorted(
+            {f"##{c}" for c in re.findall(r"(?<=\w)\w", " ".join(load_demo().text).lower())}
+        )
         trainer = tokenizers.trainers.WordPieceTrainer(
             **options | {"special_tokens": specials + endings}
         )
