@@ -107,7 +107,7 @@ class Probe:
     ) -> np.ndarray:
         if self.kind == "ridge":
             return ridge_folds(X, 2.0 * Y - 1, weights, self.strengths)
-        return logistic_folds(X, Y.astype(float), counts, weights, self.strengths)
+        return logistic_folds(X, Y, counts, weights, self.strengths)
 
     def _with_class_weight(
         self, y: np.ndarray, counts: np.ndarray, weights: np.ndarray

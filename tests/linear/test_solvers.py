@@ -1,5 +1,7 @@
 """The solvers against scikit-learn, fold by fold."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from skbert.linear import _quasi_newton, logistic_folds, ridge_folds
 
@@ -54,17 +57,7 @@ def test_ridge(problem):
 @given(problems())
 def test_logistic(problem):
     X, y, counts, weights = problem
-    Cs, exact = [1, 0.01], X.astype(float)
-    path = logistic_folds(X, indicators(y), counts, counts * weights, Cs)
-    for C, solutions in zip(Cs, path, strict=True):
-        for fold, solution in zip(counts, solutions, strict=True):
-            rows = np.repeat(np.arange(len(X)), fold.astype(int))
-            scaled = StandardScaler().fit(exact[rows]).transform(exact)
-            model = LogisticRegression(C=C, tol=1e-10, max_iter=9999)
-            expected = model.fit(scaled[rows], y[rows], weights[rows]).predict_proba(scaled)
-            logits = outputs(X, solution)
-            found = expit(logits * [-1, 1]) if y.max() == 1 else softmax(logits, axis=1)
-            assert_allclose(found, expected, atol=5e-3)
+    assert_near_the_optimum(X, y, counts, weights, [1, 0.01], atol=5e-3)
 
 
 @pytest.mark.parametrize("factor", [1.5, 1e9])
@@ -92,3 +85,69 @@ def test_a_fit_that_runs_out_of_steps_warns(monkeypatch):
     X, ones = np.arange(10.0)[:, None], np.ones((1, 10))
     with pytest.warns(ConvergenceWarning, match="smaller Cs"):
         logistic_folds(X, (X > 4) * 1.0, ones, ones, [100])
+
+
+def assert_near_the_optimum(X, y, counts, weights, Cs, atol):
+    exact = X.astype(float)
+    path = logistic_folds(X, indicators(y), counts, counts * weights, Cs)
+    for C, solutions in zip(Cs, path, strict=True):
+        for fold, solution in zip(counts, solutions, strict=True):
+            rows = np.repeat(np.arange(len(X)), fold.astype(int))
+            scaled = StandardScaler().fit(exact[rows]).transform(exact)
+            model = LogisticRegression(C=C, tol=1e-10, max_iter=9999)
+            expected = model.fit(scaled[rows], y[rows], weights[rows]).predict_proba(scaled)
+            logits = outputs(X, solution)
+            found = expit(logits * [-1, 1]) if y.max() == 1 else softmax(logits, axis=1)
+            assert_allclose(found, expected, atol=atol)
+
+
+def like_states(n_rows, width, n_classes, decay=0.5):
+    """Classes in clusters, with a few strong directions and many weak ones."""
+    rng = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    X = rng.normal(size=(n_rows, width)) + rng.normal(size=(n_classes, width))[y] / 2
+    X = X * np.arange(1, width + 1) ** -decay @ np.linalg.qr(rng.normal(size=(width, width)))[0]
+    counts = np.array([np.arange(n_rows) // n_classes % 3 != fold for fold in range(3)])
+    return X, y, counts.astype(float), rng.uniform(0.2, 3, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width", "n_classes", "decay"),
+    [
+        pytest.param(150, 200, 5, 0.5, id="fewer rows than columns"),
+        pytest.param(40, 200, 4, 0.5, id="each fold in its span"),
+        pytest.param(900, 200, 2, 0.5, id="blocks of rows, two classes"),
+        pytest.param(900, 200, 4, 1.5, id="blocks of rows, a steep spectrum"),
+        pytest.param(3300, 170, 3, 0.5, id="a spectrum from a sample"),
+        pytest.param(540, 4, 180, 0.5, id="folds in several groups"),
+    ],
+)
+def test_logistic_in_each_shape_that_has_a_shortcut(n_rows, width, n_classes, decay):
+    problem = like_states(n_rows, width, n_classes, decay)
+    with threadpool_limits(1):  # scikit-learn is far quicker so
+        assert_near_the_optimum(*problem, [0.1, 0.001, 0.01, 0.01], atol=5e-3)
+
+
+def test_logistic_where_the_columns_repeat_a_few():
+    X, *others = like_states(300, 10, 3)
+    assert_near_the_optimum(np.tile(X, 20), *others, [0.01, 1], atol=5e-3)
+
+
+def test_logistic_with_a_class_that_weighs_nothing():
+    X, y, counts, weights = like_states(120, 12, 4)
+    weights[y == 2] = 0
+    assert_near_the_optimum(X, y, counts, weights, [0.01, 1], atol=5e-3)
+
+
+def test_the_logistic_solver_needs_no_memory_for_pairs_of_classes():
+    def peak(n_classes):
+        X, y, _, _ = like_states(2000, 4, n_classes)
+        Y, ones = np.eye(n_classes, dtype=bool)[y], np.ones((1, len(y)))
+        tracemalloc.start()
+        try:
+            logistic_folds(X, Y, ones, ones, [0.01])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(2000) < 4.2 * peak(500)
