@@ -9,7 +9,7 @@ import onnxruntime
 import torch
 from onnxruntime.transformers.optimizer import optimize_model
 from sentence_transformers import SentenceTransformer
-from timing import MODEL, parser, race, read, timed
+from timing import MODEL, fastest, parser, race, read
 from transformers import AutoModel, AutoTokenizer
 
 from skbert import BertLayerFeaturizer
@@ -96,12 +96,6 @@ def products_alone(n_tokens):
     return run
 
 
-def fastest(name, candidates):
-    """Give a peer its best setting."""
-    best = min(candidates, key=lambda setting: timed(candidates[setting])[0])
-    return {f"{name} ({best})": candidates[best]}
-
-
 def compare(texts, sizes, sessions, repeats, extras):
     n_tokens = sum(map(len, tokenizer(texts, truncation=True)["input_ids"]))
     print(f"{len(texts)} texts, {n_tokens} tokens")
@@ -131,20 +125,6 @@ def compare(texts, sizes, sessions, repeats, extras):
             print(f"  largest difference from {name}: {error:.1e}")
 
 
-def one_at_a_time(texts, repeats):
-    print(f"{len(texts)} texts, one at a time")
-    featurizer = BertLayerFeaturizer(cache=None, device="cpu").fit(texts)
-
-    @torch.inference_mode()
-    def library():
-        return [model(**tokenizer(t, return_tensors="pt")).last_hidden_state.mean(1) for t in texts]
-
-    race(
-        {"skbert": lambda: [featurizer.transform([t]) for t in texts], "transformers": library},
-        repeats,
-    )
-
-
 def precisions(texts):
     print(f"{len(texts)} texts in reduced precision")
     exact = skbert(texts, layer="all")()
@@ -168,5 +148,4 @@ if __name__ == "__main__":
     }
     compare(short, (8, 16, 32), sessions, arguments.repeats, extras)
     compare(long, (1, 2, 4), sessions, arguments.repeats, {})
-    one_at_a_time(short[:20], arguments.repeats)
     precisions(short[:16])

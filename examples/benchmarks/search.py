@@ -1,28 +1,28 @@
-"""Time LayerSearchCV and LayerMixTransformer against scikit-learn, on arrays and from raw text."""
+"""Time LayerSearchCV's probes and LayerMixTransformer against scikit-learn, on ready arrays."""
 
 import warnings
 from functools import partial
 
 import numpy as np
-import torch
 from joblib import parallel_config
+from scipy.special import log_softmax
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
-from timing import MODEL, parser, race, read, timed
-from transformers import AutoModel, AutoTokenizer
+from timing import parser, race, read
 
-import skbert
 from skbert import BertLayerFeaturizer, LayerMixTransformer, LayerSearchCV
+from skbert.linear import logistic_folds
 
 FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
+C = 0.01
 
 
 def logistic(**options):
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=5000, **options))
+    return make_pipeline(StandardScaler(), LogisticRegression(C=C, max_iter=5000, **options))
 
 
 def with_scikit_learn(model, X, y):
@@ -45,77 +45,77 @@ def with_skbert(X, y, **options):
     return LayerSearchCV("precomputed", cv=FOLDS, baselines=False, refit=False, **options).fit(X, y)
 
 
-def on_arrays(name, X, y, repeats):
-    """Return the times of scikit-learn's logistic fits."""
+def probes(name, X, y, arguments):
     for options, model in [
         ({"probe": "ridge", "alphas": [1.0]}, RidgeClassifier()),
-        ({"probe": "logistic", "Cs": [0.01]}, logistic()),
+        ({"probe": "logistic", "Cs": [C]}, logistic()),
     ]:
         print(f"{name}, {X.shape}, {options['probe']}")
         contenders = {
             "skbert": partial(with_skbert, X, y, **options),
-            "scikit-learn": partial(with_scikit_learn, model, X, y),
             "scikit-learn, tuned": partial(with_scikit_learn_tuned, model, X, y),
         }
-        medians, results = race(contenders, repeats)
-        search = results["skbert"]
-        agreement = np.mean(search.cv_predictions_ == results["scikit-learn"][search.best_layer_])
+        if arguments.untuned:
+            contenders["scikit-learn"] = partial(with_scikit_learn, model, X, y)
+        search, theirs, *_ = race(contenders, arguments.repeats)[1].values()
+        agreement = np.mean(search.cv_predictions_ == theirs[search.best_layer_])
         print(f"  equal predictions at the best layer: {agreement:.2%}")
-    return medians["scikit-learn"], medians["scikit-learn, tuned"]
 
 
-@torch.inference_mode()
-def encode_as_an_expert(texts):
-    tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL)
-    order = np.argsort([len(ids) for ids in tokenizer(texts)["input_ids"]])
-    pooled = np.empty((len(texts), 13, 768), np.float32)
-    for start in range(0, len(texts), 64):
-        rows = order[start : start + 64]
-        batch = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt")
-        shares = batch["attention_mask"] / batch["attention_mask"].sum(1, keepdim=True)
-        for layer, states in enumerate(model(**batch, output_hidden_states=True).hidden_states):
-            pooled[rows, layer] = (shares[:, None] @ states)[:, 0].numpy()
-    return pooled
+def distance_to_the_optimum(X, y):
+    """One fit on all rows. The optimum is scikit-learn's, in float64 and with a tight tolerance."""
+    X, ones = StandardScaler().fit_transform(X), np.ones((1, len(y)))
+
+    def loss(coef, intercept):
+        fit = log_softmax(X.astype(float) @ coef.T + intercept, axis=1)[np.arange(len(y)), y].sum()
+        return np.square(coef, dtype=float).sum() / (2 * C) - fit
+
+    def of_scikit_learn(X, **options):
+        model = on_one_thread(logistic(**options)[-1].fit, X, y)
+        return loss(model.coef_, model.intercept_)
+
+    lowest = of_scikit_learn(X.astype(float), tol=1e-7)
+    ours = logistic_folds(X, np.eye(y.max() + 1)[y], ones, ones, [C])[0, 0]
+    gaps = loss(ours[:, :-1], ours[:, -1]) / lowest - 1, of_scikit_learn(X) / lowest - 1
+    print("  loss above the optimum: skbert {:.0e}, scikit-learn {:.0e}".format(*gaps))
 
 
-def from_raw_text(df, y):
-    """Each step is timed once. A search from raw text is the encoding plus the search after it."""
-    expert, X = timed(partial(encode_as_an_expert, df.text.tolist()))
-    skbert.clear_cache()
-    encoding = timed(lambda: BertLayerFeaturizer(layer="all").fit_transform(df.text))[0]
-    one = timed(lambda: LayerSearchCV(Cs=[0.01]).fit(df.text, df.label))[0]
-    path, search = timed(lambda: LayerSearchCV().fit(df.text, df.label))
-    print(search.summary().round(4).to_string(), search.baselines_, sep="\n")
-    fits, tuned = on_arrays("emotion", X, y, repeats=1)
-    print(
-        f"the expert's script: {expert:.0f} s of encoding and {fits:.0f} s of fits"
-        f" ({tuned:.0f} s tuned)"
-    )
-    print(f"skbert: {encoding:.0f} s of encoding; then, with baselines and the refit,")
-    print(f"  one strength: {one:.1f} s, {(expert + fits) / (encoding + one):.2f}x faster in all")
-    print(f"    against the tuned script: {(expert + tuned) / (encoding + one):.2f}x")
-    print(f"  the default path: {path:.1f} s, {1 + path / encoding:.2f}x the encoding in all")
-    return X
+def mix(X, y, repeats):
+    print("one fit on 8,000 rows")
+    contenders = {
+        "logistic regression, layer 6, one thread": partial(
+            on_one_thread, logistic().fit, X[:, 6], y
+        ),
+        "softmax mix of 13 layers": partial(LayerMixTransformer().fit, X, y),
+        "free mix of 13 layers": partial(LayerMixTransformer("free").fit, X, y),
+    }
+    race(contenders, repeats)
+
+
+def encoded(name, arguments):
+    df = read(arguments.data, name)
+    X = BertLayerFeaturizer(layer="all", cache=arguments.cache).fit_transform(df.text)
+    return X, df.label.factorize()[0]
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__, repeats=3).parse_args()
-    warnings.simplefilter("ignore", skbert.exceptions.DataWarning)
-    df = read(arguments.data, "emotion-8964")
-    y = df.label.factorize()[0]
-    X = from_raw_text(df, y)
-
-    converged = with_scikit_learn_tuned(logistic(tol=1e-8), X[:, :1].astype(float), y)[0]
-    agreement = np.mean(with_skbert(X[:, :1], y, Cs=[0.01]).cv_predictions_ == converged)
-    print(f"equal to a converged float64 fit at layer 0: {agreement:.2%}")
-    on_arrays("fewer rows than features", X[:400, ::6], y[:400], arguments.repeats)
-    topics = KMeans(77, random_state=0).fit_predict(X[:4000, 12])
-    on_arrays("77 classes", X[:4000, 6:7], topics, arguments.repeats)
-    print("one fit on 8,000 rows")
-    contenders = {
-        "logistic regression, layer 6": partial(logistic().fit, X[:8000, 6], y[:8000]),
-        "the same on one thread": partial(on_one_thread, logistic().fit, X[:8000, 6], y[:8000]),
-        "softmax mix of 13 layers": partial(LayerMixTransformer().fit, X[:8000], y[:8000]),
-        "free mix of 13 layers": partial(LayerMixTransformer("free").fit, X[:8000], y[:8000]),
-    }
-    race(contenders, arguments.repeats)
+    options = parser(__doc__, repeats=3)
+    cases = ["emotion", "mix", "clinc", "50", "500", "1500"]
+    options.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    options.add_argument("--cache", default="auto", help="a folder that keeps the states")
+    options.add_argument("--untuned", action="store_true", help="also its default threads")
+    arguments = options.parse_args()
+    warnings.simplefilter("ignore")  # small clusters leave folds without some classes
+    for case in arguments.cases:
+        X, y = encoded("emotion-8964" if case in ("emotion", "mix") else "clinc-train", arguments)
+        if case == "mix":
+            mix(X[:8000], y[:8000], arguments.repeats)
+        elif case.isdigit():
+            X = X[np.random.default_rng(0).permutation(len(X))[:4000]]
+            topics = KMeans(int(case), init="random", n_init=1, random_state=0).fit_predict(
+                X[:, 12]
+            )
+            probes(f"{case} clusters", X[:, 8:9], topics, arguments)
+        else:
+            probes(case, X[:, ::6] if case == "emotion" else X[:, 8:9], y, arguments)
+            distance_to_the_optimum(X[:, 8], y)

@@ -43,3 +43,9 @@ def race(contenders, repeats):
         spread = f"({min(runs):.3f} to {max(runs):.3f})"
         print(f"  {name:<44}{medians[name]:9.3f} s {medians[name] / first:7.2f}x  {spread}")
     return medians, results
+
+
+def fastest(name, candidates):
+    """Give a peer its best setting."""
+    best = min(candidates, key=lambda setting: timed(candidates[setting])[0])
+    return {f"{name} ({best})": candidates[best]}

@@ -21,6 +21,7 @@ _DISTILBERT_PARTS = attrgetter(
     "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
 )  # fmt: skip
 PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert")
+_FEW_TOKENS = range(7, 49)
 
 
 class _Affine(NamedTuple):
@@ -137,7 +138,10 @@ class PackedRunner:
     def _add_and_normalize(
         self, residual: Tensor, branch: Tensor, linear: _Affine, norm: _Affine
     ) -> Tensor:
-        return self._normalize(residual.add_(linear.bias).addmm_(branch, linear.weight.T), norm)
+        residual.add_(linear.bias)
+        if _is_short(branch):
+            return self._normalize(residual.add_(torch.mm(linear.weight, branch.T).T), norm)
+        return self._normalize(residual.addmm_(branch, linear.weight.T), norm)
 
     def _normalize(self, hidden: Tensor, norm: _Affine) -> Tensor:
         return F.layer_norm(hidden, norm.weight.shape, norm.weight, norm.bias, self._epsilon)
@@ -145,4 +149,11 @@ class PackedRunner:
 
 def _project(hidden: Tensor, linear: _Affine, buffer: Tensor) -> Tensor:
     out = buffer[: len(hidden) * len(linear.bias)].view(len(hidden), -1)
+    if _is_short(hidden):
+        return torch.add(torch.mm(linear.weight, hidden.T).T, linear.bias, out=out)
     return torch.addmm(linear.bias, hidden, linear.weight.T, out=out)
+
+
+def _is_short(hidden: Tensor) -> bool:
+    """For a few tokens, MKL is a third quicker with the weights on the left of the product."""
+    return len(hidden) in _FEW_TOKENS and hidden.is_cpu and hidden.dtype == torch.float32

@@ -17,6 +17,7 @@ from skbert.backends._packed import PACKED_FAMILIES, PackedRunner
 
 # Whole models, and those from saved files, which are cut and of which a server may hold several.
 _MAX_MODELS, _MAX_INCLUDED_MODELS = 2, 8
+_DEPTH_GROWTH = 4
 
 
 def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) -> Runner:
@@ -27,6 +28,8 @@ def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) 
             # A worker's next task may go deeper again, and should not have to load for it.
             if in_dask_task() or (key in loaded and in_worker_process()):
                 depth = checkpoint.depth
+            elif key in loaded:  # nor should a rising grid load for every layer
+                depth = min(max(depth, _DEPTH_GROWTH * loaded[key].depth), checkpoint.depth)
             # Free the memory before the next model takes it.
             loaded.pop(key, None)
             alike = [other for other in loaded if other[0].is_portable == checkpoint.is_portable]

@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,8 @@ from typing import Any
 
 from skbert.cli._arguments import build_parser
 from skbert.cli._messages import Messages, say
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.pop("MPLBACKEND", None)
     messages = Messages(args)
     try:
-        with _stopping_cleanly(), messages.showing_warnings():
+        with _stopping_cleanly(), _collecting_rarely(), messages.showing_warnings():
             import_module(f"skbert.cli._{args.command}").run(args, messages)
             sys.stdout.flush()
     except KeyboardInterrupt as stop:
@@ -66,3 +70,16 @@ def _stopping_cleanly() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """The imports make a million lasting objects. Searching them for garbage takes seconds."""
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)  # Python would search them again as it exits
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -2,8 +2,10 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 
+from skbert._process import PROCESS
 from skbert.exceptions import TokenizerWarning
 from skbert.text._reading import Text
 from skbert.text._windows import Tokenizer
@@ -33,6 +35,7 @@ def warn_if_unsuited(texts: Sequence[Text], tokenizer: Tokenizer, name: str) -> 
         warnings.warn(TokenizerWarning(message, model=name, option="model"), stacklevel=3)
 
 
+@PROCESS.memoize(128)  # a search fits on the same folds for each candidate
 def _symptom(sample: str, tokenizer: Tokenizer) -> str | None:
     words = _WORD.findall(sample.lower())
     syllables = _SYLLABLE.findall(sample)
@@ -42,13 +45,13 @@ def _symptom(sample: str, tokenizer: Tokenizer) -> str | None:
             return "it does not know many of their characters"
         return "it breaks their characters into bytes" if len(ids) > 1.5 * len(syllables) else None
     # Jargon makes long words rare, but a language's short words are whole in its own vocabulary.
-    short = [" " + word for word in words if 3 <= len(word) <= 7]
-    if len(short) < _MIN_EVIDENCE:
+    short = Counter(" " + word for word in words if 3 <= len(word) <= 7)
+    if short.total() < _MIN_EVIDENCE:
         return None
-    pieces = tokenizer.plain_ids(short)
-    if sum(tokenizer.unknown_id in ids for ids in pieces) > 0.2 * len(short):
+    pieces = list(zip(tokenizer.plain_ids(list(short)), short.values(), strict=True))
+    if sum(n for ids, n in pieces if tokenizer.unknown_id in ids) > 0.2 * short.total():
         return "it does not know many of their words"
-    broken = sum(len(ids) > 1 for ids in pieces) / len(short)
+    broken = sum(n for ids, n in pieces if len(ids) > 1) / short.total()
     if broken > 0.5 and tokenizer.vocabulary_size < _MULTILINGUAL_VOCABULARY:
         return "it breaks most of their short words into pieces"
     return None

@@ -131,3 +131,20 @@ def test_an_accelerator_gives_the_cpus_numbers(model_folder, family, texts):
     for layer in range(N_BLOCKS + 1):
         found = BertLayerFeaturizer(name, layer=layer).fit_transform(texts)
         assert_allclose(found, expected[:, layer], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+def test_one_text_of_any_length(model_folder, family):
+    name, X = model_folder(family), [" ".join(["a"] * n) for n in range(0, 60, 3)]
+    featurizer = BertLayerFeaturizer(name, layer="all", cache=None).fit(X)
+    found = [featurizer.transform([text])[0] for text in X]
+    assert_allclose(found, reference_vectors(name, X), atol=1e-4)
+
+
+def test_a_rising_grid_does_not_load_the_model_for_every_layer(model_folder, texts):
+    skbert.clear_cache()
+    depths = []
+    for layer in range(1, N_BLOCKS + 1):
+        BertLayerFeaturizer(model_folder("bert"), layer=layer).fit_transform(texts[:3])
+        depths.append(last_runner().depth)
+    assert depths[:4] == [1] + [min(4, N_BLOCKS)] * len(depths[1:4])
