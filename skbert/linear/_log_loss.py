@@ -37,6 +37,8 @@ class LogLoss:
         self._variances = np.pad(variances, ((0, 0), (0, 1))).astype(np.float32)[:, None]
         self.shape = len(weights), n_outputs, self._table.shape[1]
         self.penalty = 1.0
+        # Even the looser one ends nearer the optimum than scikit-learn's default does.
+        self.tolerance = 1e-7 if self._spectrum.rest is None else 1e-6
         self._curvatures = np.ones((*self.shape[:2], 1), np.float32)
         self._centres = np.zeros(self.shape, np.float32)
 

@@ -11,8 +11,6 @@ from skbert.exceptions import SkbertWarning
 _MEMORY = 16
 _MAX_STEPS = 2000
 _MAX_HALVINGS = 20
-# A problem is solved when the next step promises less than this share of its value.
-_TOLERANCE = 1e-6
 _ROUNDING = 1e-7
 
 
@@ -21,6 +19,9 @@ class _NotConverged(SkbertWarning, ConvergenceWarning):
 
 
 class Objective(Protocol):
+    # A problem is solved when the next step promises less than this share of its value.
+    tolerance: float
+
     def evaluate(self, points: np.ndarray, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return these problems' values, which are positive, and their gradients."""
 
@@ -39,7 +40,7 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
     for _ in range(_MAX_STEPS):
         steps = -history.apply_inverse_hessian(objective, gradients)
         slopes = _dot(gradients, steps)
-        active &= -slopes > _TOLERANCE * values + 1e-12
+        active &= -slopes > objective.tolerance * values + 1e-12
         if not active.any():
             return points
         steps[~active] = 0

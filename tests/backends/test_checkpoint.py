@@ -11,6 +11,7 @@ import transformers as tf
 from numpy.testing import assert_allclose
 
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer
+from skbert.backends._tokenizer import SharedTokenizer
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry import anisotropy
 from tests.models import TINY, load_reference, reference_vectors
@@ -34,6 +35,16 @@ JARGON = [
 def test_another_language_warns(model_folder, family, X):
     with pytest.warns(TokenizerWarning, match="xlm-roberta-base"):
         BertLayerFeaturizer(model_folder(family) if family else TINY).fit(X)
+
+
+def test_each_fit_on_the_same_texts_warns_but_only_one_reads_them(monkeypatch):
+    calls, plain_ids = [], SharedTokenizer.plain_ids
+    monkeypatch.setattr(SharedTokenizer, "plain_ids", lambda *a: calls.append(a) or plain_ids(*a))
+    skbert.clear_cache()
+    for _ in range(3):
+        with pytest.warns(TokenizerWarning):
+            BertLayerFeaturizer(TINY).fit(GERMAN)
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("X", [JARGON, ["😀 123 !!!"] * 50, [*JARGON * 9, *GERMAN, *CHINESE]])
