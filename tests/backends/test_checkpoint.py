@@ -10,6 +10,7 @@ import torch
 import transformers as tf
 from numpy.testing import assert_allclose
 
+import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer
 from skbert.backends._tokenizer import SharedTokenizer
 from skbert.exceptions import TokenizerWarning
