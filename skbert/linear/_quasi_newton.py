@@ -35,12 +35,14 @@ class Objective(Protocol):
 def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
     """Each problem has its own history, step length and end. ``points`` has a row for each."""
     values, gradients = objective.evaluate(points, np.arange(len(points)))
-    history = _History(points)
+    points, history = points.copy(), _History(points)
     active = np.ones(len(points), dtype=bool)
     for _ in range(_MAX_STEPS):
         steps = -history.apply_inverse_hessian(objective, gradients)
         slopes = _dot(gradients, steps)
-        active &= -slopes > objective.tolerance * values + 1e-12
+        solved = active & (-slopes <= objective.tolerance * values + 1e-12)
+        points[solved] += steps[solved]  # too short to need a check
+        active &= ~solved
         if not active.any():
             return points
         steps[~active] = 0

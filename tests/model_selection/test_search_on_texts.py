@@ -30,6 +30,11 @@ def test_text_contract(check, texts):
     check(search, texts, np.arange(40) % 3)
 
 
+def first_of_the_best(results):
+    """GridSearchCV would break a tie by the rounding in its means."""
+    return int(results["mean_test_score"].round(12).argmax())
+
+
 def shape_of(name, model, demo):
     """Return a featurizer, the name of its layer parameter, and its input."""
     bert, pairs = BertLayerFeaturizer(model), list(pairwise([*demo.text, ""]))
@@ -59,9 +64,9 @@ def test_it_gives_what_grid_search_gives_for_one_pass(shape, bert, demo, work):
     if shape != "joint":  # some of those are two windows
         assert sum(work) == N_BLOCKS * (150 + ("siamese" in shape))
     pipe = Pipeline([("features", featurizer), ("probe", RidgeClassifier())])
-    grid = GridSearchCV(pipe, {f"features__{name}": range(N_BLOCKS + 1)}, cv=FOLDS).fit(
-        X, demo.label
-    )
+    layers = {f"features__{name}": range(N_BLOCKS + 1)}
+    grid = GridSearchCV(pipe, layers, cv=FOLDS, refit=first_of_the_best).fit(X, demo.label)
+    assert search.best_layer_ == grid.best_index_
     assert_allclose(*(s.cv_results_["mean_test_score"] for s in (search, grid)))
     assert search.best_estimator_.get_params()[f"features__{name}"] == search.best_layer_
     assert (search.predict(X) == grid.predict(X)).all()
