@@ -9,13 +9,16 @@ import pickle
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 import skbert
+from skbert.cli import main
 from skbert.datasets import stack_tasks
 from tests.neural.helpers import Interrupt
 
@@ -26,6 +29,9 @@ LABELS = np.array(["up", "down"] * 2).repeat(3)
 NUMBERS = np.arange(12.0)
 PAIRS = list(zip(TEXTS, TEXTS[::-1], strict=True))
 VECTORS = np.sin(np.arange(96.0) ** 2).reshape(12, 2, 4)
+LISTS = [
+    [label, *["tea"] * ("tea" in text)] for text, label in zip(TEXTS, LABELS.tolist(), strict=True)
+]
 TASKS = stack_tasks({"mood": (TEXTS, LABELS), "alike": (PAIRS, NUMBERS)})
 
 DATA = {
@@ -44,14 +50,28 @@ DATA = {
         np.arange(48.0).reshape(12, 4) % 7,
         np.column_stack([NUMBERS > 5, NUMBERS % 2]).astype(int),
     ),
+    "calibrated-search": (TEXTS, LABELS),
+    "automatic": (TEXTS, LABELS),
+    "command": (TEXTS, LABELS),
+    "best-ngrams": (TEXTS, LABELS),
+    "best-frozen": (TEXTS, LABELS),
+    "best-tuned": (TEXTS, LABELS),
+    "best-blend": (TEXTS, LABELS),
+    "best-balanced": (TEXTS, LABELS),
+    "best-multilabel": (TEXTS, LISTS),
+    "best-regressor": (TEXTS, NUMBERS),
 }
+EXPORTED = ("best-blend", "best-multilabel")
 # These also leave a training checkpoint, stopped in the second of three epochs.
-RESUMED = ("shallow", "classifier", "multitask")
+RESUMED = ("shallow", "classifier", "multitask", "automatic")
 
 
 def estimators():
     def frozen(**options):
         return skbert.BertLayerFeaturizer(ENCODER, **options)
+
+    def best(kind, **options):
+        return skbert.ModelSearchCV([ENCODER], kinds=[kind], time_limit=None, cv=2, **options)
 
     tuned = {"model": ENCODER, "layer": 1, "max_epochs": 1, "learning_rate": 0.01}
     kinds = {"mood": "classification", "alike": "similarity"}
@@ -74,6 +94,12 @@ def estimators():
             probe=skbert.BertFineTuneClassifier(pooling="mean", **tuned), cv=2, baselines=False
         ),
         "shallow": skbert.ShallowClassifier(4),
+        "calibrated-search": skbert.LayerSearchCV(frozen(), cv=2, calibrate=True),
+        "automatic": skbert.BertFineTuneClassifier.recommended(ENCODER, layer=1),
+        **{f"best-{kind}": best(kind) for kind in ("ngrams", "frozen", "tuned", "blend")},
+        "best-balanced": best("frozen", class_weight="balanced"),
+        "best-multilabel": best("frozen"),
+        "best-regressor": best("blend", task="regression"),
     }
 
 
@@ -91,6 +117,11 @@ def output_of(name, fitted):
     return next(getattr(fitted, method) for method in methods if hasattr(fitted, method))(X)
 
 
+def scores_of(name, search):
+    table = search.summary() if hasattr(search, "summary") else search.leaderboard()
+    return [search.score(*DATA[name]), *table.score]
+
+
 def write(folder):
     folder.mkdir()
     states = skbert.BertLayerFeaturizer(ENCODER, layer="all", cache=folder / "cache")
@@ -101,7 +132,15 @@ def write(folder):
         if hasattr(skbert, "save"):
             skbert.save(estimator, folder / f"{name}.skbert", include_encoder=name == "search")
         if hasattr(estimator, "best_score_"):
-            outputs[f"{name} scores"] = [estimator.score(*DATA[name]), *estimator.summary().score]
+            outputs[f"{name} scores"] = scores_of(name, estimator)
+        if name in EXPORTED:
+            skbert.export_onnx(estimator, folder / f"{name}-onnx")
+    with TemporaryDirectory() as scratch:
+        table = pd.DataFrame({"Message": TEXTS, "Mood": LABELS})
+        table.to_csv(file := f"{scratch}/moods.csv", index=False)
+        options = f"--model {ENCODER} --kinds frozen --cv 2 --label Mood --positive up --no-cache"
+        assert main(["fit", file, *options.split(), "--save", f"{folder}/command.skbert"]) == 0
+    outputs["command"] = skbert.load(folder / "command.skbert").predict_proba(TEXTS).tolist()
     for name in RESUMED:
         stopped = resumable(name, folder / "checkpoints")
         whole = clone(stopped).set_params(checkpoint=None).fit(*DATA[name])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import runpy
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,16 @@ from numpy.testing import assert_allclose
 
 import skbert
 from tests.neural.helpers import Record
-from tests.stored.samples import DATA, ENCODER, FOLDER, RESUMED, TEXTS, output_of, resumable
+from tests.stored.samples import (
+    DATA,
+    ENCODER,
+    FOLDER,
+    RESUMED,
+    TEXTS,
+    output_of,
+    resumable,
+    scores_of,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -24,8 +34,7 @@ def samples(suffix):
 def check_numbers(estimator, folder, name):
     assert_allclose(output_of(name, estimator), expected(folder, name), atol=1e-4)
     if scores := expected(folder, f"{name} scores"):
-        found = [estimator.score(*DATA[name]), *estimator.summary().score]
-        assert_allclose(found, scores, atol=1e-4)
+        assert_allclose(scores_of(name, estimator), scores, atol=1e-4)
 
 
 def expected(folder, name):
@@ -49,8 +58,10 @@ def test_pickles_predict_and_can_be_saved(folder, name, tmp_path, monkeypatch):
         check_numbers(estimator, folder, name)
 
 
-@pytest.mark.parametrize("name", RESUMED)
-@pytest.mark.parametrize("folder", [s for s in SETS if (FOLDER / s / "checkpoints").exists()])
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [(s, name) for s in SETS for name in RESUMED if expected(s, f"{name} resumed")],
+)
 def test_training_resumes_from_checkpoints(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(FOLDER)
     record, copy = Record(), shutil.copytree(Path(folder, "checkpoints"), tmp_path / "copy")
@@ -66,6 +77,13 @@ def test_cache_folders_spare_all_work(folder, tmp_path, work):
     found = skbert.BertLayerFeaturizer(FOLDER / ENCODER, **options).fit_transform(TEXTS[:3])
     assert not work
     assert found.tolist() == expected(folder, "cache")
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*-onnx")), ids=lambda path: path.name)
+def test_exports_answer_through_their_own_script_and_through_the_current_one(path):
+    for script in (path / "predict.py", Path(skbert.__file__).parent / "export/_predict.py"):
+        found = runpy.run_path(str(script))["Model"](path).predict_proba(TEXTS)
+        assert_allclose(found, expected(path.parent, path.name.removesuffix("-onnx")), atol=1e-4)
 
 
 def test_pickles_of_values_whose_classes_have_moved():

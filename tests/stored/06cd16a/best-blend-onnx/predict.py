@@ -1,0 +1,169 @@
+"""Predict with the model in this folder. It needs only onnxruntime, tokenizers and NumPy.
+
+    python predict.py "A first text." "And another."
+    python predict.py < texts.txt
+
+Each line is a text, or a pair with a tab between. Each answer is a line of JSON.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+TOKENS_PER_BATCH = 1024
+MAX_CHARACTERS_READ = 1_000_000
+FIELDS = {
+    "input_ids": "ids",
+    "token_type_ids": "type_ids",
+    "special_tokens_mask": "special_tokens_mask",
+}
+
+
+class Model:
+    """Takes a list of strings, or of pairs of strings. Many threads may call one Model."""
+
+    def __init__(self, folder: str | os.PathLike = Path(__file__).parent, threads: int = 0) -> None:
+        folder = Path(folder)
+        self.config = json.loads((folder / "config.json").read_bytes())
+        self.classes = self.config["classes"]
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_truncation()  # _windows does it, and can also cover the whole text
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        path = str(folder / "model.onnx")
+        self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self.inputs = [item.name for item in self.session.get_inputs()]
+        self._fields = [name for name in FIELDS if name in self.inputs]
+
+    def predict(self, texts: Iterable) -> np.ndarray:
+        """Return a label, several as the model was given them, a value or an embedding for each."""
+        return self.decide(self.run(texts))
+
+    def predict_proba(self, texts: Iterable) -> np.ndarray:
+        """Return a column for each of ``classes``."""
+        if self.config["output"] != "probabilities":
+            raise ValueError("This model gives no probabilities. Call predict.")
+        return self.run(texts)
+
+    def decide(self, outputs: np.ndarray) -> np.ndarray:
+        if self.config["task"] == "classes":
+            return np.array(self.classes)[outputs.argmax(axis=1)]
+        if self.config["task"] == "multilabel":
+            flags = outputs > np.array(self.config["thresholds"])
+            lists = ([self.classes[k] for k in np.flatnonzero(row)] for row in flags)
+            return np.fromiter(lists, object) if self.config["label_lists"] else flags.astype(int)
+        return outputs.reshape(len(outputs), *self.config["shape"])
+
+    def run(self, texts: Iterable) -> np.ndarray:
+        """Return the graph's output. Texts of like length go together, which spares padding."""
+        items = self._tokenize(texts)
+        lengths = [max(len(row[0]) for rows in item for row in rows) for item in items]
+        outputs = np.empty((len(items), int(np.prod(self.config["shape"]))), np.float32)
+        order, start = sorted(range(len(items)), key=lengths.__getitem__, reverse=True), 0
+        while start < len(order):
+            length, n_rows = max(lengths[order[start]], 1), sum(map(len, items[order[start]]))
+            some = order[start : start + max(TOKENS_PER_BATCH // (length * n_rows), 1)]
+            outputs[some] = self._run_batch([rows for k in some for rows in items[k]], length)
+            start += len(some)
+        return outputs
+
+    def _run_batch(self, texts: list, length: int) -> np.ndarray:
+        rows = [row for rows in texts for row in rows]
+        is_real = np.arange(length) < np.array([len(row[0]) for row in rows])[:, None]
+        feed = {"attention_mask": is_real.astype(np.int64)}
+        for position, name in enumerate(self._fields):
+            feed[name] = np.zeros(is_real.shape, np.int64)
+            feed[name][is_real] = [value for row in rows for value in row[position]]
+        if "text_index" in self.inputs:
+            feed["text_index"] = np.repeat(np.arange(len(texts)), [len(rows) for rows in texts])
+        return self.session.run(None, feed)[0]
+
+    def _tokenize(self, texts: Iterable) -> list:
+        """Return, for each text or pair, its sequences; for each of those, its windows."""
+        pairs = self.config["pairs"]
+        if isinstance(texts, str | bytes | dict):
+            raise ValueError("Pass a list of texts. Wrap a single one: [text].")
+        parts = []
+        for row, item in enumerate(texts.to_numpy() if hasattr(texts, "to_numpy") else texts):
+            own = list(item) if isinstance(item, list | tuple | np.ndarray) else [item]
+            if len(own) != (2 if pairs else 1) or not all(isinstance(part, str) for part in own):
+                needed = "a pair of strings" if pairs else "a string"
+                raise ValueError(f"Row {row} must be {needed}; got {item!r:.60}.")
+            parts += [self.config["prefix"] + self._start(part) for part in own]
+        sequences = list(zip(parts[::2], parts[1::2], strict=True)) if pairs == "joint" else parts
+        # The fast call leaves out which text of a pair each token belongs to.
+        encode = self.tokenizer.encode_batch if pairs else self.tokenizer.encode_batch_fast
+        found = [self._windows(encoding) for encoding in encode(sequences)]
+        size = 2 if pairs == "separate" else 1
+        return [found[start : start + size] for start in range(0, len(found), size)]
+
+    def _start(self, text: str) -> str:
+        """Return as much of a text as can matter, without halves of surrogate pairs."""
+        text = text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+        if self.config["long_texts"] == "chunk":
+            return text
+        enough = self.config["max_length"] + 128
+        size = 16 * enough
+        while size < min(len(text), MAX_CHARACTERS_READ):
+            if len(self.tokenizer.encode(text[:size], add_special_tokens=False)) >= enough:
+                return text[:size]
+            size *= 4
+        return text[:MAX_CHARACTERS_READ]
+
+    def _windows(self, encoding: Any) -> list:
+        """Cut a sequence that is too long. Each window keeps the special tokens and the prefix."""
+        row, limit = [getattr(encoding, FIELDS[k]) for k in self._fields], self.config["max_length"]
+        if len(encoding) <= limit:
+            return [row]
+        if self.config["long_texts"] == "error":
+            raise ValueError(f"A text is longer than {limit} tokens. Shorten it.")
+        content = np.flatnonzero(np.logical_not(encoding.special_tokens_mask))
+        ends = [encoding.sequence_ids.count(0)] if self.config["pairs"] == "joint" else []
+        parts = [part[self.config["n_prefix_tokens"] :] for part in np.split(content, ends)]
+        frame = np.setdiff1d(np.arange(len(encoding)), np.concatenate(parts))
+        pieces = _pieces(parts, limit - len(frame), self.config["long_texts"] == "chunk")
+        table = np.array(row)
+        return [table[:, np.sort(np.concatenate([frame, *piece]))].tolist() for piece in pieces]
+
+
+def _pieces(parts: list, room: int, is_covered: bool) -> Iterator[Any]:
+    shorter, longer = sorted([parts[0][:0], *parts], key=len)[-2:]
+    if is_covered and len(shorter) > room // 2:  # both are long: walk through them side by side
+        n = -(-(len(shorter) + len(longer)) // room)
+        while -(-len(shorter) // n) + -(-len(longer) // n) > room:
+            n += 1
+        yield from zip(*(np.array_split(part, n) for part in parts), strict=True)
+        return
+    shorter = shorter[: room // 2]
+    size = room - len(shorter)
+    for start in range(0, len(longer) if is_covered else 1, size):
+        yield shorter, longer[start : start + size]
+
+
+def main() -> None:
+    model = Model()
+    sys.stdin.reconfigure(encoding="utf-8-sig")  # type: ignore[union-attr]
+    for number, line in enumerate(sys.argv[1:] or sys.stdin, start=1):
+        text = line.rstrip("\r\n")
+        if model.config["pairs"] and text.count("\t") != 1:
+            sys.exit(f"Line {number} must be two texts with one tab between them.")
+        outputs = model.run([text.split("\t") if model.config["pairs"] else text])
+        answer = {"prediction": model.decide(outputs).tolist()[0]}
+        if model.config["output"] == "probabilities":
+            answer["probabilities"] = outputs[0].astype(float).round(6).tolist()
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ValueError as error:
+        sys.exit(f"predict.py: {error}")
