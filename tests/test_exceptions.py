@@ -25,9 +25,9 @@ def test_an_error_has_its_facts_as_fields_also_after_pickling(tmp_path):
 
 def test_a_warning_lists_its_rows(bert):
     with pytest.warns(TruncationWarning) as caught:
-        BertLayerFeaturizer(bert, max_length=8).fit_transform(["a", "a " * 9, "b", "b " * 9])
+        BertLayerFeaturizer(bert).fit_transform(["a", "a " * 99, "b", "b " * 99])
     warning = caught[0].message
-    assert (warning.rows, warning.option, warning.max_length) == ([1, 3], "long_texts", 8)
+    assert (warning.rows, warning.option, warning.max_length) == ([1, 3], "long_texts", 64)
 
 
 def test_a_plain_message_is_left_as_it_is():

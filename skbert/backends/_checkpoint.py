@@ -4,7 +4,6 @@ import copy
 import hashlib
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from skbert._process import PROCESS
+from skbert._warnings import ignoring
 from skbert._workers import expect_model_in_worker
 from skbert.backends._hub import (
     TOKENIZER_SETTINGS,
@@ -306,8 +306,7 @@ def quiet_loading() -> Iterator[None]:
         logging.set_verbosity_error()
         hook = logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **{**kw, "disable": True}))
         try:
-            with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)
+            with torch.random.fork_rng(devices=[]), ignoring(DeprecationWarning):
                 yield
         finally:
             logging.set_tqdm_hook(hook)

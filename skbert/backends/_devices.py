@@ -1,12 +1,12 @@
 """Choose the device that a model runs on."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from skbert._process import PROCESS
+from skbert._warnings import warn
 from skbert.exceptions import InputError, SkbertWarning
 
 # "auto" takes this device only once it has given the CPU's numbers.
@@ -55,9 +55,7 @@ def checked_device(run: Callable[[str], np.ndarray], key: Any = None) -> str:
             "The first batch on {name} {problem}, so the CPU is used. "
             "Set {option:'cpu'} to skip this check."
         )
-        warnings.warn(
-            SkbertWarning(message, name=_UNPROVEN, problem=problem, option="device"), stacklevel=2
-        )
+        warn(SkbertWarning(message, name=_UNPROVEN, problem=problem, option="device"), stacklevel=2)
     device = "cpu" if problem else _UNPROVEN
     if key is not None:
         PROCESS.checked_devices[key] = device

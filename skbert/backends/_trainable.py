@@ -1,6 +1,5 @@
 """An encoder's lowest blocks, as a module that can be trained."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from skbert._warnings import warn
 from skbert.backends._checkpoint import Checkpoint
 from skbert.backends._interface import Tokens
 from skbert.backends._library import find_blocks, padded_inputs
@@ -41,10 +41,11 @@ class TunedEncoder(nn.Module):
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             self._self_check(files)
         if pretrained is not None and pooling == "cls" and self._is_first_token_blind:
-            warnings.warn(
-                f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
-                "model sees nothing of the rest of the text. Use pooling='mean'.",
-                SkbertWarning,
+            warn(
+                SkbertWarning(
+                    f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
+                    "model sees nothing of the rest of the text. Use pooling='mean'."
+                ),
                 stacklevel=2,
             )
 

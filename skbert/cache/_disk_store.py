@@ -2,13 +2,13 @@
 
 import os
 import sqlite3
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from skbert._warnings import warn
 from skbert.exceptions import CacheWarning
 
 FORMAT_VERSION = 1
@@ -165,7 +165,7 @@ class DiskStore:
     def _warn(self, problem: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            warnings.warn(f"The cache {str(self.path)!r} {problem}.", CacheWarning, stacklevel=2)
+            warn(CacheWarning(f"The cache {str(self.path)!r} {problem}."), stacklevel=2)
 
 
 def _open(path: Path) -> sqlite3.Connection:

@@ -1,6 +1,5 @@
 import codecs
 import os
-import warnings
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from skbert._files import PathLike, check_path
+from skbert._warnings import warn
 from skbert.datasets._conll_columns import ColumnReader, is_word
 from skbert.datasets._conll_lines import Line, Word, blocks_of, decode
 from skbert.datasets._conllu import COLUMNS, ConlluReader, looks_like_conllu
@@ -79,7 +79,7 @@ def read_conll(
             "encoding with {option}."
         )
         fields = {"path": os.fspath(path), "name": found_encoding, "option": "encoding"}
-        warnings.warn(DataWarning(message, **fields), stacklevel=2)
+        warn(DataWarning(message, **fields), stacklevel=2)
     if len(kept) < len(rows):
         notes.append(
             f"{len(rows) - len(kept):,} of {len(rows):,} words have no {name}, and are left out."
@@ -149,4 +149,4 @@ def _check_annotations(reader: ConlluReader, rows: list[tuple[str, Word]], label
             "The words of {n} sentence(s) do not spell their '# text' (the first is on line "
             "{line}). Those texts are put together from the words."
         )
-        warnings.warn(DataWarning(message, n=len(lines), line=lines[0]), stacklevel=4)
+        warn(DataWarning(message, n=len(lines), line=lines[0]), stacklevel=4)

@@ -51,7 +51,7 @@ class Encoder:
         request = _Request(replace(self, settings=settings), list(row_of), layers)
         missing = request.look_up(range(len(row_of)))
         pending = request.tokenize(missing)
-        limits = self.settings.max_length, self.settings.long_texts
+        limits = settings.max_length, settings.long_texts, settings.is_length_chosen
         report_long_texts(texts, request.too_long[rows], *limits)
         if pending:
             with self._progress(sum(item.tokens.n_tokens for item in pending)) as bar:

@@ -1,13 +1,13 @@
 """Decide which blocks each text needs, and cut the texts into jobs."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from skbert._warnings import warn
 from skbert.cache import Stores
 from skbert.encoder._forward import Job, Outcome, batch_tokens
 from skbert.encoder._settings import Settings
@@ -128,7 +128,7 @@ class Planner:
                 "Texts are being encoded again because their layers do not all fit in the cache. "
                 "Pass {option:'some/folder'}, or raise the environment variable SKBERT_CACHE_MB."
             )
-            warnings.warn(CacheWarning(message, option="cache"), stacklevel=2)
+            warn(CacheWarning(message, option="cache"), stacklevel=2)
 
 
 def share_name(item: Pending) -> str:

@@ -35,6 +35,7 @@ class Settings:
     device: str
     asks_for_segments: bool = False
     checks_device: bool = False
+    is_length_chosen: bool = False  # by the user, who then expects texts to be cut
 
     def tokenize(self, texts: Sequence[Text]) -> list[Tokenized]:
         return make_windows(texts, self.window_rules())
@@ -114,6 +115,7 @@ def resolve_settings(
         device=resolve_device(device),
         asks_for_segments=bool(pairs) and asks_for_segments and checkpoint.hides_segments,
         checks_device=needs_check(device),
+        is_length_chosen=max_length is not None,
     )
 
 

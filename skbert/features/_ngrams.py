@@ -135,7 +135,9 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
                 make_windows(texts[start : start + _TEXTS_AT_ONCE], rules), start
             ):
                 keys[row], too_long[row] = _keys_of(text, is_pair=self._reads_pairs), text.too_long
-        report_long_texts(texts, too_long, rules.max_length, rules.long_texts)
+        report_long_texts(
+            texts, too_long, rules.max_length, rules.long_texts, self.max_length is not None
+        )
         return keys
 
     def _learn(self, keys: np.ndarray) -> Self:

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -11,6 +10,7 @@ from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
 
+from skbert._warnings import ignoring
 from skbert.exceptions import InputError
 from skbert.formats._cells import as_cell, folded, listed, n_filled
 from skbert.formats._records import (
@@ -42,8 +42,7 @@ def open_workbook(file: File, archive: zipfile.ZipFile, sheet: str | None) -> So
 
 
 def _open_xlsx(source: File, sheet: str | None) -> Source:
-    with source.open() as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of styles and extensions, which are not read
+    with source.open() as file, ignoring(Warning):  # of styles and extensions, which are not read
         with reporting_damage("an Excel workbook"):
             book = _load_workbook(file)
         with closing(book):

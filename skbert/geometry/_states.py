@@ -1,6 +1,5 @@
 """The vectors that the analyses read: the embedding table, lone tokens, and the tokens of texts."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skbert._progress import check_verbose, progress_bar
+from skbert._warnings import warn
 from skbert.backends import Checkpoint
 from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
 from skbert.encoder import (
@@ -49,10 +49,11 @@ def check_known(checkpoint: Checkpoint, texts: Sequence[Tokenized]) -> None:
         return
     if set(tokenizer.names(np.unique(ids[~is_unknown]).tolist())) <= {"▁"}:
         raise ValueError(f"{checkpoint.source!r} knows no token of these texts. Use another model.")
-    warnings.warn(
-        f"{is_unknown.sum()} of {len(ids)} tokens are unknown to {checkpoint.source!r}, and are "
-        "measured as its one unknown token. Drop such texts, or use another model.",
-        TokenizerWarning,
+    warn(
+        TokenizerWarning(
+            f"{is_unknown.sum()} of {len(ids)} tokens are unknown to {checkpoint.source!r}, and "
+            "are measured as its one unknown token. Drop such texts, or use another model."
+        ),
         stacklevel=4,
     )
 
@@ -137,7 +138,9 @@ def text_states(
         inputs = settings.tokenize(rows)
         check_known(checkpoint, inputs)
         too_long = np.array([text.too_long for text in inputs])
-        report_long_texts(rows, too_long, settings.max_length, "truncate")
+        report_long_texts(
+            rows, too_long, settings.max_length, "truncate", settings.is_length_chosen
+        )
         windows = [w for text in inputs for w in text.windows if not w.special.all()]
     inputs = [Tokenized([w if special_tokens else w.take(~w.special)], False) for w in windows]
     layers = list(range(checkpoint.n_blocks + 1))

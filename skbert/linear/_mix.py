@@ -1,10 +1,10 @@
 """Learn the weights of a mix of layers together with a ridge head."""
 
-import warnings
-
 import numpy as np
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
+
+from skbert._warnings import warn
 
 # The head's penalty is this times √n, near what cross-validation picks for a probe.
 _PENALTY = 10.0
@@ -174,5 +174,5 @@ def _minimize_on_simplex(head: _Head, parts: np.ndarray, start: np.ndarray) -> n
     )
     if not result.success:
         message = f"The layer weights did not converge ({result.message})."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(ConvergenceWarning(message), stacklevel=2)
     return result.x

@@ -1,11 +1,11 @@
 """Preconditioned L-BFGS for a stack of independent convex problems that are evaluated together."""
 
-import warnings
 from typing import Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
 
 _MEMORY = 16
@@ -62,7 +62,7 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
         active &= history.add(steps, new_gradients - gradients)
         points, values, gradients = points + steps, new_values, new_gradients
     message = "The logistic probe did not converge. {advice}."
-    warnings.warn(_NotConverged(message, advice="Try smaller Cs", option="Cs"), stacklevel=2)
+    warn(_NotConverged(message, advice="Try smaller Cs", option="Cs"), stacklevel=2)
     return points
 
 

@@ -1,6 +1,5 @@
 """The five criteria on checked input, and the warnings about data that distorts them."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +9,7 @@ from scipy.special import expit
 
 from skbert._choices import check_choice
 from skbert._target import Target, is_regression
+from skbert._warnings import warn
 from skbert.exceptions import DataWarning
 from skbert.metrics._neighbors import Neighbors, find_neighbors
 from skbert.metrics._points import Points
@@ -87,9 +87,7 @@ class Criterion:
                 "score says little about the features. Score more rows or merge rare classes. For "
                 "a continuous target, use {option:'logme'} with {other_option:'regression'}."
             )
-            warnings.warn(
-                DataWarning(message, option="criterion", other_option="task"), stacklevel=4
-            )
+            warn(DataWarning(message, option="criterion", other_option="task"), stacklevel=4)
 
 
 def warn_of_duplicates(points: Points, where: str = "") -> None:
@@ -99,8 +97,5 @@ def warn_of_duplicates(points: Points, where: str = "") -> None:
             effect = "All rows are identical, as the first token's state is at layer 0."
         else:
             effect = "Copies with one label raise the score whatever the features; drop them first."
-        warnings.warn(
-            f"{n_copies} of {len(points)} rows{where} are duplicates of an earlier row. {effect}",
-            DataWarning,
-            stacklevel=4,
-        )
+        message = f"{n_copies} of {len(points)} rows{where} are duplicates of an earlier row."
+        warn(DataWarning(f"{message} {effect}"), stacklevel=4)

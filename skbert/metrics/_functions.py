@@ -1,11 +1,11 @@
 """The criteria as plain functions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skbert._warnings import warn
 from skbert.exceptions import DataWarning
 from skbert.metrics._criteria import Criterion, warn_of_duplicates
 from skbert.metrics._inputs import read_features, read_target
@@ -108,7 +108,7 @@ def silhouette_score(
         X, labels = X[rows], codes[rows]
         if n_lost := len(classes) - len(set(labels)):
             message = f"The sample lacks {n_lost} of the {len(classes)} classes; raise sample_size."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(DataWarning(message), stacklevel=2)
     return float(_measure(Criterion("silhouette", metric), X, labels).mean())
 
 

@@ -2,13 +2,13 @@
 
 import math
 import time
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from skbert._confidence import confidence_of
+from skbert._warnings import warn
 from skbert.ensemble import fit_with_weights
 from skbert.exceptions import InputError, ModelError, SkbertWarning
 from skbert.model_search._bench import Bench
@@ -119,9 +119,8 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
             if not able:
                 raise
             entry.status = f"scored, but its refit failed: {error}"
-            warnings.warn(
-                f"{entry.name} was {entry.status} The next best is taken.",
-                SkbertWarning,
+            warn(
+                SkbertWarning(f"{entry.name} was {entry.status} The next best is taken."),
                 stacklevel=3,
             )
         else:

@@ -1,7 +1,4 @@
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -19,8 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._confidence import Threshold, threshold_for
 from skbert._estimator import VersionedEstimator
+from skbert._plain import to_plain
 from skbert._progress import check_verbose
 from skbert._target import REGRESSION, Target
+from skbert._warnings import Ignored, ignoring, recording_warnings, warn
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
@@ -42,12 +41,19 @@ from skbert.model_selection import (
     make_scoring,
     out_of_fold,
     read_for_scoring,
-    recording_warnings,
     task_of,
-    to_plain,
     warn_of_duplicates,
 )
 from skbert.text import digests_of, read_texts
+
+# Each fold of each candidate would raise these. The winner's refit raises them once.
+_REPEATED: tuple[Ignored, ...] = (
+    ConvergenceWarning,
+    DataWarning,
+    TruncationWarning,
+    UndefinedMetricWarning,
+    "The number of unique classes",
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -167,7 +173,7 @@ class ModelSearchCV(VersionedEstimator):
             bench = self._prepare(X, y, groups, sample_weight, clock)
             shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
             plan = Plan(bench, *read_models(self.models, bench.texts, **shared))
-            with _ignoring_repeats():
+            with ignoring(*_REPEATED):
                 guess = _finish.score_guessing(bench.board)
                 plan.run()
                 _finish.check_something_won(bench)
@@ -175,7 +181,7 @@ class ModelSearchCV(VersionedEstimator):
                 is_informative = _finish.beats_guessing(bench.board, guess, shuffled)
                 table_of(bench.board)  # now, so that its time is not taken from the refit's
             winner, fitted = _finish.refit_winner(bench, is_informative=is_informative)
-            with _ignoring_repeats():
+            with ignoring(*_REPEATED):
                 self._keep(bench, winner, fitted)
             self.baselines_ = {guess.name: guess.score, "shuffled": shuffled}
             self._is_informative = is_informative
@@ -185,7 +191,7 @@ class ModelSearchCV(VersionedEstimator):
                     "which scores {score:.3f}. Check that the labels belong to the "
                     "texts, or add rows."
                 )
-                warnings.warn(
+                warn(
                     BaselineWarning(message, winner=guess.name, score=max(guess.score, shuffled)),
                     stacklevel=2,
                 )
@@ -386,18 +392,3 @@ class ModelSearchCV(VersionedEstimator):
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_label=True)
         return tags
-
-
-@contextmanager
-def _ignoring_repeats() -> Iterator[None]:
-    """Each fold of each candidate would raise these. The winner's refit does, once."""
-    with warnings.catch_warnings():
-        for category in (
-            ConvergenceWarning,
-            DataWarning,
-            TruncationWarning,
-            UndefinedMetricWarning,
-        ):
-            warnings.simplefilter("ignore", category)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        yield

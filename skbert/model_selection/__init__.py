@@ -13,7 +13,7 @@ from skbert.model_selection._links import (
     split_rows,
 )
 from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs, settings_of
-from skbert.model_selection._plain import recording_warnings, task_of, to_plain
+from skbert.model_selection._plain import task_of
 from skbert.model_selection._probes import Probe, fit_weighted, make_probe
 from skbert.model_selection._results import out_of_fold
 from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring

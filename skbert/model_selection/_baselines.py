@@ -1,6 +1,5 @@
 """What a layer has to beat: always guessing the same, and what the words alone tell."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from sklearn.svm import LinearSVC
 
 from skbert._scripts import UNSPACED
 from skbert._target import Target
+from skbert._warnings import warn
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
@@ -54,7 +54,7 @@ def score_baselines(
             message = (
                 f"The baseline {result.candidate.name!r} could not be scored: {result.failure}"
             )
-            warnings.warn(message, BaselineWarning, stacklevel=5)
+            warn(BaselineWarning(message), stacklevel=5)
     return {result.candidate.name: result.mean(scoring.selecting) for result in results}
 
 
@@ -96,7 +96,7 @@ def warn_if_beaten(
         advice = f"TF-IDF with a linear model scores {figures}. Try TF-IDF alone, {others}."
     else:
         return
-    warnings.warn(BaselineWarning("{finding}", finding=advice, winner=name), stacklevel=4)
+    warn(BaselineWarning("{finding}", finding=advice, winner=name), stacklevel=4)
 
 
 def _as_strings(X: Any) -> list[str]:

@@ -1,8 +1,7 @@
 """Score any candidates on the same folds, weights and metrics."""
 
 import time
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skbert._progress import progress_bar
 from skbert._target import Target
+from skbert._warnings import ignoring, with_these_warnings
 from skbert.model_selection._candidates import Candidate, Family, Fitter
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs
@@ -22,8 +22,9 @@ from skbert.model_selection._pooling import pooled_by_fold, record_outputs
 from skbert.model_selection._scoring import Scoring
 
 _BYTES_IN_FLIGHT = 2**29
-# How scikit-learn words a label that a training fold lacks. The folds' own warning names the cause.
-_CONSTANT_LABEL = "Label .* is present in all training examples"
+# The first is Dask's remark on our tasks. The second is scikit-learn's on a label that a training
+# fold lacks, whose cause the folds' own warning names.
+_NOISE = ("Sending large graph", "Label .* is present in all training examples")
 
 
 class Trial(NamedTuple):
@@ -64,9 +65,7 @@ class Evaluator:
         """Families are drawn one by one, so that few of their features are in memory at once."""
         results: list[Scored] = []
         bar, total = None, n_families * len(self.folds)
-        with warnings.catch_warnings(), ExitStack() as stack:
-            warnings.filterwarnings("ignore", "Sending large graph")  # see _rounds
-            warnings.filterwarnings("ignore", _CONSTANT_LABEL)
+        with ignoring(*_NOISE), ExitStack() as stack:
             for owners, tasks in self._rounds(families, results):
                 if bar is None:  # only now, so that the encoding is not counted in its time left
                     bar = progress_bar(self.verbose, total=total, description=doing, unit="fold")
@@ -85,11 +84,9 @@ class Evaluator:
         parts = [missing] if missing and fitter.fits_folds_together else [[k] for k in missing]
         work = (partial(self._outputs, fitter, [self.folds[k] for k in part]) for part in parts)
         bar = progress_bar(self.verbose, total=len(missing), description=doing, unit="fold")
-        with warnings.catch_warnings(), bar:
-            warnings.filterwarnings("ignore", "Sending large graph")
-            warnings.filterwarnings("ignore", _CONSTANT_LABEL)
+        with ignoring(*_NOISE), bar:
             parallel = Parallel(self.n_jobs if len(parts) > 1 else 1, return_as="generator")
-            for part, outcome in zip(parts, parallel(delayed(w)() for w in work), strict=True):
+            for part, outcome in zip(parts, parallel(list(map(_task, work))), strict=True):
                 for number, outputs in zip(part, outcome, strict=True):
                     found[number] = outputs
                     journal.put(self.folds[number], outputs)
@@ -128,8 +125,7 @@ class Evaluator:
             members = [Scored(candidate) for candidate in candidates]
             results += members
             parts = [self.folds] if fitter.fits_folds_together else [[f] for f in self.folds]
-            # Not as arguments: Dask would keep those on one worker only, and lose them if it died.
-            tasks += [delayed(partial(self._try, fitter, some, may_fail))() for some in parts]
+            tasks += [_task(partial(self._try, fitter, some, may_fail)) for some in parts]
             owners += [members] * len(parts)
             size += fitter.nbytes
             del fitter
@@ -191,6 +187,11 @@ class Evaluator:
             )
             for fold, trial in enumerate(trials)
         ]
+
+
+def _task(function: Callable[[], Any]) -> Any:
+    """It takes no arguments: Dask would keep those on one worker, and lose them if it died."""
+    return delayed(with_these_warnings(function))()
 
 
 def _compact(predicted: np.ndarray) -> Any:

@@ -1,6 +1,5 @@
 """Split the rows, and report what would make the scores mislead."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn import model_selection
 
 from skbert._target import Target
+from skbert._warnings import ignoring, warn
 from skbert.exceptions import DataWarning
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -26,8 +26,7 @@ def split(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> li
     rows = np.arange(len(target))
     if groups is not None and np.asarray(groups, dtype=object).ndim == 2:  # pairs of texts, say
         groups = [repr(row) for row in np.asarray(groups, dtype=object).tolist()]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")  # ours names the classes
+    with ignoring("The least populated class"):  # ours names the classes
         splits = model_selection.check_cv(cv).split(X, target.y, groups)
         return [(rows[train], rows[test]) for train, test in splits]
 
@@ -75,7 +74,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
             "scorers are computed on the pooled out-of-fold predictions, and not fold by fold."
         )
     if findings:
-        warnings.warn(" ".join(findings), DataWarning, stacklevel=7)
+        warn(DataWarning(" ".join(findings)), stacklevel=7)
 
 
 def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:
@@ -91,6 +90,4 @@ def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:
             "keep them in one fold."
         )
         fields = {"rows": rows, "place": f"row {rows[0]}", "option": "groups"}
-        warnings.warn(
-            DataWarning(message, advice="pass the texts as groups", **fields), stacklevel=4
-        )
+        warn(DataWarning(message, advice="pass the texts as groups", **fields), stacklevel=4)

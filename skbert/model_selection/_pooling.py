@@ -4,7 +4,6 @@ A metric that averages over classes means something else in such a fold: with th
 absent, always guessing the common one has a balanced accuracy of 1.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from skbert._target import Target
+from skbert._warnings import ignoring
 
 _NO_CHANCE = {"predict_proba": 0.0, "decision_function": -1e30}
 
@@ -45,9 +45,8 @@ def pooled_by_fold(
         np.tile([0, 1], (len(target.classes), 1)) if target.is_multilabel else target.classes
     )
     members, without = target.members(), []
-    with warnings.catch_warnings():
-        whole = score(model, np.arange(len(target)), target)
-        warnings.simplefilter("ignore")  # they would repeat for each fold
+    whole = score(model, np.arange(len(target)), target)
+    with ignoring(Warning):  # they would repeat for each fold
         for fold in range(n_folds):
             kept = fold_of != fold
             # The last rows of a class stay, or the metric would again mean something else.

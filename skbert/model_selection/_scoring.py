@@ -1,7 +1,6 @@
 """The metrics that a search records, and the one that selects."""
 
 import inspect
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -14,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 
 from skbert._label_lists import as_matrix, label_names_of
 from skbert._target import Target, find_positive
-from skbert.exceptions import InputError
+from skbert._warnings import ignoring, warn
+from skbert.exceptions import InputError, SkbertWarning
 from skbert.metrics import DiscriminabilityScorer
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._probes import Probe
@@ -61,8 +61,7 @@ class Scoring:
 
     def try_selecting(self, model: Any, X: Any, target: Target) -> float:
         """Return the selecting metric, or NaN where these rows do not define it."""
-        with warnings.catch_warnings(), np.errstate(all="ignore"), suppress(ValueError):
-            warnings.simplefilter("ignore")
+        with ignoring(Warning), np.errstate(all="ignore"), suppress(ValueError):
             return self.of_model(model, X, target)[0][self.selecting]
         return np.nan
 
@@ -87,7 +86,7 @@ class Scoring:
         for name, scorer in self.scorers.items():
             if not _takes_weights(scorer):
                 message = f"The scorer {name!r} takes no sample_weight, so it counts rows equally."
-                warnings.warn(message, UserWarning, stacklevel=5)
+                warn(SkbertWarning(message), stacklevel=5)
 
     def check(self, probe: Probe, target: Target, folds: list[Fold]) -> None:
         """Fail now, not after the encoding, on a fold that cannot be scored."""
@@ -97,8 +96,7 @@ class Scoring:
         if some_fold_lacks_a_class(target, folds):
             folds = [(np.arange(len(target)), np.concatenate([test for _, test in folds]))]
         blank = np.zeros((len(target), 1))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring(Warning):
             models = probe.solve(blank, target, [train for train, _ in folds])[0]
             for name, (model, (_, test)) in product(names, zip(models, folds, strict=True)):
                 try:

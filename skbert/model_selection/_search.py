@@ -15,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._estimator import VersionedEstimator
+from skbert._plain import to_plain
 from skbert._progress import check_verbose
 from skbert._target import REGRESSION, TASKS, Target
+from skbert._warnings import recording_warnings, warn_again
 from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
@@ -236,7 +238,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             "cv_results": self.cv_results_,
             "cv_predictions": self.cv_predictions_,
         }
-        return _plain.to_plain(found)
+        return to_plain(found)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each layer, at its best strength.
@@ -276,7 +278,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         return float((scores | scoring.of_features(features, target))[scoring.selecting])
 
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
-        with _plain.recording_warnings() as raised, ExitStack() as cleanup:
+        with recording_warnings() as raised, ExitStack() as cleanup:
             self._check_parameters()
             source, kind = self._source(X, y, cleanup)
             probe = make_probe(kind, self.task, self.Cs, self.alphas, self.class_weight)
@@ -305,7 +307,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 self._take_scores(earlier, candidates, evaluator)
                 # The checks above spoke of this run. What is left arose as the scores were made.
                 stored = (w for w in earlier["warnings"] if "winner" not in w.get("fields", ()))
-                _plain.warn_again([w for w in stored if w not in raised])
+                warn_again([w for w in stored if w not in raised])
             self._encoder, self._warnings = source.describe(), raised
             if self.control:  # a user's own scorer may be named "selectivity" too
                 self._encoder["control"] = True

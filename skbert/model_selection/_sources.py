@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from sklearn.utils import _safe_indexing, check_array
 
 from skbert._layer_axis import layers_of
 from skbert._target import Target
+from skbert._warnings import warn
 from skbert.backends import count_parameters, open_checkpoint
 from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
@@ -177,7 +177,7 @@ class TextSource(Source):
             return
         if cache is None:
             message = "With cache=None, this search encodes the texts many times. Use cache='auto'."
-            warnings.warn(message, CacheWarning, stacklevel=2)
+            warn(CacheWarning(message), stacklevel=2)
         for layer in reversed(self.layers):
             transformer = self.transformer_at(layer)
             if self._learns_nothing:

@@ -1,6 +1,5 @@
 """Split spans so that no text is on both sides of a fold, whatever ``cv`` is."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
 from skbert._target import Target
+from skbert._warnings import warn
 from skbert.exceptions import DataWarning, InputError
 from skbert.model_selection._folds import Fold, check_folds, split
 
@@ -67,5 +67,5 @@ def _without_tested_texts(folds: list[Fold], text_ids: np.ndarray) -> list[Fold]
             "out of that fold's training."
         )
         warning = DataWarning(message, n=len(rows), rows=rows, place=f"row {rows[0]}")
-        warnings.warn(warning, stacklevel=6)
+        warn(warning, stacklevel=6)
     return kept

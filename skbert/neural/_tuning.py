@@ -116,7 +116,13 @@ class EncoderTuning(NeuralEstimator):
         return make_windows(texts, rules)
 
     def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
-        report_long_texts(texts, too_long, self.max_length_, self._window_rules["long_texts"])
+        report_long_texts(
+            texts,
+            too_long,
+            self.max_length_,
+            self._window_rules["long_texts"],
+            self.max_length is not None,
+        )
 
     def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
         return iter(rows.X)

@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 from typing import Any
-from warnings import catch_warnings, simplefilter, warn
 
 import numpy as np
 from sklearn import metrics
@@ -12,6 +11,7 @@ from sklearn.base import is_regressor
 from skbert._confidence import calibration_error, confidence_of
 from skbert._label_lists import as_matrix, label_names_of
 from skbert._target import Target, find_positive
+from skbert._warnings import ignoring, warn
 from skbert.exceptions import DataWarning, InputError
 from skbert.reporting._models import on_confidence
 from skbert.reporting._predictions import predictions_of
@@ -183,8 +183,7 @@ def _scores_of_one(
 def _scores(
     target: Target, y: Any, predicted: Any, chances: Any, classes: Any
 ) -> dict[str, float | None]:
-    with catch_warnings():
-        simplefilter("ignore")  # of classes that are never predicted, or that y lacks
+    with ignoring(Warning):  # of classes that are never predicted, or that y lacks
         if target.is_regression:
             scores = {
                 "r2": metrics.r2_score(y, predicted),

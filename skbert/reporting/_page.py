@@ -1,6 +1,5 @@
 """The page of a search over layers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from skbert import plot
 from skbert._layer_axis import layers_of
 from skbert._target import Target
+from skbert._warnings import ignoring
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, FrozenFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
@@ -37,8 +37,7 @@ def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
     displays, details = _search_displays(result), {}
     target = None if y is None else target_of(result, y)
     if target is not None and target.y.ndim == 1:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", SkbertWarning)  # the search has reported these
+        with ignoring(SkbertWarning):  # the search has reported these
             details = _look_at_rows(result, search, X, target, displays)
     elif target is not None and target.is_multilabel:
         details = by_label(target, result["cv_predictions"])

@@ -1,5 +1,4 @@
 import re
-import warnings
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._estimator import VersionedEstimator
 from skbert._files import PathLike, check_writable
+from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
 from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, write_archive
 from skbert.storage._encoders import record_encoders
@@ -101,10 +101,11 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
             "does not need it."
         ) from error.__cause__
     if packer.in_main:
-        warnings.warn(
-            f"{sorted(packer.in_main)} are stored by name, so the file loads only in a program "
-            "that defines them too. Move them to a module that both programs import.",
-            SkbertWarning,
+        warn(
+            SkbertWarning(
+                f"{sorted(packer.in_main)} are stored by name, so the file loads only in a program "
+                "that defines them too. Move them to a module that both programs import."
+            ),
             stacklevel=3,
         )
     return skops.io.dumps(packed)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Generator, Sequence
 from itertools import islice
 from numbers import Integral
@@ -12,6 +11,7 @@ import pandas as pd
 
 from skbert._choices import check_choice
 from skbert._files import PathLike
+from skbert._warnings import warn
 from skbert.exceptions import DataWarning, InputError
 from skbert.formats import Layout, count_words, folded, value_of
 from skbert.tables._columns import choose_columns, find_stray_words, find_unused_texts
@@ -289,7 +289,7 @@ def _names_in(columns: dict[str, Any]) -> list[str]:
 
 def _warn(problems: list[Any]) -> None:
     for problem in problems:
-        warnings.warn(problem, DataWarning, stacklevel=3)
+        warn(problem if isinstance(problem, Warning) else DataWarning(problem), stacklevel=3)
 
 
 def _with_plain_line_ends(texts: pd.Series) -> pd.Series:

@@ -1,11 +1,11 @@
 """Notice texts in a language that the model's vocabulary was not made for."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
 from skbert._process import PROCESS
+from skbert._warnings import warn
 from skbert.exceptions import TokenizerWarning
 from skbert.text._reading import Text
 from skbert.text._windows import Tokenizer
@@ -32,7 +32,7 @@ def warn_if_unsuited(texts: Sequence[Text], tokenizer: Tokenizer, name: str) -> 
             f"The tokenizer of {{model!r}} does not suit these texts: {symptom}. Use a model made "
             f"for their language, or a multilingual one such as {{option:{_MULTILINGUAL_MODEL!r}}}."
         )
-        warnings.warn(TokenizerWarning(message, model=name, option="model"), stacklevel=3)
+        warn(TokenizerWarning(message, model=name, option="model"), stacklevel=3)
 
 
 @PROCESS.memoize(128)  # a search fits on the same folds for each candidate

@@ -1,12 +1,12 @@
 """Cut texts into the windows of tokens that the model will see."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from skbert._warnings import warn
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.text._reading import Text
 
@@ -59,9 +59,15 @@ class WindowRules(NamedTuple):
 
 
 def report_long_texts(
-    texts: Sequence[Text], too_long: np.ndarray, max_length: int, long_texts: str
+    texts: Sequence[Text],
+    too_long: np.ndarray,
+    max_length: int,
+    long_texts: str,
+    is_length_chosen: bool,
 ) -> None:
-    if not too_long.any() or long_texts == "chunk":
+    """Truncation to a length that the user chose is no surprise, and needs no warning."""
+    is_expected = long_texts == "chunk" or (long_texts == "truncate" and is_length_chosen)
+    if is_expected or not too_long.any():
         return
     rows = np.flatnonzero(too_long).tolist()
     facts = f"{len(rows)} of {len(too_long)} texts are longer than {max_length} tokens"
@@ -74,9 +80,7 @@ def report_long_texts(
             **fields,
         )
     advice = "To use all of each text, split them, or set {option:'chunk'} on the estimator."
-    warnings.warn(
-        TruncationWarning(f"{facts} and were truncated. {advice}", **fields), stacklevel=4
-    )
+    warn(TruncationWarning(f"{facts} and were truncated. {advice}", **fields), stacklevel=4)
 
 
 def make_windows(texts: Sequence[Text], rules: WindowRules) -> list[Tokenized]:

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.decomposition import PCA
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 
 import skbert
@@ -64,9 +64,10 @@ def test_a_stored_result_restores_the_search_without_scoring(target, options, mo
 
 
 def test_a_restored_search_warns_of_its_data_and_not_of_an_earlier_disk(bert, demo, tmp_path):
-    table = demo.iloc[[*range(60), *range(20)]]
+    table = demo.iloc[[*range(60), *range(20)]].copy()
+    table.iloc[30, 0] *= 20
     (tmp_path / "skbert-cache.sqlite3").write_text("damaged" * 99)
-    search = LayerSearchCV(BertLayerFeaturizer(bert, max_length=12, cache=tmp_path), cv=2)
+    search = LayerSearchCV(BertLayerFeaturizer(bert, cache=tmp_path), cv=KFold(2))
     with warnings.catch_warnings(record=True) as first:
         warnings.simplefilter("always")
         result = through_json(search.fit(table.text, table.label).result())

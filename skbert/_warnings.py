@@ -1,0 +1,113 @@
+"""Raise, record and ignore warnings in a way that is safe under threads.
+
+``warnings.catch_warnings`` swaps state that all threads share, so two threads that use it can
+leave each other's settings in force for good. Here that state is in a context variable.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NamedTuple
+
+from skbert import exceptions
+from skbert._plain import to_plain
+from skbert.exceptions import CacheWarning, CheckpointWarning, SkbertWarning
+
+# A category, or a pattern for the start of another library's message.
+Ignored = type[Warning] | str
+
+
+class _State(NamedTuple):
+    ignored: tuple[Ignored, ...] = ()
+    records: list[dict[str, Any]] | None = None
+
+
+_STATE: ContextVar[_State] = ContextVar("skbert's warnings", default=_State())  # noqa: B039
+
+
+class _AsksTheContext(type):
+    """Makes a filter's category match only in the threads that are inside ``ignoring``."""
+
+    def __subclasscheck__(cls, category: type) -> bool:
+        ignored = _STATE.get().ignored
+        if cls is _AnyWithThatMessage:
+            return any(isinstance(item, str) for item in ignored)
+        return any(isinstance(item, type) and issubclass(category, item) for item in ignored)
+
+
+class _IgnoredCategory(Warning, metaclass=_AsksTheContext):
+    pass
+
+
+class _AnyWithThatMessage(Warning, metaclass=_AsksTheContext):
+    pass
+
+
+def warn(warning: Warning, stacklevel: int = 2) -> None:
+    """Record a warning for the report of the search that is running, if any, and then raise it.
+
+    Warnings about this machine's disks say nothing of the result, and are not recorded.
+    """
+    if issubclass(type(warning), _IgnoredCategory):
+        return
+    record = {"category": type(warning).__name__, "message": str(warning)}
+    if isinstance(warning, SkbertWarning) and warning.template:
+        record |= {"template": warning.template, "fields": to_plain(warning.fields)}
+    records = _STATE.get().records
+    is_about_disks = isinstance(warning, CacheWarning | CheckpointWarning)
+    if records is not None and record not in records and not is_about_disks:
+        records.append(record)
+    warnings.warn(warning, stacklevel=stacklevel + 1)
+
+
+def warn_again(records: list[dict[str, Any]]) -> None:
+    for record in records:
+        category = getattr(exceptions, record["category"], SkbertWarning)
+        text = record.get("template", record["message"])
+        warn(category(text, **record.get("fields", {})), stacklevel=4)
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[dict[str, Any]]]:
+    """List skbert's warnings as plain data, whether or not the user's filters show them."""
+    records: list[dict[str, Any]] = []
+    with _using(_STATE.get()._replace(records=records)):
+        yield records
+
+
+@contextmanager
+def ignoring(*ignored: Ignored) -> Iterator[None]:
+    """Ignore some warnings of any library, in this thread only."""
+    state = _STATE.get()
+    with _using(state._replace(ignored=state.ignored + ignored)):
+        yield
+
+
+def with_these_warnings(function: Callable[[], Any]) -> Callable[[], Any]:
+    """Return a task that ignores and records what this thread does, wherever it is run."""
+    return partial(_run, _STATE.get(), function)
+
+
+def _run(state: _State, function: Callable[[], Any]) -> Any:
+    with _using(state):
+        return function()
+
+
+@contextmanager
+def _using(state: _State) -> Iterator[None]:
+    """If another thread's ``catch_warnings`` keeps one of these filters, it matches nothing."""
+    filters: list[Any] = [("ignore", None, _IgnoredCategory, None, 0)]
+    patterns = (re.compile(item, re.I) for item in state.ignored if isinstance(item, str))
+    filters += [("ignore", pattern, _AnyWithThatMessage, None, 0) for pattern in patterns]
+    active: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    active[:0], token = filters, _STATE.set(state)
+    try:
+        yield
+    finally:
+        _STATE.reset(token)
+        for item in filters:
+            with suppress(ValueError):
+                active.remove(item)
