@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skbert.ensemble import *
     from skbert.export import *
     from skbert.features import *
+    from skbert.linear import *
     from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
     from skbert.model_search import *
     from skbert.model_selection import *
@@ -36,6 +37,7 @@ _EXPORTS = {
         "BertLayerFeaturizer", "BertSpanFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
         "TokenNgramVectorizer",
     ],
+    "linear": ["Float64Ridge"],
     "metrics": ["DiscriminabilityScorer"],
     "model_search": ["ModelSearchCV"],
     "model_selection": ["LayerSearchCV"],

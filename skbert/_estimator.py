@@ -5,6 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from sklearn.base import BaseEstimator
 
+from skbert._sklearn_versions import adapt_stored
+
 _VERSION_KEY = "_skbert_state_version"
 
 
@@ -48,4 +50,5 @@ class VersionedEstimator(BaseEstimator):
                 f"This {type(self).__name__} was stored by a newer release: upgrade skbert."
             )
         self._upgrade_state(state, version)
+        adapt_stored(state)
         super().__setstate__(state)

@@ -116,6 +116,32 @@ class Target:
         taken: Any = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, **taken)
 
+    def with_relative_weights(self) -> Self:
+        """Scale the weights above 0 to a mean of 1. Their scale would change a model's penalty."""
+        if self.sample_weight is None:
+            return self
+        weights = self.sample_weight / self.sample_weight.max()
+        return replace(self, sample_weight=weights / weights[weights > 0].mean())
+
+    def relative_class_weight(self, class_weight: Any) -> Any:
+        """Check a dict of class weights, name every class, and give the median row the weight 1."""
+        if not isinstance(class_weight, dict):
+            return class_weight
+        self.class_weighted(class_weight)
+        weights = np.array([class_weight.get(label, 1.0) for label in self.classes.tolist()])
+        by_row = weights[self.codes]
+        weights = weights / np.median(by_row[by_row > 0])
+        return dict(zip(self.classes.tolist(), weights.tolist(), strict=True))
+
+    def weight_of_each_class(self, class_weight: Any) -> np.ndarray | None:
+        """Return the factor that ``class_weight`` gives each class, unless all get the same."""
+        if class_weight is None or not self.is_single_label:
+            return None
+        totals = np.bincount(self.codes, self.weights)
+        weighted = np.bincount(self.codes, self.class_weighted(class_weight))
+        factors = weighted / np.where(totals > 0, totals, 1)
+        return None if np.allclose(factors, factors[0], atol=0) else factors
+
     def columns(self) -> np.ndarray:
         """Return floats of shape (n, k): a column for each class, label or number."""
         if self.is_single_label:

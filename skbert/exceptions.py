@@ -9,6 +9,7 @@ __all__ = [
     "DataWarning",
     "InputError",
     "ModelError",
+    "NeverPredictedWarning",
     "SkbertError",
     "SkbertWarning",
     "TokenizerWarning",
@@ -57,6 +58,10 @@ class CheckpointWarning(SkbertWarning):
 
 class DataWarning(SkbertWarning):
     """Something in the data, such as duplicates or tiny classes, distorts a score."""
+
+
+class NeverPredictedWarning(SkbertWarning):
+    """The model predicts some class for none of the held-out rows. ``classes`` lists them."""
 
 
 class TokenizerWarning(SkbertWarning):

@@ -91,7 +91,9 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--layers", "LIST", "such as 0,4,8 (default: all)", type=_layers, default="all")
     probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
     add("--probe", ["logistic", "ridge", "fine-tune"], probes)
-    add("--calibrate", None, "give the saved model honest probabilities")
+    either = _adder(parser.add_mutually_exclusive_group())
+    either("--calibrate", None, "with several labels a row, also fit a threshold for each")
+    either("--no-calibrate", None, "leave the probabilities as they come")
     words = "for tagged words (FILE ends in .conllu or .conll): also score a control task"
     add("--control", None, words)
     _add_search(parser, n_folds=10)
@@ -163,7 +165,7 @@ def _add_search(parser: argparse.ArgumentParser, *, n_folds: int) -> None:
     _add_columns(parser, with_labels=True)
     add("--group", "COL", "keep rows that agree in this column in one fold")
     add("--cv", "N", "the number of folds (default: %(default)s)", type=_folds, default=n_folds)
-    add("--scoring", "NAME", "such as f1_macro (default: accuracy, or r2 for numbers)")
+    add("--scoring", "NAME", "such as f1_macro (default: as suits the labels)")
     add("--positive", "LABEL", "the one of two classes that f1 or average_precision is about")
     add("--class-weight", ["balanced"], "give rare classes an equal say")
     add("--report", "out.html", "write a report as one HTML page")

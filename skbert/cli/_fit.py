@@ -32,14 +32,7 @@ def run(args: Namespace, messages: Messages) -> None:
     messages.release()
     X, y = texts_of(table), table.label
     search.fit(X, y, groups=table.get("group"))
-    report = skbert.report(
-        search, X, y, warnings=messages.warnings, word_option=messages.word_option
-    )
-    _results.print_text(args, report)
-    if args.save is not None:
-        _results.save_model(args, search.best_estimator_, table)
-        messages.note(f"Saved {search.best_name_} to {args.save!r}.")
-    _results.write_report(args, messages, report)
+    _results.hand_over_search(args, messages, search, X, table, search.best_name_)
     if not args.json:
         print("", printable(_next_command(args)), sep="\n")
 

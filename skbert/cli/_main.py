@@ -11,10 +11,12 @@ from typing import Any
 
 from skbert.cli._arguments import build_parser
 from skbert.cli._messages import Messages, say
+from skbert.cli._streams import discard, forgiving_stderr, print_result
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
+@forgiving_stderr()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = build_parser()
@@ -30,13 +32,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with _stopping_cleanly(), _collecting_rarely(), messages.showing_warnings():
             import_module(f"skbert.cli._{args.command}").run(args, messages)
-            sys.stdout.flush()
+            print_result("", end="")  # flushes, so that a failure is reported here
     except KeyboardInterrupt as stop:
         advice = "" if getattr(args, "no_cache", True) else " Run the same command to carry on."
         say(f"skbert: interrupted.{advice}")
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 141
     except Exception as error:
         if os.environ.get("SKBERT_DEBUG"):

@@ -9,10 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from skbert.exceptions import DataWarning, TokenizerWarning, TruncationWarning
+from skbert.exceptions import (
+    DataWarning,
+    NeverPredictedWarning,
+    TokenizerWarning,
+    TruncationWarning,
+)
 
 # The command's own advice, for parameters that it has no flag for.
-_ADVICE = {"groups": "name the text column in --group", "Cs": "Try --probe ridge"}
+_ADVICE = {"Cs": "Try --probe ridge"}
 _FLAGS = {"max_latency_ms": "max-latency"}
 
 
@@ -30,6 +35,8 @@ class Messages:
 
     def __init__(self, args: Namespace) -> None:
         self._options = set(vars(args))
+        if args.command == "evaluate":  # its advice is for the next fit
+            self._options |= {"scoring", "class_weight"}
         self._is_quiet = getattr(args, "quiet", False)
         self._held: list[str] | None = []
         self.warnings: list[str] = []
@@ -41,8 +48,10 @@ class Messages:
 
     def warn(self, warning: Any) -> None:
         text = self.word(warning)
-        # The recommendation says when a baseline wins, with the noise in mind.
-        if text not in self.warnings and not hasattr(warning, "winner"):
+        is_in_recommendation = hasattr(warning, "winner") or isinstance(
+            warning, NeverPredictedWarning
+        )
+        if text not in self.warnings and not is_in_recommendation:
             self.warnings.append(text)
             self._show(f"Warning: {text}")
 

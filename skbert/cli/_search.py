@@ -39,7 +39,7 @@ def run(args: Namespace, messages: Messages) -> None:
     search = skbert.LayerSearchCV(
         featurizer,
         refit=args.save is not None,
-        calibrate=args.calibrate,
+        calibrate=args.calibrate or (not args.no_calibrate and "auto"),
         verbose=not args.quiet,
         **options,
     )
@@ -53,16 +53,8 @@ def run(args: Namespace, messages: Messages) -> None:
         messages.note("The scores are those of an earlier run on the same rows and options.")
         search.restore(earlier, X, y, groups=table.get("group"))
 
-    report = skbert.report(
-        search, X, y, warnings=messages.warnings, word_option=messages.word_option
+    if args.save is not None and not is_tuned:
+        search.best_estimator_.set_params(features__verbose="auto")
+    _results.hand_over_search(
+        args, messages, search, X, table, f"layer {search.best_layer_}'s model"
     )
-    _results.print_text(args, report)
-    if args.save is not None:
-        model = search.best_estimator_
-        if not is_tuned:
-            model.set_params(features__verbose="auto")
-        if has_words:
-            model.label_column_ = table.attrs["source"]["label"]  # for skbert evaluate
-        _results.save_model(args, model, table)
-        messages.note(f"Saved layer {search.best_layer_}'s model to {args.save!r}.")
-    _results.write_report(args, messages, report)

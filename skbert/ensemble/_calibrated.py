@@ -8,7 +8,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert._estimator import VersionedEstimator
-from skbert.ensemble._scores import FromScores, fit_with_weights, scores_of
+from skbert.ensemble._scores import FromScores, as_cutoffs, fit_with_weights, scores_of
 
 
 @dataclass(eq=False, repr=False)
@@ -26,9 +26,12 @@ class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
     temperature : float, default=1.0
         Below 1 it makes the model more confident. It never changes which class comes first.
     offsets : list of float or None, default=None
-        With several labels a row, added to each label's score after the division.
+        Added to each class's or label's score after the division. They correct a model that was
+        trained with class weights.
     thresholds : list of float or None, default=None
-        With several labels a row, the probability above which each is predicted. None is 0.5.
+        The predicted class is the one whose probability is the largest multiple of its threshold;
+        None takes the likeliest. With several labels a row, each is predicted above its threshold;
+        None is 0.5.
 
     Attributes
     ----------
@@ -57,15 +60,15 @@ class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
         if not (isinstance(self.temperature, Real) and 0 < float(self.temperature) < np.inf):
             raise ValueError(f"temperature must be a number above 0; got {self.temperature!r}.")
         y = self._read_target(X, y)
-        shape = self.classes_.shape if self._is_multilabel else None
         for name, low, high in (("offsets", -np.inf, np.inf), ("thresholds", 0, 1)):
             values = getattr(self, name)
             if values is not None and not (
-                np.shape(values) == shape and all(low < value < high for value in values)
+                np.shape(values) == self.classes_.shape
+                and all(low < value < high for value in values)
             ):
                 raise ValueError(
-                    f"{name} needs several labels a row, and a number between {low} and {high} "
-                    f"for each; got {values!r:.80}."
+                    f"{name} needs a number between {low} and {high} for each of the "
+                    f"{len(self.classes_)} classes or labels; got {values!r:.80}."
                 )
         self.estimator_: Any = fit_with_weights(clone(self.estimator), X, y, sample_weight)
         return self
@@ -86,8 +89,10 @@ class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
         )
         return logits if self.offsets is None else logits + self.offsets
 
-    def _thresholds(self) -> Any:
-        return 0.5 if self.thresholds is None else np.asarray(self.thresholds)
+    def _cutoffs(self, X: Any) -> Any:
+        if self.thresholds is None:
+            return 0.0
+        return as_cutoffs(self.thresholds, is_multilabel=self._is_multilabel)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

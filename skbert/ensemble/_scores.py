@@ -75,8 +75,13 @@ def chances_of_labels(model: Any, X: Any) -> np.ndarray:
     return chances
 
 
+def as_cutoffs(thresholds: Any, *, is_multilabel: bool) -> np.ndarray:
+    """Return thresholds for probabilities in the units of the logits."""
+    return (special.logit if is_multilabel else np.log)(np.asarray(thresholds, dtype=np.float64))
+
+
 class FromScores(ClassifierMixin):
-    """A classifier that is given by ``_logits``, and with several labels by ``_thresholds``."""
+    """A classifier that is given by its logits, and by the cutoffs that they are held against."""
 
     classes_: np.ndarray
     _is_multilabel: bool
@@ -84,18 +89,18 @@ class FromScores(ClassifierMixin):
     def _logits(self, X: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def _thresholds(self) -> Any:
-        return 0.5
+    def _cutoffs(self, X: Any) -> Any:
+        return 0.0
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the logits: (n, n_classes), or (n,) for the second of two classes.
 
-        With several labels they are shifted, so that a label is predicted above 0.
+        They are shifted by any thresholds, so that the largest is the predicted class, and with
+        several labels a label is predicted above 0.
         """
-        logits = self._logits(X)
-        if self._is_multilabel:
-            return logits - special.logit(self._thresholds())
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+        margins = self._logits(X) - self._cutoffs(X)
+        is_binary = len(self.classes_) == 2 and not self._is_multilabel
+        return margins[:, 1] - margins[:, 0] if is_binary else margins
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of ``classes_``; with several labels, of each label."""
@@ -108,10 +113,13 @@ class FromScores(ClassifierMixin):
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return what ``predict`` and ``predict_proba`` do, from one run of the model."""
         logits = self._logits(X)
-        if not self._is_multilabel:
-            return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
-        chances = special.expit(logits)
-        return as_answers(self, (chances > self._thresholds()).astype(int)), chances
+        proba = special.expit(logits) if self._is_multilabel else special.softmax(logits, axis=1)
+        return self._decide(logits - self._cutoffs(X)), proba
+
+    def _decide(self, margins: np.ndarray) -> np.ndarray:
+        if self._is_multilabel:
+            return as_answers(self, (margins > 0).astype(int))
+        return self.classes_[margins.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several labels, a row is right if all of them are."""

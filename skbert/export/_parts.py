@@ -39,6 +39,7 @@ _OWN = {
     "LayerMixTransformer": "mix",
     "ShallowClassifier": "shallow",
     "CalibratedClassifier": "calibrated",
+    "Float64Ridge": "linear",
     "NamedLabelsClassifier": "named",
     "BlendClassifier": "blend",
     "BlendRegressor": "blend",

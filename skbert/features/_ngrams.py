@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
@@ -20,6 +21,7 @@ from skbert.text import (
     Text,
     Tokenized,
     WindowRules,
+    digests_of,
     make_windows,
     read_texts,
     report_long_texts,
@@ -27,6 +29,8 @@ from skbert.text import (
 
 # A key is (first id + 1, or 0 for a lone token) << 32 | last id << 1 | whether both texts have it.
 _FIRST_SHIFT = 32
+# Until they are counted, the keys of a pair's second text also have this bit.
+_IN_SECOND = 1 << 31
 _TEXTS_AT_ONCE = 10_000
 
 
@@ -35,7 +39,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
     """TF-IDF of the 1- and 2-grams of an encoder's tokens. It uses none of the encoder's weights.
 
     It equals ``TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)`` on the tokens, the special
-    ones included. It keeps a copy of the tokenizer, so once fitted it no longer needs ``model``.
+    ones included, but it leaves out each 2-gram that only one text has: those would chain back
+    into that text. It keeps a copy of the tokenizer, so once fitted it no longer needs ``model``.
 
     Parameters
     ----------
@@ -58,9 +63,9 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
     Examples
     --------
     >>> from skbert import TokenNgramVectorizer
-    >>> ngrams = TokenNgramVectorizer("google/bert_uncased_L-2_H-128_A-2").fit(["Not bad"])
-    >>> ngrams.get_feature_names_out().tolist()[-3:]
-    ['[CLS] not', 'not bad', 'bad [SEP]']
+    >>> ngrams = TokenNgramVectorizer("google/bert_uncased_L-2_H-128_A-2")
+    >>> ngrams.fit(["Not bad", "Not bad at all"]).get_feature_names_out().tolist()[-2:]
+    ['[CLS] not', 'not bad']
     """
 
     __module__ = "skbert"
@@ -76,12 +81,12 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the n-grams of the texts, and their weights."""
-        return self._learn(self._open(X))
+        return self._learn(*self._open(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
         """Do what ``fit`` and ``transform`` do, and tokenise once."""
-        keys = self._open(X)
-        return self._learn(keys)._weigh(keys)
+        keys, digests = self._open(X)
+        return self._learn(keys, digests)._weigh(keys)
 
     def transform(self, X: Any) -> sparse.csr_array:
         """Return a sparse row of length 1 for each text."""
@@ -105,8 +110,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         ]
         return np.array(names, dtype=object)
 
-    def _open(self, X: Any) -> np.ndarray:
-        """Pin the tokenizer, and return each row's keys. A search does so once for all folds."""
+    def _open(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Pin the tokenizer. Return each row's keys, and the digests of its first and last text."""
         check_choice("pairs", self.pairs, (True, False))
         limit = self.max_features
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
@@ -125,7 +130,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         )
         self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
         record_columns(self, X)
-        return self._keys(texts)
+        digests = [digests_of((text[side],) for text in texts) for side in (0, -1)]
+        return self._keys(texts), np.column_stack(digests)
 
     def _keys(self, texts: Sequence[Text]) -> np.ndarray:
         rules = WindowRules(read_tokenizer(self._files), **self._window_rules)
@@ -140,8 +146,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         )
         return keys
 
-    def _learn(self, keys: np.ndarray) -> Self:
-        distinct = np.unique(np.concatenate(keys))
+    def _learn(self, keys: np.ndarray, digests: np.ndarray) -> Self:
+        distinct = _shareable(keys, digests)
         if not len(distinct):
             raise ValueError("The texts have no tokens. Check that X holds the right column.")
         n_rows = np.bincount(_count(keys, distinct).indices, minlength=len(distinct))
@@ -173,10 +179,10 @@ class TokenizedRows:
 
     def __init__(self, vectorizer: TokenNgramVectorizer, X: Any) -> None:
         self._vectorizer = clone(vectorizer)
-        self._keys = self._vectorizer._open(X)
+        self._keys, self._digests = self._vectorizer._open(X)
 
     def fit(self, rows: Any) -> TokenNgramVectorizer:
-        return copy.copy(self._vectorizer)._learn(self._keys[rows])
+        return copy.copy(self._vectorizer)._learn(self._keys[rows], self._digests[rows])
 
     def transform(self, fitted: TokenNgramVectorizer, rows: Any) -> sparse.csr_array:
         return fitted._weigh(self._keys[rows])
@@ -192,12 +198,24 @@ def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
             is_second = np.cumsum(np.isin(ids, ids[1:][window.special[1:]][:1])) > 0
             is_second = np.concatenate([is_second, is_second[1:]])
             keys |= np.isin(keys, keys[is_second]) & np.isin(keys, keys[~is_second])
+            keys |= is_second * _IN_SECOND
         found.append(keys)
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
+def _shareable(keys: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """Return the distinct 1-grams, and the 2-grams of two texts or more. Duplicates count once."""
+    flat, rows = np.concatenate(keys), np.repeat(np.arange(len(keys)), [len(row) for row in keys])
+    texts = digests[rows, (flat & _IN_SECOND > 0).astype(np.int8)]
+    places, distinct = pd.factorize(flat & ~_IN_SECOND)
+    one_text = np.empty(len(distinct), dtype=np.int64)
+    one_text[places] = texts
+    is_shared = np.bincount(places[texts != one_text[places]], minlength=len(distinct)) > 0
+    return np.sort(distinct[is_shared | (distinct < 1 << _FIRST_SHIFT)])
+
+
 def _count(keys: np.ndarray, known: np.ndarray) -> sparse.csr_array:
-    flat = np.concatenate(keys)
+    flat = np.concatenate(keys) & ~_IN_SECOND
     places = np.minimum(np.searchsorted(known, flat), len(known) - 1)
     is_known = known[places] == flat
     ends = np.r_[0, np.cumsum(is_known)][np.r_[0, np.cumsum([len(row) for row in keys])]]

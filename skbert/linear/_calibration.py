@@ -8,49 +8,59 @@ _MIN_WEIGHT = 1e-4
 
 
 def fit_link(
-    scores: np.ndarray, Y: np.ndarray, weights: np.ndarray, *, is_multilabel: bool
+    scores: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    *,
+    is_multilabel: bool,
+    class_rates: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise the log loss of ``Σ w[m] scores[m] + offsets``, and return ``w`` and ``offsets``.
 
-    ``scores`` is (n_models, n, k) and ``Y`` is 0/1 of shape (n, k). Classes get no offsets, so a
-    lone model's predictions stay. The targets are smoothed by one row, as in Platt's scaling, so
-    that rows which are all right give a finite weight.
+    ``scores`` is (n_models, n, k) and ``Y`` is 0/1 of shape (n, k). Several labels always get
+    offsets. Classes get them only with ``class_rates``, and each class's mean probability is then
+    its rate. The targets are smoothed by one row, as in Platt's scaling, so that rows which are
+    all right give a finite weight.
     """
     n_models, n_rows, n_columns = scores.shape
+    has_offsets = is_multilabel or class_rates is not None
     if not is_multilabel:  # a softmax ignores what a row's scores have in common
         scores = scores - scores.mean(axis=2, keepdims=True)
-    means = scores.mean(axis=1, keepdims=True) * is_multilabel
+    means = scores.mean(axis=1, keepdims=True) * has_offsets
     spreads = np.maximum((scores - means).std(axis=(1, 2)), 1e-9)
     standard = ((scores - means) / spreads[:, None, None]).astype(np.float32)
     smoothing = 1 / (n_rows + 1)
     Y = (Y * (1 - smoothing) + smoothing / (2 if is_multilabel else n_columns)).astype(np.float32)
     shares = (weights / weights.sum()).astype(np.float32)
-    priors = shares @ Y.astype(np.float64)
+    observed = shares @ Y.astype(np.float64)
+    rates = observed if class_rates is None else class_rates * observed.sum()
     # Offsets are solved for in units that give each the same curvature, however rare its label.
-    units = 1 / np.sqrt(priors * (1 - priors))
+    units = 1 / np.sqrt(rates * (1 - rates))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        offsets = point[n_models:] * units
         logits = np.einsum("m,mnk->nk", point[:n_models].astype(np.float32), standard)
+        logits += offsets.astype(np.float32)
         if is_multilabel:
-            logits += (point[n_models:] * units).astype(np.float32)
-            chances = special.expit(logits)
+            proba = special.expit(logits)
             losses = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - Y * logits
         else:
             logs = special.log_softmax(logits, axis=1)
-            chances, losses = np.exp(logs), -Y * logs
-        errors = (chances - Y) * shares[:, None]
+            proba, losses = np.exp(logs), -Y * logs
+        errors = (proba - Y) * shares[:, None]
         slopes = np.einsum("nk,mnk->m", errors, standard, dtype=np.float64)
-        offsets = errors.sum(axis=0, dtype=np.float64) * units if is_multilabel else []
-        return float((losses.sum(axis=1, dtype=np.float64) * shares).sum()), np.r_[slopes, offsets]
+        # The last terms make the offsets aim at the rates, and not at these rows' own.
+        value = (losses.sum(axis=1, dtype=np.float64) * shares).sum() + offsets @ (observed - rates)
+        excess = errors.sum(axis=0, dtype=np.float64) + observed - rates
+        return float(value), np.r_[slopes, excess * units]
 
-    start = np.r_[np.ones(n_models), special.logit(priors) / units if is_multilabel else []]
-    bounds = [(_MIN_WEIGHT, None)] * n_models + [(None, None)] * (len(start) - n_models)
+    guess = (special.logit if is_multilabel else np.log)(rates) / units
+    start = np.r_[np.ones(n_models), guess * has_offsets]
+    bounds: list[tuple[float | None, float | None]] = [(_MIN_WEIGHT, None)] * n_models
+    bounds += [(None, None) if has_offsets else (0, 0)] * n_columns
     point = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
     found = point[:n_models] / spreads
-    offsets = (
-        point[n_models:] * units - found @ means[:, 0] if is_multilabel else np.zeros(n_columns)
-    )
-    return found, offsets
+    return found, point[n_models:] * units - found @ means[:, 0]
 
 
 def fit_thresholds(chances: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -3,9 +3,9 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from skbert._progress import is_shown
 from skbert._target import Target
-from skbert.model_search._board import OUT_OF_TIME, SCORED, Board, Entry
+from skbert.model_search._board import FAILED, OUT_OF_TIME, SCORED, Board, Entry
 from skbert.model_search._clock import Clock
 from skbert.model_search._encoders import Model
 from skbert.model_selection import FoldOutputs, Journal, settings_of
@@ -37,6 +37,8 @@ class Bench:
     seed: int
     verbose: Any
     runtime: str
+    raises: bool
+    failures: dict[str, list[str]] = field(default_factory=dict)  # the entries' names, by cause
 
     @property
     def target(self) -> Target:
@@ -119,17 +121,27 @@ class Bench:
 
     @contextmanager
     def attempting(self, *entries: Entry) -> Iterator[None]:
-        """A failure is a row with its reason, and the search goes on."""
+        """A failure is a row with its reason, and the search goes on unless it ``raises``."""
         try:
             yield
-        except TimeoutError:
-            pass
         except Exception as error:  # a foreign model or scorer can fail in any way
-            reason = " ".join(str(error).split()) or type(error).__name__
+            if isinstance(error, TimeoutError) and self.board.is_timed:
+                return
+            reason = self.note_failure(error, [e for e in entries if not e.n_folds] or entries)
             for entry in entries:
                 if entry.status == OUT_OF_TIME:
-                    entry.status = f"failed: {reason}"
+                    entry.status = f"{FAILED}: {reason}"
             self.say(f"{entries[0].name} failed: {reason}")
+
+    def note_failure(self, error: Exception, entries: Sequence[Entry]) -> str:
+        """Keep a failure for the warning at the end, and return its cause in one line."""
+        if self.raises:
+            raise error
+        unexplained = "Out of memory." if isinstance(error, MemoryError) else type(error).__name__
+        cause = " ".join(str(error).split()) or unexplained
+        names = [*self.failures.get(cause, []), *(entry.name for entry in entries)]
+        self.failures[cause] = list(dict.fromkeys(names))
+        return cause
 
     def show(self, entry: Entry) -> None:
         if entry.status == SCORED and entry.kind in self.board.kinds:

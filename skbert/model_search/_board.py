@@ -10,6 +10,7 @@ from sklearn.base import clone
 from skbert.ensemble import taking_labels_of
 from skbert.model_search._encoders import Model
 from skbert.model_selection import (
+    ROUNDING,
     Candidate,
     Evaluator,
     Family,
@@ -24,10 +25,9 @@ from skbert.model_selection import (
 )
 
 KINDS = ("ngrams", "frozen", "blend", "tuned")
-SCORED, OUT_OF_TIME = "scored", "out of time"
+SCORED, OUT_OF_TIME, FAILED = "scored", "out of time", "failed"
 _JACKKNIFE_PARTS = 20
 _MAX_JACKKNIFE_ROWS = 4000
-_ROUNDING = 1e-9
 # Latencies this close are the same but for noise.
 _SAME_LATENCY = 1.1
 
@@ -76,6 +76,7 @@ class Board:
     max_latency_ms: float
     tolerance: float
     is_timed: bool
+    class_weights: np.ndarray | None = None
     entries: dict[str, Entry] = field(default_factory=dict)
 
     def add(self, entry: Entry) -> Entry:
@@ -93,18 +94,23 @@ class Board:
         # An SVM's margins are no probabilities until they have a temperature.
         calibrates = self.calibrate or entry.kind == "ngrams"
         # A threshold for F1 would lower the share of rows that are right.
-        return LinkRule(
-            calibrates, self.calibrate and self.evaluator.scoring.selecting != "accuracy"
-        )
+        with_thresholds = self.calibrate and self.evaluator.scoring.selecting != "accuracy"
+        return LinkRule(calibrates, with_thresholds, self.class_weights)
 
     def record(self, entry: Entry, options: list[Recording]) -> int:
         """Score an entry at each of its strengths. Keep the best, and return its position."""
         target, folds = self.evaluator.target, self.evaluator.folds
         rule = self.rule_for(entry)
-        is_moot = target.is_single_label and self.evaluator.scoring.needs_only_predictions
+        # A temperature alone changes no prediction.
+        skip_calibration = (
+            target.is_single_label
+            and self.class_weights is None
+            and self.evaluator.scoring.needs_only_predictions
+        )
+        replayed = LinkRule() if skip_calibration else rule
         best: Any = None
         for position, recording in enumerate(options):
-            replay = recording.replay(LinkRule() if is_moot else rule, target, folds, self.groups)
+            replay = recording.replay(replayed, target, folds, self.groups)
             scored = self._evaluate(entry, replay, len(recording.by_fold))
             if best is None or self.evaluator.best_of([best[0], scored]) is scored:
                 best = scored, replay, position
@@ -152,21 +158,33 @@ class Board:
         return float(values.std() * math.sqrt(len(values) - 1)) if len(values) else 0.0
 
     def is_within(self, entry: Entry, top: Entry, n_errors: float = 1) -> bool:
-        return self.gap(top, entry) <= n_errors * self.error(entry, top) + _ROUNDING
+        return self.gap(top, entry) <= n_errors * self.error(entry, top) + ROUNDING * abs(top.score)
 
     def fast_enough(self) -> list[Entry]:
         return [entry for entry in self.scored() if not entry.latency_ms > self.max_latency_ms]
 
     def choose(self, entries: list[Entry], n_errors: int = 1) -> Entry:
-        """Return the cheapest that ties with the top score, or is within the tolerance of it."""
+        """Return the cheapest that ties with the top score, or is within the tolerance of it.
+
+        Each tie is judged by its own standard error, so a better and faster entry may fail to tie
+        where a worse one does. That entry is taken instead, which keeps the choice on the frontier.
+        """
         top = self.top(entries)
         near = [
             entry
             for entry in entries
-            if self.gap(top, entry) <= self.tolerance + _ROUNDING
+            if self.gap(top, entry) <= self.tolerance + ROUNDING * abs(top.score)
             or self.is_within(entry, top, n_errors)
         ]
-        return self.cheapest(near)
+        cheapest, ranking = self.cheapest(near), [e for e in self.ranking() if e in entries]
+        return min(ranking[: ranking.index(cheapest) + 1], key=lambda entry: entry.latency_ms)
+
+    def ranking(self) -> list[Entry]:
+        """Return the scored entries by their paired gap to the top one."""
+        top = self.top(scored := self.scored())
+        return sorted(
+            scored, key=lambda entry: (entry is not top, self.gap(top, entry), entry.work)
+        )
 
     def cheapest(self, entries: list[Entry]) -> Entry:
         """Counted arithmetic decides close calls, and all where every machine must agree."""

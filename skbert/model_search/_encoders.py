@@ -82,7 +82,10 @@ class Model:
 def read_models(
     models: Any, texts: Sequence[Text], **shared: Any
 ) -> tuple[list[Model], list[Model]]:
-    """Return the models to try, and those to fall back on. ``shared`` goes to each featurizer."""
+    """Return the models to try, and those to fall back on.
+
+    ``shared`` goes to each featurizer, except where the user has given it a setting of its own.
+    """
     spares: Sequence[str] = ()
     if isinstance(models, str) and models == "auto":
         listed, spares = MULTILINGUAL, MULTILINGUAL_SPARES
@@ -107,7 +110,9 @@ def read_models(
         name = short = Path(featurizer.model).name or os.fspath(featurizer.model)
         while name in found:
             name = f"{short}#{1 + sum(other.partition('#')[0] == short for other in found)}"
-        featurizer.set_params(layer=-1, verbose=False, **shared)
+        usual = BertLayerFeaturizer()
+        unset = {k: v for k, v in shared.items() if getattr(featurizer, k) == getattr(usual, k)}
+        featurizer.set_params(layer=-1, verbose=False, **unset)
         found[name] = Model(name, featurizer)
     return list(found.values())[: len(models)], list(found.values())[len(models) :]
 

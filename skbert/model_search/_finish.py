@@ -6,21 +6,29 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from sklearn.exceptions import FitFailedWarning
 
 from skbert._confidence import confidence_of
+from skbert._per_class import score_each_class
 from skbert._warnings import warn
 from skbert.ensemble import fit_with_weights
 from skbert.exceptions import InputError, ModelError, SkbertWarning
 from skbert.model_search._bench import Bench
-from skbert.model_search._board import Board, Entry
+from skbert.model_search._board import FAILED, Board, Entry
 from skbert.model_search._tuned import with_deadline
 from skbert.model_selection import Recording, recorded_model
 
 # The best of many tries at pure noise lies up to about this many standard errors above guessing.
 _CLEAR_GAP = 3
-_N_SHUFFLES = 3
+# Few rows need more shuffles for a steady mean: this many rows in all, within these bounds.
+_ROWS_SHUFFLED, _N_SHUFFLES = 1000, (3, 50)
+_MAX_CAUSES_SHOWN = 5
 # A refit may run this far past the limit, as a share of it, before the next best is taken.
 _OVERRUN = 0.06
+
+
+class _Failed(SkbertWarning, FitFailedWarning):
+    pass
 
 
 def score_guessing(board: Board) -> Entry:
@@ -41,21 +49,37 @@ def score_guessing(board: Board) -> Entry:
     return entry
 
 
-def score_shuffled(board: Board) -> float:
-    """Score the top candidate's outputs on the wrong rows. In F1, that beats one fixed answer."""
-    top, rng, scores = board.top(board.fast_enough()), np.random.default_rng(0), []
-    for _ in range(_N_SHUFFLES):
-        entry = Entry("shuffled", top.kind)
+def score_shuffled(board: Board) -> tuple[float, float]:
+    """Score the top candidate's outputs on the wrong rows. In F1, that beats one fixed answer.
+
+    Return the mean score, and how far luck alone moves such a score: its standard error.
+    """
+    top, rng, entries = board.top(board.fast_enough()), np.random.default_rng(0), []
+    for _ in range(np.clip(_ROWS_SHUFFLED // len(board.rows_of(top.n_folds)), *_N_SHUFFLES)):
+        entries.append(Entry("shuffled", top.kind))
         outputs = [rng.permutation(fold, axis=1) for fold in top.recording.by_fold]
-        board.record(entry, [Recording(outputs, top.recording.seconds)])
-        scores.append(entry.score)
-    return float(np.mean(scores))
+        board.record(entries[-1], [Recording(outputs, top.recording.seconds)])
+    errors = [board.error(entry) for entry in entries[: _N_SHUFFLES[0]]]
+    return float(np.mean([entry.score for entry in entries])), float(np.mean(errors))
 
 
-def beats_guessing(board: Board, guess: Entry, shuffled: float) -> bool:
+def beats_guessing(board: Board, guess: Entry, shuffled: float, luck: float) -> bool:
+    """Tell whether the top score is clearly above the shuffled one, and above a fixed answer's."""
     top = board.top(board.fast_enough())
-    is_ahead = top.score - shuffled > _CLEAR_GAP * board.error(top)
-    return is_ahead and not board.is_within(guess, top, _CLEAR_GAP)
+    # Pairing helps where the model mostly agrees with the fixed answer, and only adds noise else.
+    error = min(board.error(top), board.error(guess, top))
+    return top.score - shuffled > _CLEAR_GAP * luck and board.gap(top, guess) > _CLEAR_GAP * error
+
+
+def warn_of_failures(bench: Bench) -> None:
+    for cause, names in list(bench.failures.items())[:_MAX_CAUSES_SHOWN]:
+        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        message = (
+            "{name}{others} failed, so a better model may have been missed. The cause: {cause}"
+        )
+        warn(
+            _Failed(message, name=names[0], others=others, cause=cause, failed=names), stacklevel=3
+        )
 
 
 def check_something_won(bench: Bench) -> None:
@@ -77,7 +101,7 @@ def check_something_won(bench: Bench) -> None:
             needed=math.ceil(1.2 * fastest.latency_ms),
             option="max_latency_ms",
         )
-    failed = [entry for entry in entries if entry.status.startswith("failed")]
+    failed = [entry for entry in entries if entry.status.startswith(FAILED)]
     needed = min((entry.needs_seconds for entry in board.entries.values()), default=math.inf)
     if failed and math.isinf(needed):
         kind = ModelError if all(entry.estimator is None for entry in failed) else InputError
@@ -119,6 +143,9 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
             if not able:
                 raise
             entry.status = f"scored, but its refit failed: {error}"
+            if not isinstance(error, TimeoutError):
+                bench.note_failure(error, [entry])
+                continue
             warn(
                 SkbertWarning(f"{entry.name} was {entry.status} The next best is taken."),
                 stacklevel=3,
@@ -128,8 +155,10 @@ def refit_winner(bench: Bench, *, is_informative: bool) -> tuple[Entry, Any]:
             return entry, fitted
 
 
-def held_out_confidence(board: Board, entry: Entry) -> dict[str, np.ndarray]:
-    """Return, for each row that was tested, the winner's confidence and how it fared."""
+def held_out_results(
+    board: Board, entry: Entry
+) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+    """Return how the winner and its confidence fared on each tested row, and on each class."""
     target, folds = board.evaluator.target, board.evaluator.folds
     rule = board.rule_for(entry)
     rows, places = np.unique(board.rows_of(entry.n_folds), return_index=True)
@@ -144,7 +173,7 @@ def held_out_confidence(board: Board, entry: Entry) -> dict[str, np.ndarray]:
         "of_label": confidence_of(chances, y, target.classes),
         "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
         "weights": target.weights[rows],
-    }
+    }, score_each_class(y, predicted, target.names, target.weights[rows], chances)
 
 
 def _ready_to_serve(estimator: Any) -> None:

@@ -15,12 +15,12 @@ from skbert._target import Target
 from skbert.ensemble import BlendClassifier, BlendRegressor
 from skbert.features import TokenizedRows, TokenNgramVectorizer
 from skbert.model_search._bench import ROWS_TIMED, Bench
-from skbert.model_search._board import Entry
+from skbert.model_search._board import FAILED, Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._latency import ONNX, least_labels, measure_latencies
 from skbert.model_selection import Fold, FoldOutputs, Recording, fit_weighted, raw_outputs
 
-_CS = (0.3, 1.0, 3.0)
+_CS = (0.1, 0.3, 1.0, 3.0)
 _ALPHAS = (3.0, 1.0, 0.3)
 _MAX_FEATURES = 500_000
 _MAX_COEFFICIENTS = 20_000_000
@@ -59,7 +59,7 @@ def score_blend(bench: Bench, other: Entry) -> None:
     assert other.model is not None
     ngrams = score_ngrams(bench, other.model)
     entry = bench.board.add(Entry(f"blend/{other.name}", "blend", other.model, other.layer))
-    if ngrams.status.startswith("failed"):
+    if ngrams.status.startswith(FAILED):
         entry.status = ngrams.status
     if entry.n_folds >= min(ngrams.n_folds, other.n_folds):
         return

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skbert.model_search._bench import Bench
-from skbert.model_search._board import OUT_OF_TIME, Entry
+from skbert.model_search._board import FAILED, OUT_OF_TIME, Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._frozen import FrozenLayers
 from skbert.model_search._ngrams import score_blend, score_ngrams
@@ -202,11 +202,16 @@ class Plan:
             )
 
     def _explain_the_rest(self) -> None:
-        """A depth that there was time for, but no reason, says what stood in for it."""
+        """Say why a depth was passed over, unless the reason was the time."""
         for model, depths in self._tuned.items():
             tried = [k for k, entry in depths.entries.items() if entry.n_folds]
+            failed = [k for k, entry in depths.entries.items() if entry.status.startswith(FAILED)]
             for depth, entry in depths.entries.items():
-                if tried and entry.status == OUT_OF_TIME and depths.has_time_for(depth):
+                if entry.status != OUT_OF_TIME:
+                    continue
+                if failed and (failed[0] < depth or not tried):
+                    entry.status = f"dropped: tuned/{model.name}/{failed[0]} failed"
+                elif tried and depths.has_time_for(depth):
                     nearest = min(tried, key=lambda k: abs(k - depth))
                     entry.status = (
                         f"dropped: no gain is likely, going by tuned/{model.name}/{nearest}"

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._confidence import Threshold, threshold_for
 from skbert._estimator import VersionedEstimator
+from skbert._per_class import never_predicted
 from skbert._plain import to_plain
 from skbert._progress import check_verbose
 from skbert._target import REGRESSION, Target
@@ -41,8 +42,8 @@ from skbert.model_selection import (
     make_scoring,
     out_of_fold,
     read_for_scoring,
+    remember_training_rows,
     task_of,
-    warn_of_duplicates,
 )
 from skbert.text import digests_of, read_texts
 
@@ -67,7 +68,8 @@ class ModelSearchCV(VersionedEstimator):
     ----------
     models : "auto" or list, default="auto"
         Hub names, folders or :class:`BertLayerFeaturizer` s, the cheapest first. "auto" is a short
-        list that suits the texts' language.
+        list that suits the texts' language. A featurizer keeps a ``device`` or a ``cache`` of its
+        own. A model that does not exist is an error, before any work.
     kinds : "all" or list of str, default="all"
         Any of "ngrams", "frozen", "blend" and "tuned".
     task : {"classification", "multilabel", "regression"}, default="classification"
@@ -83,17 +85,23 @@ class ModelSearchCV(VersionedEstimator):
     tolerance : float, default=0.0
         Also count a candidate as tied if it is within this much of the top score.
     scoring : str, callable or None, default=None
-        None is accuracy, macro F1 for several labels a row, and R² for regression. A callable gets
+        None is accuracy; balanced accuracy with ``class_weight="balanced"``; macro F1 for several
+        labels a row; and R² for regression. A callable gets
         a model and rows to predict; they stand for a candidate's recorded outputs, not for texts.
     positive : label or None, default=None
         The one of two classes that scorers such as "f1" and "average_precision" are about.
     cv : int, splitter or iterable of splits, default=5
         As in :class:`LayerSearchCV`. Short of time, a candidate gets only the first folds.
     class_weight : "balanced", dict or None, default=None
+        The predicted class has the largest product of weight and probability. The probabilities
+        still reflect the true class rates.
     pairs : bool, default=False
         Read two columns, and encode each row as one sequence.
     calibrate : bool, default=True
         Fit a temperature on out-of-fold scores; with several labels, a threshold for each too.
+    error_score : "raise" or float, default=np.nan
+        A candidate that fails is a row with this score, which cannot win. A ``FitFailedWarning``
+        and the recommendation give the cause. With "raise", the error ends the search.
     cache : "auto", "user", path or None, default="auto"
         Keeps vectors and finished folds. With a folder, a search that was killed carries on.
     device : str, default="auto"
@@ -133,6 +141,7 @@ class ModelSearchCV(VersionedEstimator):
     """
 
     __module__ = "skbert"
+    _state_version = 2
 
     models: Any = "auto"
     _: KW_ONLY
@@ -148,6 +157,7 @@ class ModelSearchCV(VersionedEstimator):
     class_weight: Any = None
     pairs: bool = False
     calibrate: bool = True
+    error_score: Any = np.nan
     cache: Any = "auto"
     device: str = "auto"
     n_jobs: int | None = None
@@ -165,24 +175,30 @@ class ModelSearchCV(VersionedEstimator):
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of each fold.
         sample_weight : array-like of shape (n,), optional
-            Weighs the losses and the scores.
+            Weighs the losses and the scores. Only the ratios between the weights matter.
         """
         self._check_parameters()
         clock = Clock(self.time_limit)
         with recording_warnings() as raised, config_context(transform_output="default"):
             bench = self._prepare(X, y, groups, sample_weight, clock)
             shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
-            plan = Plan(bench, *read_models(self.models, bench.texts, **shared))
+            models, spares = read_models(self.models, bench.texts, **shared)
             with ignoring(*_REPEATED):
                 guess = _finish.score_guessing(bench.board)
-                plan.run()
+                for model in () if self.models == "auto" else models:
+                    model.open(X, clock)
+                Plan(bench, models, spares).run()
                 _finish.check_something_won(bench)
-                shuffled = _finish.score_shuffled(bench.board)
-                is_informative = _finish.beats_guessing(bench.board, guess, shuffled)
+                shuffled, luck = _finish.score_shuffled(bench.board)
+                is_informative = _finish.beats_guessing(bench.board, guess, shuffled, luck)
                 table_of(bench.board)  # now, so that its time is not taken from the refit's
             winner, fitted = _finish.refit_winner(bench, is_informative=is_informative)
             with ignoring(*_REPEATED):
                 self._keep(bench, winner, fitted)
+            _finish.warn_of_failures(bench)
+            metric, is_multilabel = self._scoring["selecting"], bench.target.is_multilabel
+            if missed := never_predicted(self._per_class, metric, is_multilabel=is_multilabel):
+                warn(missed)
             self.baselines_ = {guess.name: guess.score, "shuffled": shuffled}
             self._is_informative = is_informative
             if not is_informative:
@@ -262,6 +278,7 @@ class ModelSearchCV(VersionedEstimator):
             "baselines": self.baselines_,
             "beats_guessing": self._is_informative,
             "leaderboard": self._table,
+            "per_class": self._per_class,
             "warnings": self._warnings,
             "cv_predictions": self.cv_predictions_,
             "held_out": self._held_out,
@@ -310,6 +327,8 @@ class ModelSearchCV(VersionedEstimator):
             raise ValueError(f"kinds must be 'all', or some of {KINDS}; got {self.kinds!r}.")
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r:.60}.")
+        if not (self.error_score == "raise" or isinstance(self.error_score, Real)):
+            raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         check_choice("runtime", self.runtime, RUNTIMES)
         if self.runtime == ONNX:
             require_extra()
@@ -323,10 +342,11 @@ class ModelSearchCV(VersionedEstimator):
 
     def _prepare(self, X: Any, y: Any, groups: Any, sample_weight: Any, clock: Clock) -> Bench:
         texts = read_texts(X, pairs=self.pairs)
-        target = Target.read(y, len(texts), self.task, sample_weight)
-        if self.class_weight is not None:
-            target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
-        default = "f1_macro" if target.is_multilabel else None
+        target = Target.read(y, len(texts), self.task, sample_weight).with_relative_weights()
+        class_weight = target.relative_class_weight(self.class_weight)
+        # Balanced weights give up accuracy on purpose, so accuracy would choose against them.
+        default = "balanced_accuracy" if class_weight == "balanced" else None
+        default = "f1_macro" if target.is_multilabel else default
         asked = default if self.scoring is None else self.scoring
         scoring = make_scoring(asked, True, target, self.positive)
         if scoring.reads_features:
@@ -340,9 +360,11 @@ class ModelSearchCV(VersionedEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        folds = make_folds(self.cv, X, target, groups, seed)
-        warn_of_duplicates(texts, folds)
-        if groups is not None:
+        digests = digests_of(texts)
+        folds = make_folds(self.cv, X, target, groups, seed, digests)
+        if groups is None:  # a duplicate is no new evidence, for a standard error or a calibration
+            groups = pd.factorize(digests)[0]
+        else:
             groups = np.array([repr(group) for group in np.asarray(groups, dtype=object).tolist()])
         board = Board(
             Evaluator(target, folds, scoring, self.n_jobs),
@@ -352,27 +374,37 @@ class ModelSearchCV(VersionedEstimator):
             self.max_latency_ms or math.inf,
             float(self.tolerance),
             is_timed=math.isfinite(clock.limit),
+            class_weights=target.weight_of_each_class(class_weight),
         )
         journal = Journal.of_rows(self.cache, texts, target)
-        class_weight = self.class_weight
-        if isinstance(class_weight, dict):  # only a full one suits a fold that lacks a class
-            class_weight = dict.fromkeys(target.classes.tolist(), 1.0) | class_weight
         return Bench(
-            X, texts, board, clock, journal, class_weight, int(seed), self.verbose, self.runtime
+            X,
+            texts,
+            board,
+            clock,
+            journal,
+            class_weight,
+            int(seed),
+            self.verbose,
+            self.runtime,
+            raises=self.error_score == "raise",
         )
 
     def _keep(self, bench: Bench, winner: Any, fitted: Any) -> None:
         """Set the fitted attributes, as plain values, so that a pickle names no private class."""
         board, target = bench.board, bench.target
-        self._table = table_of(board)
+        self._table = table_of(board, np.nan if bench.raises else self.error_score)
         listed = (board.entries[row["name"]] for row in self._table)
         self._estimators = {e.name: board.build(e) for e in listed if e.estimator is not None}
         self._scoring, self._revision = (
             vars(board.evaluator.scoring),
             winner.model.checkpoint.revision,
         )
-        self._held_out = {} if target.is_regression else _finish.held_out_confidence(board, winner)
-        fitted.text_digests_ = digests_of(bench.texts)
+        self._held_out, self._per_class = (
+            ({}, []) if target.is_regression else _finish.held_out_results(board, winner)
+        )
+        board.evaluator.scoring.note_on(fitted)
+        remember_training_rows(fitted, digests_of(bench.texts), self.cache)
         self.best_name_, self.best_estimator_, self.best_score_ = winner.name, fitted, winner.score
         where = {"kind": winner.kind, "model": winner.model.source, "layer": winner.layer}
         self.best_params_, self.n_splits_ = where | winner.params, bench.n_folds
@@ -381,6 +413,10 @@ class ModelSearchCV(VersionedEstimator):
         self.__dict__.pop("classes_", None)
         if not target.is_regression:
             self.classes_ = target.names
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2 and "best_estimator_" in state:
+            state["_per_class"] = []
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from skbert._progress import duration
 from skbert.model_search._bench import ROWS_TIMED, Bench
-from skbert.model_search._board import Entry
+from skbert.model_search._board import FAILED, Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._latency import least_labels, measure_latencies
 from skbert.model_selection import FoldOutputs, Recording, TunedFitter, tuner_like
@@ -32,7 +32,7 @@ class TunedDepths:
     def affords(self, depth: int) -> bool:
         """Tell whether a depth is fast enough, and there is time for a fold and its refit."""
         bench, entry = self._bench, self.entries[depth]
-        if entry.status.startswith("failed") or bench.spare() <= 0:
+        if entry.status.startswith(FAILED) or bench.spare() <= 0:
             return False
         with bench.attempting(entry):
             is_stored = len(self._stored(depth)) > entry.n_folds

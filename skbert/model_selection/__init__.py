@@ -3,7 +3,7 @@
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._depths import TunedFitter, tuner_like
 from skbert.model_selection._evaluator import Evaluator, Scored
-from skbert.model_selection._folds import Fold, make_folds, warn_of_duplicates
+from skbert.model_selection._folds import Fold, make_folds
 from skbert.model_selection._links import (
     Link,
     LinkRule,
@@ -15,8 +15,9 @@ from skbert.model_selection._links import (
 from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs, settings_of
 from skbert.model_selection._plain import task_of
 from skbert.model_selection._probes import Probe, fit_weighted, make_probe
-from skbert.model_selection._results import out_of_fold
+from skbert.model_selection._results import ROUNDING, out_of_fold
 from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
 from skbert.model_selection._search import LayerSearchCV
+from skbert.model_selection._training_rows import find_training_rows, remember_training_rows
 
 __all__ = ["LayerSearchCV"]

@@ -15,12 +15,13 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from skbert._scripts import UNSPACED
+from skbert._sklearn_versions import logistic_regression
 from skbert._target import Target
 from skbert._warnings import warn
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
-from skbert.model_selection._probes import Probe, fit_weighted, logistic_regression
+from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._scoring import Scoring
 from skbert.model_selection._words import PerWordClassifier, PerWordRegressor
 from skbert.text import read_texts
@@ -48,7 +49,9 @@ def score_baselines(
         per_word = PerWordRegressor() if target.is_regression else PerWordClassifier()
         families.append(_family("per_word", None, per_word, source.word_types))
     with config_context(transform_output="default"):
-        results = replace(evaluator, scoring=scoring).run(families, len(families), "Baselines")
+        results = replace(evaluator, scoring=scoring, calibration_step=0).run(
+            families, len(families), "Baselines"
+        )
     for result in results:
         if result.failure:
             message = (
@@ -110,5 +113,5 @@ def _linear_model(target: Target, scoring: Scoring, class_weight: Any) -> Any:
     if scorer is None or "predict" in np.atleast_1d(getattr(scorer, "_response_method", "")):
         model = LinearSVC(class_weight=class_weight, random_state=0, max_iter=10_000)
     else:  # the scorer may need probabilities
-        model = logistic_regression(10, class_weight=class_weight)
+        model = logistic_regression(10, class_weight=class_weight, max_iter=5000)
     return OneVsRestClassifier(model) if target.is_multilabel else model

@@ -75,15 +75,15 @@ class TunedFitter:
 class DepthSource(TunedSource):
     def __init__(self, tuner: Any, X: Any, layers: Any, cache: Any, tolerance: Any) -> None:
         super().__init__(tuner, None, X, layers)
-        self._cache, self._tolerance = cache, tolerance
+        self.cache, self._tolerance = cache, tolerance
         if isinstance(layers, str) and self._checkpoint.needs_a_block:
             self.layers = self.layers[1:]
-        self._own: dict[int, Recording] = {}
+        self._own: set[int] = set()
 
     def score(self, candidates: dict[int, list[Candidate]], evaluator: Evaluator) -> list[Scored]:
         self._candidates = {layer: candidate for layer, (candidate,) in candidates.items()}
         texts = read_texts(self._X, pairs=self._bert.pairs)
-        self._journal = Journal.of_rows(self._cache, texts, evaluator.target)
+        self._journal = Journal.of_rows(self.cache, texts, evaluator.target)
         # Layer 0 has rates and a pooling of its own, and two depths are no cheaper together.
         shared = [layer for layer in self.layers if layer]
         shared = shared if len(shared) > 2 else []
@@ -101,13 +101,6 @@ class DepthSource(TunedSource):
             pending = [layer for layer in leaders if layer not in self._own][:1]
         return list(found.values())
 
-    def recorded(self, candidate: Candidate, evaluator: Evaluator) -> Recording:
-        layer = candidate.params["layer"]
-        if layer not in self._own:
-            self._candidates, self._journal = {layer: candidate}, Journal(None)
-            self._run([layer], evaluator)
-        return self._own[layer]
-
     def labels(self) -> dict[str, Any]:
         return {"run": np.array(["own" if k in self._own else "shared" for k in self.layers])}
 
@@ -123,7 +116,7 @@ class DepthSource(TunedSource):
             )
             families.append(Family([self._candidates[layer]], fitter))
         if len(depths) == 1:
-            self._own[depths[0]] = Recording.of(made)
+            self._own.add(depths[0])
         scored = evaluator.quietly().run(families, len(families), doing)
         return dict(zip(depths, scored, strict=True))
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from skbert._progress import progress_bar
@@ -35,6 +36,7 @@ class Trial(NamedTuple):
     fit_time: float
     score_time: float
     outputs: Any = None  # kept until all folds are in, if they are pooled
+    raw: Any = None  # for a calibration: the model's scores on every ``calibration_step``-th row
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Evaluator:
     scoring: Scoring
     n_jobs: int | None = None
     verbose: bool | str = False
+    calibration_step: int = 0  # above 0, the trials keep their ``raw`` scores
 
     @cached_property
     def pools(self) -> bool:
@@ -155,7 +158,13 @@ class Evaluator:
             scores, predicted = by_fold.of_model(model, X, target)
             outputs = record_outputs(model, X, pooled, target) if self.pools else None
             taken = time.perf_counter() - start
-            trials.append(Trial(scores | shared, predicted, seconds / len(models), taken, outputs))
+            raw = None
+            if self.calibration_step:
+                some = np.arange(0, len(target), self.calibration_step)
+                raw = raw_outputs(model, _safe_indexing(X, some), target)
+            trials.append(
+                Trial(scores | shared, predicted, seconds / len(models), taken, outputs, raw)
+            )
         return trials
 
     def _record(self, members: list[Scored], outcome: list[list[Trial]] | str) -> None:
@@ -168,11 +177,16 @@ class Evaluator:
             return
         for member in members if self.pools else ():
             member.trials = self._pooled(member.trials)
-        # Only a name's best strength can be chosen. All predictions would outweigh a layer.
+        # Only a layer's best strength can be chosen. Keep only its predictions, to save memory.
         for member in members:
             rivals = [m for m in members if m.candidate.name == member.candidate.name]
-            keep = _compact if member is self.best_of(rivals) else lambda predicted: None
-            member.trials = [t._replace(predicted=keep(t.predicted)) for t in member.trials]
+            is_best = member is self.best_of(rivals)
+            member.trials = [
+                t._replace(predicted=_compact(t.predicted))
+                if is_best
+                else t._replace(predicted=None, raw=None)
+                for t in member.trials
+            ]
 
     def _pooled(self, trials: list[Trial]) -> list[Trial]:
         scoring, tests = self.scoring.split()[0], [test for _, test in self.folds]

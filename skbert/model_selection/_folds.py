@@ -1,28 +1,81 @@
 """Split the rows, and report what would make the scores mislead."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.utils import check_random_state
 
 from skbert._target import Target
 from skbert._warnings import ignoring, warn
-from skbert.exceptions import DataWarning
+from skbert.exceptions import DataWarning, InputError
 
 Fold = tuple[np.ndarray, np.ndarray]
+_DEFAULT_FOLDS = 10
 
 
-def make_folds(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
-    return check_folds(split(cv, X, target, groups, random_state), target)
+def make_folds(
+    cv: Any, X: Any, target: Target, groups: Any, random_state: Any, digests: np.ndarray
+) -> list[Fold]:
+    """Rows with equal ``digests`` are duplicates. Our own folds never train on a tested one."""
+    if not is_number_of_folds(cv):
+        folds = split(cv, X, target, groups, random_state)
+        _warn_of_duplicates(digests, folds)
+    elif groups is None and len(np.unique(digests)) < len(digests):
+        folds = _deal_duplicates(
+            _DEFAULT_FOLDS if cv is None else cv, target, digests, random_state
+        )
+    else:
+        # One text that all groups have, such as "Thanks", would tie them into a single group. So
+        # the user's groups decide the folds, and copies of a tested text sit that fold out.
+        folds = [
+            (train[~np.isin(digests[train], digests[test])], test)
+            for train, test in split(cv, X, target, groups, random_state)
+        ]
+        if not all(len(train) for train, _ in folds):
+            raise InputError(
+                "The groups have the same texts, so none is left to train on when a group is "
+                "tested. Add other texts, or leave the groups out."
+            )
+    return check_folds(folds, target)
+
+
+def is_number_of_folds(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)
+
+
+def _deal_duplicates(
+    n_folds: int, target: Target, digests: np.ndarray, random_state: Any
+) -> list[Fold]:
+    """Deal the distinct texts to the folds in turn: class by class, those with most copies first.
+
+    ``StratifiedGroupKFold`` would do, but it takes minutes where nearly every row is its own group.
+    """
+    _, firsts, texts, sizes = np.unique(
+        digests, return_index=True, return_inverse=True, return_counts=True
+    )
+    model_selection.KFold(n_folds)  # refuses fewer than two
+    if len(sizes) < n_folds:
+        raise InputError(
+            "There are only {n} distinct text(s), too few for {cv} folds, since duplicates stay in "
+            "one fold. Add other texts, or lower {option:{cv}}.",
+            n=len(sizes),
+            cv=n_folds,
+            option="cv",
+        )
+    classes = target.codes[firsts] if target.is_single_label else np.zeros(len(sizes))
+    shuffled = check_random_state(random_state).permutation(len(digests))[firsts]
+    turns = np.argsort(np.lexsort((shuffled, -sizes, classes)))
+    fold_of = (turns % n_folds)[texts]
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
 
 
 def split(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
-    if cv is None or isinstance(cv, Integral):
+    if is_number_of_folds(cv):
         name = "KFold" if groups is None else "GroupKFold"
         splitter = getattr(model_selection, f"Stratified{name}" if target.is_single_label else name)
-        cv = splitter(10 if cv is None else cv, shuffle=True, random_state=random_state)
+        cv = splitter(_DEFAULT_FOLDS if cv is None else cv, shuffle=True, random_state=random_state)
     rows = np.arange(len(target))
     if groups is not None and np.asarray(groups, dtype=object).ndim == 2:  # pairs of texts, say
         groups = [repr(row) for row in np.asarray(groups, dtype=object).tolist()]
@@ -54,7 +107,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
         if target.is_single_label and np.ptp(target.codes[train]) == 0:
             raise ValueError(
                 f"The training rows of fold {number} hold one class only ({target.y[train[0]]}). "
-                "Add examples of the others, or shuffle and stratify the folds."
+                "Add other texts of the other classes, or shuffle and stratify the folds."
             )
     # Repeated and random splits have many folds, but what counts is the share that each tests.
     n_parts = min(len(folds), round(len(target) / np.mean([len(test) for _, test in folds])))
@@ -77,17 +130,14 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
         warn(DataWarning(" ".join(findings)), stacklevel=7)
 
 
-def warn_of_duplicates(keys: Sequence[Any], folds: list[Fold]) -> None:
-    first_row: dict[Any, int] = {}
-    originals = np.array([first_row.setdefault(key, row) for row, key in enumerate(keys)])
-    leaked = np.zeros(len(keys), dtype=bool)
+def _warn_of_duplicates(digests: np.ndarray, folds: list[Fold]) -> None:
+    leaked = np.zeros(len(digests), dtype=bool)
     for train, test in folds:
-        leaked[test] |= np.isin(originals[test], originals[train])
+        leaked[test] |= np.isin(digests[test], digests[train])
     if rows := np.flatnonzero(leaked).tolist():
         message = (
-            f"{len(rows)} of {len(keys)} rows are tested on while a duplicate is trained on (the "
-            "first is {place}), which can inflate the scores. Drop the duplicates, or {advice} to "
-            "keep them in one fold."
+            f"{len(rows)} of {len(digests)} rows are tested on while a duplicate is trained on "
+            "(the first is {place}), which can inflate the scores. To keep duplicates in one "
+            "fold, set {option} to a number of folds."
         )
-        fields = {"rows": rows, "place": f"row {rows[0]}", "option": "groups"}
-        warn(DataWarning(message, advice="pass the texts as groups", **fields), stacklevel=4)
+        warn(DataWarning(message, rows=rows, place=f"row {rows[0]}", option="cv"), stacklevel=6)

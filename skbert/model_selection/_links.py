@@ -12,7 +12,7 @@ from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from skbert._target import Target
-from skbert.ensemble import CalibratedClassifier, FromScores
+from skbert.ensemble import CalibratedClassifier, FromScores, as_cutoffs
 from skbert.linear import fit_average, fit_link, fit_thresholds
 from skbert.model_selection._candidates import FoldFit
 from skbert.model_selection._folds import Fold
@@ -33,6 +33,15 @@ class Link(NamedTuple):
         summed = np.einsum("m,mnk->nk", self.weights, outputs)
         return summed if self.offsets is None else summed + self.offsets
 
+    def keeping_decisions(self, target: Target) -> "Link":
+        """Set the thresholds that undo the offsets, so that only the probabilities change."""
+        if self.offsets is None:
+            return self
+        if target.is_single_label:
+            return self._replace(thresholds=_as_shares(self.offsets))
+        is_constant = np.abs(self.offsets) >= _SURE
+        return self._replace(thresholds=special.expit(np.where(is_constant, 0, self.offsets)))
+
     def calibrated(self, estimator: Any) -> CalibratedClassifier:
         """Wrap a lone model, or a blend whose weights sum to 1."""
         offsets, thresholds = (
@@ -46,10 +55,15 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class LinkRule:
-    """Without ``calibrates``, only a blend's weights are fitted."""
+    """Without ``calibrates``, only a blend's weights are fitted.
+
+    A model that was trained with ``class_weights`` overstates the heavy classes. Its link gets
+    offsets that restore the classes' true rates, and thresholds by which the weights decide.
+    """
 
     calibrates: bool = False
     with_thresholds: bool = False
+    class_weights: np.ndarray | None = None
 
     def fit(self, outputs: np.ndarray, target: Target) -> Link:
         """``outputs`` is (n_models, n, k), on rows that none of the models was trained on."""
@@ -64,9 +78,24 @@ class LinkRule:
         rows = np.random.default_rng(0).permutation(weighty)
         rows = rows[: max(_MAX_SCORES_FITTED // width, _MIN_ROWS_FITTED)]
         some = target.take(rows)
+        rates = None
+        if self.class_weights is not None:
+            # Half a row more for each class, so that one which these rows lack stays possible.
+            totals = np.bincount(target.codes, target.weights, width) + 0.5
+            rates = totals / totals.sum()
         weights, offsets = fit_link(
-            outputs[:, rows], some.columns(), some.weights, is_multilabel=target.is_multilabel
+            outputs[:, rows],
+            some.columns(),
+            some.weights,
+            is_multilabel=target.is_multilabel,
+            class_rates=rates,
         )
+        if self.class_weights is not None:
+            # The best answer has the largest product of probability and weight.
+            least = self.class_weights.max() * np.exp(-_SURE)
+            return Link(
+                weights, offsets, _as_shares(-np.log(np.maximum(self.class_weights, least)))
+            )
         if not target.is_multilabel:
             return Link(weights)
         # Models differ in what they score a label that never varies, so its offset decides alone.
@@ -113,12 +142,12 @@ class Recording:
         parts = np.repeat(np.arange(len(tests)), sizes)
         if len(tests) == 1 or len(np.unique(rows)) < len(rows):
             parts = split_rows(rows, groups, _PARTS_OF_ONE_FOLD)
-        inputs = np.zeros((len(rows), 1 + target.is_multilabel, outputs.shape[2]), outputs.dtype)
+        inputs = np.zeros((len(rows), 2, outputs.shape[2]), outputs.dtype)
         for held in (parts == part for part in np.unique(parts)):
             link = rule.fit(outputs[:, ~held], target.take(rows[~held]))
             inputs[held, 0] = link.apply(outputs[:, held])
             if link.thresholds is not None:
-                inputs[held, 1] = special.logit(link.thresholds)
+                inputs[held, 1] = as_cutoffs(link.thresholds, is_multilabel=target.is_multilabel)
         return Replay(np.split(inputs, np.cumsum(sizes)[:-1]), self.seconds)
 
 
@@ -136,6 +165,11 @@ class Replay:
             yield FoldFit([recorded_model(target)], self.inputs[number], self.seconds[number])
 
 
+def _as_shares(logits: np.ndarray) -> np.ndarray:
+    """Return a softmax whose values stay strictly between 0 and 1."""
+    return special.softmax(np.maximum(logits, logits.max() - _SURE))
+
+
 def split_rows(rows: np.ndarray, groups: Any, n_parts: int) -> np.ndarray:
     """Give each row a part at random, the same for all rows of a group."""
     distinct, codes = np.unique(rows if groups is None else groups[rows], return_inverse=True)
@@ -143,7 +177,7 @@ def split_rows(rows: np.ndarray, groups: Any, n_parts: int) -> np.ndarray:
 
 
 def recorded_model(target: Target) -> Any:
-    """Return a model whose input is ``X[:, 0]``, its own outputs; thresholds are in ``X[:, 1]``."""
+    """Return a model whose input is ``X[:, 0]``, its own outputs; ``X[:, 1]`` has the cutoffs."""
     if target.is_regression:
         return _Numbers(target.y.shape[1:])
     return _Classes(target.classes, target.is_multilabel)
@@ -157,13 +191,11 @@ class _Classes(FromScores, BaseEstimator):
     def _logits(self, X: np.ndarray) -> np.ndarray:
         return X[:, 0].astype(np.float64)
 
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return X[:, 0] - X[:, 1] if self._is_multilabel else super().decision_function(X)
+    def _cutoffs(self, X: np.ndarray) -> np.ndarray:
+        return X[:, 1]
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        if self._is_multilabel:
-            return (X[:, 0] > X[:, 1]).astype(int)
-        return self.classes_[X[:, 0].argmax(axis=1)]
+        return self._decide(X[:, 0] - X[:, 1])
 
 
 class _Numbers(RegressorMixin, BaseEstimator):
@@ -171,4 +203,4 @@ class _Numbers(RegressorMixin, BaseEstimator):
         self.shape = shape
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return X.reshape(len(X), *self.shape)
+        return X[:, 0].reshape(len(X), *self.shape)

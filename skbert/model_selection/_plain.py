@@ -30,7 +30,7 @@ def read_predictions(plain: list[Any], target: Target) -> np.ndarray:
     if target.label_names is not None:
         flags = as_matrix(np.fromiter((row or [] for row in plain), object), target.label_names)
         untested = np.repeat([[row is None] for row in plain], flags.shape[1], axis=1)
-        return target.as_given(np.ma.array(flags, mask=untested))
+        return np.ma.array(flags, mask=untested)
     y, cells = target.y, np.array(plain, dtype=object)
     untested = np.equal(cells, np.array(None))
     predicted = np.where(untested, y, cells).astype(y.dtype)

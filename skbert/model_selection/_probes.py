@@ -14,16 +14,17 @@ from sklearn.base import (
     is_classifier,
     is_regressor,
 )
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from skbert._sklearn_versions import logistic_regression
 from skbert._target import Target, is_regression, weigh_classes
 from skbert.ensemble import fit_with_weights
-from skbert.linear import logistic_folds, ridge_folds
+from skbert.linear import Float64Ridge, logistic_folds, ridge_folds
 
 DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
 _MAX_SMALL_PRODUCT = 2**24
@@ -54,10 +55,12 @@ class Probe:
         if not self.has_solver:
             return clone(self.kind)
         if target.is_regression:
-            return Ridge(strength)
+            return Float64Ridge(strength)
         if self.kind == "ridge":
             return RidgeClassifier(strength, class_weight=self.class_weight)
-        logistic = logistic_regression(strength, class_weight=self.class_weight, tol=1e-5)
+        logistic = logistic_regression(
+            strength, class_weight=self.class_weight, tol=1e-5, max_iter=5000
+        )
         return Pipeline(
             [
                 ("scaler", StandardScaler(with_mean=not is_sparse)),
@@ -121,12 +124,6 @@ class Probe:
             rows = np.repeat(np.arange(len(y)), fold_counts.astype(int))
             fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
         return result
-
-
-def logistic_regression(C: float, **options: Any) -> LogisticRegression:
-    model = LogisticRegression(max_iter=5000, **options)
-    # From scikit-learn 1.10, setting C is deprecated.
-    return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})
 
 
 def tunes_encoder(probe: Any) -> bool:

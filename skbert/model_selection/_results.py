@@ -9,7 +9,8 @@ from scipy import stats
 from skbert.model_selection._evaluator import Scored, Trial
 from skbert.model_selection._folds import Fold
 
-_ROUNDING = 1e-12
+# Scores that differ by this share of their size are equal. An error may have any unit.
+ROUNDING = 1e-9
 
 
 def tabulate(scored: list[Scored], selecting: str) -> dict[str, Any]:
@@ -54,7 +55,9 @@ def choose(
     top = np.nanargmax(means)
     if tolerance == "one_se":
         tolerance = np.nan_to_num(_standard_errors(_by_fold(results, "score", n_folds))[rows[top]])
-    return int(rows[np.argmax(means >= means[top] - tolerance - slack - _ROUNDING)])
+    return int(
+        rows[np.argmax(means >= means[top] - tolerance - slack - ROUNDING * abs(means[top]))]
+    )
 
 
 def summarize(results: dict[str, Any], rows: np.ndarray, folds: list[Fold]) -> pd.DataFrame:
@@ -81,10 +84,13 @@ def _tied_with_top(scores: np.ndarray, folds: list[Fold]) -> np.ndarray:
     """Apply a paired t-test at 5 %, with Nadeau and Bengio's correction for overlapping folds."""
     if len(folds) < 2:
         return np.ones(len(scores), dtype=bool)
-    gaps = scores[np.nanargmax(scores.mean(axis=1))] - scores
+    top = scores[np.nanargmax(scores.mean(axis=1))]
+    gaps = top - scores
     overlap = sum(len(test) for _, test in folds) / sum(len(train) for train, _ in folds)
     errors = gaps.std(axis=1, ddof=1) * np.sqrt(1 / len(folds) + overlap)
-    return gaps.mean(axis=1) <= stats.t.ppf(0.975, len(folds) - 1) * errors + _ROUNDING
+    return gaps.mean(axis=1) <= stats.t.ppf(0.975, len(folds) - 1) * errors + ROUNDING * abs(
+        top.mean()
+    )
 
 
 def _by_fold(results: dict[str, Any], name: str, n_folds: int) -> np.ndarray:

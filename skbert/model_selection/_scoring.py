@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer, r2_score
+from sklearn.metrics import class_likelihood_ratios, get_scorer, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from skbert._label_lists import as_matrix, label_names_of
@@ -21,6 +21,7 @@ from skbert.model_selection._probes import Probe
 
 _OF_ONE_CLASS = {"f1", "precision", "recall", "jaccard", "average_precision"}
 _OF_ONE_CLASS |= {"neg_brier_score", "d2_brier_score"}
+_RATIOS = {"positive_likelihood_ratio": (0, 1), "negative_likelihood_ratio": (1, -1)}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Scoring:
     usual: str
     scorers: dict[str, Any]
     selecting: str
+    positive: Any = None
 
     def of_features(self, X: Any, target: Target) -> dict[str, float]:
         """Return the scores that no model changes."""
@@ -44,7 +46,13 @@ class Scoring:
         y, weights, predicted = target.y, target.sample_weight, np.asarray(model.predict(X))
         scores = _usual_scores(target, predicted)
         for name, scorer in self.scorers.items():
-            if not isinstance(scorer, DiscriminabilityScorer):
+            if self.positive is not None and (ratio := _RATIOS.get(_function_name(scorer))):
+                # scikit-learn's scorers of these always take the second class for the positive one.
+                position, sign = ratio
+                flags = y == self.positive, predicted == self.positive
+                options = {"sample_weight": weights, "replace_undefined_by": 1.0}
+                scores[name] = sign * class_likelihood_ratios(*flags, **options)[position]
+            elif not isinstance(scorer, DiscriminabilityScorer):
                 weighted = weights is not None and _takes_weights(scorer)
                 scores[name] = scorer(model, X, y, **{"sample_weight": weights} if weighted else {})
         return scores, predicted
@@ -80,7 +88,15 @@ class Scoring:
         return self.usual if is_of_features else self.selecting
 
     def only(self, name: str) -> "Scoring":
-        return Scoring(self.usual, {k: v for k, v in self.scorers.items() if k == name}, name)
+        return replace(
+            self, scorers={k: v for k, v in self.scorers.items() if k == name}, selecting=name
+        )
+
+    def note_on(self, model: Any) -> None:
+        """Tell a search's winner what chose it, so that ``evaluate`` can lead with that metric."""
+        model.scoring_ = self.comparable
+        if self.positive is not None:
+            model.positive_class_ = self.positive
 
     def warn_of_ignored_weights(self) -> None:
         for name, scorer in self.scorers.items():
@@ -164,18 +180,10 @@ def make_scoring(scoring: Any, refit: Any, target: Target, positive: Any = None)
     }
     if positive is not None:
         positive = find_positive(positive, target.classes if target.is_single_label else None)
-        by_name = (name for name in scorers if isinstance(named[name], str))
-        for name in by_name:
-            _set_positive(scorers[name], named[name], positive, target.classes.tolist())
-    return Scoring(usual[0], scorers, selecting)
-
-
-def _set_positive(scorer: Any, name: str, positive: Any, classes: list[Any]) -> None:
-    """``get_scorer`` gave a copy. Scorers that average over the classes have no positive one."""
-    if name in _OF_ONE_CLASS:
-        scorer._kwargs["pos_label"] = positive
-    elif name.endswith("likelihood_ratio"):
-        scorer._kwargs["labels"] = sorted(classes, key=lambda label: label == positive)
+        for name, scorer in scorers.items():
+            if isinstance(named[name], str) and named[name] in _OF_ONE_CLASS:
+                scorer._kwargs["pos_label"] = positive  # get_scorer gave a copy
+    return Scoring(usual[0], scorers, selecting, positive)
 
 
 def read_for_scoring(
@@ -218,6 +226,10 @@ def _read_scorer(scorer: Any) -> Any:
             f"of those; got {scorer!r}. Wrap a metric in sklearn.metrics.make_scorer."
         )
     return get_scorer(scorer)
+
+
+def _function_name(scorer: Any) -> str:
+    return getattr(getattr(scorer, "_score_func", None), "__name__", "")
 
 
 def _takes_weights(scorer: Any) -> bool:

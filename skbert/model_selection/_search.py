@@ -15,29 +15,32 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._estimator import VersionedEstimator
+from skbert._per_class import never_predicted, score_each_class
 from skbert._plain import to_plain
 from skbert._progress import check_verbose
 from skbert._target import REGRESSION, TASKS, Target
-from skbert._warnings import recording_warnings, warn_again
+from skbert._warnings import recording_warnings, warn, warn_again
 from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
+from skbert.model_selection._candidates import Candidate
 from skbert.model_selection._depths import FINE_TUNE, DepthSource, tuner_like
 from skbert.model_selection._evaluator import Evaluator, Scored
-from skbert.model_selection._folds import warn_of_duplicates
-from skbert.model_selection._links import LinkRule
+from skbert.model_selection._probe_calibration import fit_calibration, keeping_scores
 from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
 from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
 from skbert.model_selection._sources import ArraySource, TextSource, TunedSource, reads_spans
 from skbert.model_selection._span_source import SpanSource
+from skbert.model_selection._training_rows import remember_training_rows
 from skbert.model_selection._words import add_control, control_evaluator
-from skbert.text import digests_of
 
 
 def _probe_has(method: str) -> Callable[[Any], bool]:
     def check(search: Any) -> bool:
-        if search.calibrate:
-            return is_classifier(search)
+        if hasattr(search, "best_estimator_"):
+            return hasattr(search.best_estimator_, method)
+        if search._calibrates():
+            return True
         if not isinstance(search.probe, str):
             return hasattr(search.probe, method)
         is_offered = search.probe != "ridge" or method == "decision_function"
@@ -81,7 +84,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         For the probe and the TF-IDF baseline.
     cv : int, splitter or iterable of splits, default=10
         An int means a shuffled ``StratifiedKFold``; ``KFold`` for regression and multilabel; and
-        their ``Group`` kin when ``fit`` is given ``groups``.
+        their ``Group`` kin when ``fit`` is given ``groups``. Such folds never train on a duplicate
+        of a text that they test. A splitter is used as it is.
     scoring : str, callable, list, dict or None, default=None
         None selects by accuracy, or R² for regression. A callable gets the fitted probe and the
         test rows' features. The usual metrics are recorded in any case. Where a test fold lacks a
@@ -100,9 +104,10 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     refit : bool or str, default=True
         Fit ``best_estimator_`` on all rows. With several scorers, the name of the one that
         selects; with False, the first does.
-    calibrate : bool, default=False
-        Fit a temperature on the choice's out-of-fold scores, and with several labels a threshold
-        for each, and put them in ``best_estimator_``. The scores reported are those without.
+    calibrate : "auto" or bool, default="auto"
+        "auto" calibrates a classifier's probabilities on the choice's out-of-fold scores, and
+        changes no prediction. With several labels a row, True also fits a threshold for each that
+        raises its F1. The scores reported are always those without calibration.
     n_jobs : int or None, default=None
         joblib workers for the fits.
     random_state : int, RandomState or None, default=0
@@ -130,8 +135,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     cv_predictions_ : ndarray
         The choice's out-of-fold predictions; masked for rows that no fold tests.
     best_estimator_ : Pipeline
-        "features" and "probe". It runs only the blocks up to ``best_layer_``. With ``calibrate``,
-        the probe is inside a :class:`CalibratedClassifier`.
+        "features" and "probe". It runs only the blocks up to ``best_layer_``. A calibrated
+        probe is the ``estimator_`` of a :class:`CalibratedClassifier`.
     classes_ : ndarray
     n_splits_ : int
     refit_time_ : float
@@ -150,7 +155,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     """
 
     __module__ = "skbert"
-    _state_version = 2
+    _state_version = 3
 
     featurizer: Any = None
     _: KW_ONLY
@@ -167,7 +172,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     baselines: bool = True
     control: bool = False
     refit: bool | str = True
-    calibrate: bool = False
+    calibrate: bool | str = "auto"
     n_jobs: int | None = None
     random_state: Any = 0
     verbose: bool | str = "auto"
@@ -186,7 +191,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of each fold.
         sample_weight : array-like of shape (n,), optional
-            Weighs the probe's loss and the scores.
+            Weighs the probe's loss and the scores. Only the ratios between the weights matter.
         """
         return self._fit(X, y, groups, sample_weight, None)
 
@@ -233,6 +238,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             "best_params": self.best_params_,
             "baselines": self.baselines_,
             "layers": layers,
+            "per_class": self._per_class,
             "warnings": self._warnings,
             "baseline_metric": self._baseline_metric,
             "cv_results": self.cv_results_,
@@ -280,31 +286,34 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
         with recording_warnings() as raised, ExitStack() as cleanup:
             self._check_parameters()
+            make_probe("ridge", self.task, None, None, self.class_weight)  # checks class_weight
             source, kind = self._source(X, y, cleanup)
-            probe = make_probe(kind, self.task, self.Cs, self.alphas, self.class_weight)
-            target = Target.read(y, _n_rows(X), self.task, sample_weight)
+            target = Target.read(y, _n_rows(X), self.task, sample_weight).with_relative_weights()
+            class_weight = target.relative_class_weight(self.class_weight)
+            probe = make_probe(kind, self.task, self.Cs, self.alphas, class_weight)
             scoring = self._make_scoring(probe, target)
             folds = source.folds(self.cv, X, target, groups, self.random_state)
             scoring.check(probe, target, folds)
-            keys = source.row_keys(folds[0][0], target.y)
-            warn_of_duplicates(keys, folds)
 
             by_layer = source.candidates(probe)
             candidates = [candidate for some in by_layer.values() for candidate in some]
             evaluator = Evaluator(target, folds, scoring, self.n_jobs, self.verbose)
+            if self.refit and self._calibrates():
+                evaluator = keeping_scores(evaluator)
+            best = None
             if earlier is None:
                 scored = self._score_layers(source, by_layer, evaluator)
                 results = _results.tabulate(scored, scoring.selecting) | source.labels()
                 self._choose(results, candidates, evaluator)
-                trials = scored[self.best_index_].trials
-                self.cv_predictions_ = target.as_given(
-                    _results.out_of_fold(trials, folds, target.y)
-                )
+                best = scored[self.best_index_]
+                predicted = _results.out_of_fold(best.trials, folds, target.y)
                 self.baselines_ = {}
                 if self.baselines:
-                    self.baselines_ = score_baselines(source, X, evaluator, self.class_weight)
+                    self.baselines_ = score_baselines(source, X, evaluator, class_weight)
             else:
-                self._take_scores(earlier, candidates, evaluator)
+                predicted = self._take_scores(earlier, candidates, evaluator)
+            self._keep_predictions(predicted, target)
+            if earlier is not None:
                 # The checks above spoke of this run. What is left arose as the scores were made.
                 stored = (w for w in earlier["warnings"] if "winner" not in w.get("fields", ()))
                 warn_again([w for w in stored if w not in raised])
@@ -312,20 +321,36 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             if self.control:  # a user's own scorer may be named "selectivity" too
                 self._encoder["control"] = True
             if self.refit:
-                start, best = time.perf_counter(), candidates[self.best_index_]
-                link = None
-                if self.calibrate:
-                    rule = LinkRule(calibrates=True, with_thresholds=True)
-                    link = source.recorded(best, evaluator).link(rule, target, folds)
-                known = source.features_at(self.best_layer_)
-                self.best_estimator_ = best.fit(X, target, link and link.calibrated, known)
-                if isinstance(keys[0], tuple):
-                    self.best_estimator_.text_digests_ = digests_of(keys)
-                self.refit_time_ = time.perf_counter() - start
+                self._refit(X, source, candidates[self.best_index_], best, evaluator)
             metric = scoring.comparable
             top = np.nanmax(self.cv_results_[f"mean_test_{metric}"])
             warn_if_beaten(self.baselines_, top, metric, is_tuned=tunes_encoder(kind))
         return self
+
+    def _keep_predictions(self, predicted: np.ndarray, target: Target) -> None:
+        self.cv_predictions_, self._per_class = target.as_given(predicted), []
+        if target.is_regression:
+            return
+        is_tested = ~np.ma.getmaskarray(predicted).reshape(len(target), -1)[:, 0]
+        tested, predicted = target.take(is_tested), np.ma.getdata(predicted)[is_tested]
+        self._per_class = score_each_class(tested.y, predicted, target.names, tested.weights)
+        scoring = self._scoring["selecting"]
+        if missed := never_predicted(self._per_class, scoring, is_multilabel=target.is_multilabel):
+            warn(missed, stacklevel=4)
+
+    def _refit(
+        self, X: Any, source: Any, candidate: Candidate, scored: Scored | None, evaluator: Evaluator
+    ) -> None:
+        start, link = time.perf_counter(), None
+        if evaluator.calibration_step:
+            scored = scored or source.score_again(candidate, evaluator)
+            link = fit_calibration(scored, evaluator, may_change_answers=self.calibrate != "auto")
+        known = source.features_at(self.best_layer_)
+        model = candidate.fit(X, evaluator.target, link and link.calibrated, known)
+        evaluator.scoring.note_on(model)
+        if isinstance(source, TextSource):
+            remember_training_rows(model, source.digests, source.cache)
+        self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
 
     def _score_layers(self, source: Any, by_layer: Any, evaluator: Evaluator) -> list[Scored]:
         control = None
@@ -355,19 +380,24 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         if not evaluator.target.is_regression:
             self.classes_ = evaluator.target.names
 
-    def _take_scores(self, result: Any, candidates: list[Any], evaluator: Evaluator) -> None:
+    def _take_scores(self, result: Any, candidates: list[Any], evaluator: Evaluator) -> np.ndarray:
+        """Set the scores from an earlier result, and return its out-of-fold predictions."""
         stored = result["n_rows"], result["cv"], result["scoring"], result["cv_results"]["params"]
         own = len(evaluator.target), len(evaluator.folds), evaluator.scoring.selecting
         lacks_control = self.control and "mean_test_control" not in result["cv_results"]
         if lacks_control or stored != (*own, [candidate.params for candidate in candidates]):
             raise ValueError("This result is of other rows, folds, metric or layers. Call fit.")
         self._choose(_plain.read_cv_results(result["cv_results"]), candidates, evaluator)
-        self.cv_predictions_ = _plain.read_predictions(result["cv_predictions"], evaluator.target)
         self.baselines_ = {k: np.nan if v is None else v for k, v in result["baselines"].items()}
+        return _plain.read_predictions(result["cv_predictions"], evaluator.target)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2:
+            state["calibrate"] = False
         if version < 2 and "cv_results_" in state:
             state |= {"_encoder": {}, "_warnings": []}
+        if version < 3 and "cv_results_" in state:
+            state["_per_class"] = []
 
     def _check_parameters(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -378,20 +408,21 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
                 "control=True gives each word a random label, so the rows must be words. Use a "
                 "BertSpanFeaturizer, or leave it False."
             )
-        check_choice("calibrate", self.calibrate, (True, False))
-        if self.calibrate and not (is_classifier(self) and self._gives_scores()):
+        check_choice("calibrate", self.calibrate, ("auto", True, False))
+        if self.calibrate and self.calibrate != "auto" and not self._calibrates():
             raise ValueError(
                 "calibrate=True needs task='classification', and a probe with decision_function "
-                "or predict_proba. Leave it False."
+                "or predict_proba. Leave it out."
             )
         check_verbose(self.verbose)
         tolerance = self.tolerance
         if not (tolerance == "one_se" or (isinstance(tolerance, Real) and float(tolerance) >= 0)):
             raise ValueError(f"tolerance must be 0 or more, or 'one_se'; got {tolerance!r}.")
 
-    def _gives_scores(self) -> bool:
+    def _calibrates(self) -> bool:
         methods = ("decision_function", "predict_proba")
-        return isinstance(self.probe, str) or any(hasattr(self.probe, name) for name in methods)
+        has_scores = isinstance(self.probe, str) or any(hasattr(self.probe, m) for m in methods)
+        return bool(self.calibrate) and is_classifier(self) and has_scores
 
     def _source(self, X: Any, y: Any, cleanup: ExitStack) -> tuple[ArraySource | TextSource, Any]:
         """Return the source, and the probe with "fine-tune" spelled out."""
@@ -406,11 +437,9 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             return ArraySource(X, self.layers), self.probe
         if reads_spans(featurizer):
             return SpanSource(featurizer, X, y, self.layers, cleanup), self.probe
-        return TextSource(featurizer, X, self.layers), self.probe
+        return TextSource(featurizer, X, y, self.layers), self.probe
 
     def _make_scoring(self, probe: Probe, target: Target) -> Scoring:
-        if isinstance(self.class_weight, dict):
-            target.class_weighted(self.class_weight)  # refuses weights that do not fit the labels
         scoring = make_scoring(self.scoring, self.refit, target, self.positive)
         if tunes_encoder(probe.kind) and scoring.reads_features:
             raise ValueError(

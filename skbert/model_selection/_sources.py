@@ -30,21 +30,21 @@ from skbert.features import (
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator, Scored
 from skbert.model_selection._folds import Fold, make_folds
-from skbert.model_selection._links import Recording
-from skbert.model_selection._outputs import Journal
 from skbert.model_selection._probes import Probe
-from skbert.text import read_texts
+from skbert.text import Text, digests_of, read_texts
 
 
 class Source:
-    """A subclass also supplies ``families`` and ``row_keys``."""
+    """A subclass also supplies ``families`` and ``digests``, which are equal for duplicate rows."""
 
     layers: list[int]
     n_blocks: int
     word_types: np.ndarray | None = None
+    digests: np.ndarray
+    cache: Any = None
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
-        return make_folds(cv, X, target, groups, random_state)
+        return make_folds(cv, X, target, groups, random_state, self.digests)
 
     def candidates(self, probe: Probe) -> dict[int, list[Candidate]]:
         """Return each layer's candidates, one for each strength."""
@@ -74,13 +74,12 @@ class Source:
         """Return more columns for ``cv_results_``, once the candidates are scored."""
         return {}
 
-    def recorded(self, candidate: Candidate, evaluator: Evaluator) -> Recording:
-        """Return the out-of-fold outputs of one candidate."""
+    def score_again(self, candidate: Candidate, evaluator: Evaluator) -> Scored:
+        """Score one candidate alone, for a search whose scores came from an earlier result."""
         alone = replace(candidate, probe=replace(candidate.probe, strengths=[candidate.strength]))
         layer, source = candidate.params["layer"], copy.copy(self)
         source.layers = [layer]
-        (family,) = source.families({layer: [alone]})
-        return Recording.of(evaluator.outputs(family.fitter, Journal(None), "Calibrating"))
+        return source.score({layer: [alone]}, evaluator)[0]
 
     def describe(self) -> dict[str, Any]:
         return {"model": None, "revision": None, "n_blocks": self.n_blocks}
@@ -111,6 +110,7 @@ class ArraySource(Source):
         )
         if not set(self.layers) <= set(held):
             raise ValueError(f"X holds the layers {held}, so layers={layers!r} must be among them.")
+        self.digests = self._digests()
 
     def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
         for layer in self.layers:
@@ -121,19 +121,17 @@ class ArraySource(Source):
     def transformer_at(self, layer: int) -> Any:
         return LayerMixTransformer([float(k == layer) for k in self._held])
 
-    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
+    def _digests(self) -> np.ndarray:
         keys = [hash(row[-1].tobytes()) for row in self._X]
         counts = Counter(keys)  # only rows that agree in one layer are read whole
-        return [
-            key if counts[key] == 1 else hash(row.tobytes())
-            for key, row in zip(keys, self._X, strict=True)
-        ]
+        rows = zip(keys, self._X, strict=True)
+        return np.array([key if counts[key] == 1 else hash(row.tobytes()) for key, row in rows])
 
 
 class TextSource(Source):
     """A transformer with exactly one ``BertLayerFeaturizer`` in it, or that featurizer itself."""
 
-    def __init__(self, featurizer: Any, X: Any, layers: Any) -> None:
+    def __init__(self, featurizer: Any, X: Any, y: Any, layers: Any) -> None:
         if not (hasattr(featurizer, "get_params") and hasattr(featurizer, "fit_transform")):
             raise ValueError(
                 "featurizer must be a BertLayerFeaturizer, a transformer that holds one, or "
@@ -154,7 +152,7 @@ class TextSource(Source):
             self._root.transformer is self._bert
         )
         self._learns_nothing = self._root is self._bert or self._is_siamese
-        self._check_input()
+        self.cache, self.digests = self._bert.cache, digests_of(self._read_texts(y))
         self._checkpoint = open_checkpoint(self._bert.model, self._bert.revision)
         self.n_blocks = self._checkpoint.n_blocks
         self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
@@ -190,13 +188,13 @@ class TextSource(Source):
         _parts(transformer, FrozenFeaturizer)[0].layer = layer
         return transformer
 
-    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
+    def _read_texts(self, y: Any) -> list[Text]:
         """Return each row's text as the featurizer gets it, checked while rows have numbers."""
-        X, step = self._input_of_encoder(train, y)
+        X, step = self._input_of_encoder(y)
         if step is not self._bert:
             if isinstance(step, SiameseFeaturizer):
                 return read_texts(X, pairs=True)
-            return [repr(row) for row in np.asarray(X, dtype=object).tolist()]
+            return [(repr(row),) for row in np.asarray(X, dtype=object).tolist()]
         if step.long_texts == "error" and not self._learns_nothing:
             clone(step).set_params(layer=0, pooling="mean", cache=None).fit_transform(X)
         return read_texts(X, pairs=step.pairs)
@@ -230,20 +228,16 @@ class TextSource(Source):
         counts = count_parameters(self._checkpoint)
         return [counts[layer] for layer in self.layers]
 
-    def _check_input(self) -> None:
-        if self._learns_nothing:
-            read_texts(self._X, pairs=self._is_siamese or self._bert.pairs)
-
-    def _input_of_encoder(self, train: Any, y: Any) -> tuple[Any, Any]:
+    def _input_of_encoder(self, y: Any) -> tuple[Any, Any]:
         """Return what the featurizer, or an unknown container around it, is given; and that step.
 
-        Steps that come before it are fitted for this on the rows ``train``.
+        Only the folds and a baseline see the result, so earlier steps may be fitted on all rows.
         """
         X, step = self._X, self._root
         while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
             position, entry = self._branch(step)
             if isinstance(step, Pipeline) and position > 0:
-                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
+                X = clone(step[:position]).fit(X, y).transform(X)
             if isinstance(step, ColumnTransformer):
                 X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
             step = entry[1]
@@ -270,7 +264,7 @@ class TunedSource(TextSource):
                 "Leave featurizer=None, and give the model to the probe."
             )
         frozen = BertLayerFeaturizer(probe.model, revision=probe.revision, pairs=probe.pairs)
-        super().__init__(frozen, X, layers)
+        super().__init__(frozen, X, None, layers)
         if probe.freeze > self.layers[0]:
             raise ValueError(
                 f"The probe has freeze={probe.freeze}, so layers must start at {probe.freeze}."

@@ -5,35 +5,37 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skbert._target import Target
 from skbert.cache import SpilledLayers, temporary_file
 from skbert.features import span_batches, wants_table
 from skbert.model_selection._candidates import Candidate, Family
-from skbert.model_selection._folds import Fold
+from skbert.model_selection._folds import Fold, is_number_of_folds
 from skbert.model_selection._sources import TextSource, layer_family
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.model_selection._words import word_types
-from skbert.text import read_spans
+from skbert.text import Text, read_spans
 
 
 class SpanSource(TextSource):
     """A ``BertSpanFeaturizer``, or a transformer that holds one. ``cleanup`` closes its file."""
 
     def __init__(self, featurizer: Any, X: Any, y: Any, layers: Any, cleanup: ExitStack) -> None:
-        super().__init__(featurizer, X, layers)
-        # Only the folds and the baseline see these, so earlier steps may be fitted on all rows.
-        self._spans = read_spans(self._input_of_encoder(slice(None), np.asarray(y))[0])
+        super().__init__(featurizer, X, y, layers)
         self.word_types = word_types(self._spans)
         self._cleanup = cleanup
         self._spilled: SpilledLayers | None = None
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
-        return make_span_folds(cv, X, target, groups, random_state, self._spans.text_ids)
+        text_ids = self._spans.text_ids
+        if is_number_of_folds(cv):  # texts that differ in case or white space then count as one
+            text_ids = pd.factorize(self.digests)[0]
+        return make_span_folds(cv, X, target, groups, random_state, text_ids)
 
-    def row_keys(self, train: np.ndarray, y: np.ndarray) -> list[Any]:
-        texts = [(text,) for text in self._spans.texts]
-        return [texts[text] for text in self._spans.text_ids]
+    def _read_texts(self, y: Any) -> list[Text]:
+        self._spans = spans = read_spans(self._input_of_encoder(y)[0])
+        return [(spans.texts[text],) for text in spans.text_ids]
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"n_texts": len(self._spans.texts)}
@@ -58,9 +60,6 @@ class SpanSource(TextSource):
 
     def with_text_step(self, step: Any) -> Any:
         return None
-
-    def _check_input(self) -> None:
-        """The spans are read, and so checked, wherever the featurizer sits."""
 
 
 def _close(file: Any) -> None:

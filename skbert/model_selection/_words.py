@@ -39,7 +39,7 @@ def control_evaluator(evaluator: Evaluator, types: np.ndarray, random_state: Any
                 option="control",
             )
     scoring = evaluator.scoring.only(evaluator.scoring.selecting)
-    return replace(evaluator, target=control, scoring=scoring)
+    return replace(evaluator, target=control, scoring=scoring, calibration_step=0)
 
 
 def add_control(scored: list[Scored], controls: list[Scored], metric: str) -> None:

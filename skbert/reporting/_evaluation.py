@@ -2,32 +2,50 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 from sklearn.base import is_regressor
 
-from skbert._confidence import calibration_error, confidence_of
+from skbert._confidence import confidence_of
 from skbert._label_lists import as_matrix, label_names_of
+from skbert._per_class import never_predicted, score_each_class
 from skbert._target import Target, find_positive
-from skbert._warnings import ignoring, warn
+from skbert._warnings import warn
+from skbert._wording import OptionWording
+from skbert.cache import check_cache
 from skbert.exceptions import DataWarning, InputError
-from skbert.reporting._models import on_confidence
+from skbert.model_selection import find_training_rows
+from skbert.reporting._metrics import Answers
+from skbert.reporting._models import calibration_of, on_confidence
 from skbert.reporting._predictions import predictions_of
+from skbert.reporting._recommendation import figures_for
 from skbert.reporting._report import Report, describe_file
-from skbert.text import Spans, digests_of, read_texts, spans_if_any
+from skbert.text import Spans, read_texts, spans_if_any
 
-_MIN_CHANCE = 1e-15
+_UNCHECKED = (
+    "These rows could not be checked against the model's training texts. That needs the cache of "
+    "the search that made it, and rows that hold nothing but their texts."
+)
 
 
 def evaluate(
-    model: Any, X: Any, y: Any, *, positive: Any = None, warnings: list[str] | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    positive: Any = None,
+    labels: Any = None,
+    cache: Any = "user",
+    warnings: list[str] | None = None,
+    word_option: OptionWording | None = None,
 ) -> Report:
     """Score a fitted model on labelled rows, and check that those are a fair test.
 
-    A ``DataWarning`` names the labels that the model never saw; their rows count as wrong. For a
-    search's winner, another counts the rows that it was trained on.
+    For a search's winner it leads with the metric that chose it, and a ``DataWarning`` counts the
+    rows that it was trained on. Another names the labels that the model never saw; their rows count
+    as wrong.
 
     Parameters
     ----------
@@ -38,16 +56,83 @@ def evaluate(
         model that was fitted on such.
     positive : label, optional
         One of two classes. Adds its ``f1``, ``precision``, ``recall`` and ``average_precision``.
+        The default is that of the search.
+    labels : list of str, optional
+        With lists of names, the labels that these rows were marked for. The model's others are not
+        scored.
+    cache : "user", path or None, default="user"
+        The search's cache folder, which knows the training texts. The memory of this process is
+        asked in any case.
     warnings : list of str, optional
         Shown in place of its own.
+    word_option : callable, optional
+        As in :func:`skbert.report`.
 
     Returns
     -------
     Report
-        Its ``to_dict()`` has ``n_rows``, and ``scores`` under scikit-learn's names.
+        Its ``to_dict()`` has ``n_rows``, ``scores`` under scikit-learn's names, the ``baselines``
+        of guessing, and the scores ``per_class``.
     """
+    check_cache(cache)
     model = getattr(model, "best_estimator_", model)
-    predicted, chances, classes = predictions_of(model, X)
+    answers = _read_answers(model, X, y)
+    unscored: list[str] = []
+    if labels is not None:
+        answers, unscored = _only_labels(answers, labels)
+    target, classes, spans = answers.target, answers.classes, spans_if_any(X)
+    positive = getattr(model, "positive_class_", None) if positive is None else positive
+    if positive is not None:
+        positive = find_positive(positive, classes if target.is_single_label else None)
+        answers = replace(answers, positive=positive)
+    unseen, is_unseen = _find_unseen(target, classes)
+    known = _rows_trained_on(model, X, spans, cache)
+    problems = _problems(is_unseen, unseen, classes, known, unscored)
+    scores = _scores(answers, getattr(model, "scoring_", None))
+    metric, per_class, held = next(iter(scores)), [], _confidence(answers)
+    if not target.is_regression:
+        names = [*classes.tolist(), *unseen]
+        per_class = score_each_class(
+            target.y, answers.predicted, names, target.weights, answers.proba
+        )
+    # No other fit would help with a label that the model never saw.
+    per_seen_class = per_class[: len(per_class) - len(unseen)]
+    missed = never_predicted(per_seen_class, metric, is_multilabel=target.is_multilabel)
+    for problem in filter(None, [*problems, missed]):
+        warn(problem)
+    baselines = answers.baselines(metric)
+    paragraphs = [
+        _headline(metric, scores[metric], baselines, len(target)),
+        missed and missed.reword(word_option),
+        on_confidence(held, per_class, "Here"),
+        _UNCHECKED if known is None and hasattr(model, "training_id_") else "",
+    ]
+    result = {
+        "n_rows": len(target),
+        **describe_file(X, len(target)),
+        "task": "classification" if target.is_single_label else target.kind,
+        "classes": None if classes is None else [str(label) for label in classes],
+        "model": None,
+        "scoring": metric,
+        "scores": scores,
+        "baselines": baselines,
+        "per_class": per_class,
+        **calibration_of(held, per_class),
+        "unseen_labels": [str(label) for label in unseen],
+        "unscored_labels": unscored,
+        "n_rows_trained_on": None if known is None else len(known),
+        "warnings": [str(problem) for problem in problems] if warnings is None else list(warnings),
+        "recommendation": [paragraph for paragraph in paragraphs if paragraph],
+        "cv_predictions": target.as_given(answers.predicted).tolist(),
+        "held_out": held,
+    }
+    if spans is not None:
+        result["n_texts"] = len(spans.texts)
+    return Report(result, None, X, target.as_given(target.y))
+
+
+def _read_answers(model: Any, X: Any, y: Any) -> Answers:
+    predicted, proba, classes = predictions_of(model, X)
     task = "regression" if is_regressor(model) else "classification"
     names = label_names_of(model)
     target = Target.read(y, len(predicted), task, may_be_constant=True, label_names=names)
@@ -57,77 +142,80 @@ def evaluate(
             "labels in the form that it learned."
         )
     y, predicted = target.y, as_matrix(predicted, target.label_names)
-    if names is not None and chances is not None:  # a label that it never saw has no chance
-        chances = np.pad(chances, [(0, 0), (0, y.shape[1] - len(names))])
+    if names is not None and proba is not None:  # a label that it never saw has no chance
+        proba = np.pad(proba, [(0, 0), (0, y.shape[1] - len(names))])
     if y.shape != predicted.shape:
         raise ValueError(f"The model predicts the shape {predicted.shape}, but y has {y.shape}.")
     if target.is_single_label and not (y.dtype.kind in "biuf" and classes.dtype.kind in "biuf"):
-        y, predicted, classes = (
-            np.asarray(labels).astype(str) for labels in (y, predicted, classes)
+        y, predicted, classes = (np.asarray(each).astype(str) for each in (y, predicted, classes))
+        target = Target.read(y, len(y), task, may_be_constant=True)
+    if target.is_multilabel and names is None:  # scikit-learn's models name the columns variously
+        classes = target.classes
+    return Answers(target, predicted, proba, classes)
+
+
+def _only_labels(answers: Answers, labels: Any) -> tuple[Answers, list[str]]:
+    """Keep some columns of a multilabel model. Return also the names of the others."""
+    target, classes = answers.target, answers.classes
+    if target.label_names is None or (is_kept := np.isin(target.names, list(labels))).sum() < 2:
+        raise ValueError(
+            "labels must name two or more labels of a model that predicts lists of names; got "
+            f"{labels!r:.80}."
         )
-    unseen, is_unseen = _find_unseen(target, y, classes)
-    spans = spans_if_any(X)
-    known = _rows_trained_on(model, X, spans)
-    problems = _problems(is_unseen, unseen, classes, known)
-    for problem in problems:
-        warn(problem, stacklevel=2)
-    held: dict[str, Any] = {}
-    if chances is not None:
-        held = {
-            "rows": np.arange(len(y)),
-            "confidence": confidence_of(chances, predicted, classes),
-            "of_label": confidence_of(chances, y, classes),
-            "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
-            "weights": np.ones(len(y)),
-        }
-    scores = _scores(target, y, predicted, chances, classes)
-    if positive is not None:
-        positive = find_positive(positive, classes if target.is_single_label else None)
-        scores |= _scores_of_one(positive, y, predicted, chances, classes)
-    name, score = next(iter(scores.items()))
-    figure = "not defined" if score is None else f"{score:.3f}"
-    answer = f"On these {len(y):,} rows the model's {name} is {figure}"
-    if name == "accuracy" and score is not None:
-        answer += f" ± {math.sqrt(score * (1 - score) / len(y)):.3f}"
-    result = {
-        "n_rows": len(y),
-        **describe_file(X, len(y)),
-        "task": target.kind if target.is_multilabel else task,
-        "classes": None if classes is None else [str(label) for label in classes],
-        "model": None,
-        "scores": scores,
-        "calibration_error": calibration_error(
-            held["confidence"], held["is_right"], held["weights"]
-        )
-        if held
-        else None,
-        "unseen_labels": [str(label) for label in unseen],
-        "n_rows_trained_on": None if known is None else len(known),
-        "warnings": [str(problem) for problem in problems] if warnings is None else list(warnings),
-        "recommendation": [text for text in (f"{answer}.", on_confidence(held, "Here")) if text],
-        "cv_predictions": target.as_given(predicted).tolist(),
-        "held_out": held,
+    kept = replace(
+        target,
+        y=target.y[:, is_kept],
+        classes=np.arange(is_kept.sum()),
+        label_names=target.names[is_kept],
+    )
+    proba = None if answers.proba is None else answers.proba[:, is_kept]
+    is_scored = is_kept[: len(classes)]
+    answers = Answers(kept, answers.predicted[:, is_kept], proba, classes[is_scored])
+    return answers, classes[~is_scored].tolist()
+
+
+def _scores(answers: Answers, chosen_by: str | None) -> dict[str, float | None]:
+    """Put the metric that chose the model first, if it can be computed here."""
+    scores = answers.usual_scores()
+    first = scores.get(chosen_by, answers.score(chosen_by)) if chosen_by else None
+    return scores if chosen_by is None or first is None else {chosen_by: first} | scores
+
+
+def _headline(metric: str, score: float | None, baselines: dict[str, float], n_rows: int) -> str:
+    start = f"On these {n_rows:,} rows the model's {metric} is"
+    if score is None:
+        return f"{start} not defined."
+    figure = figures_for(metric, score)
+    error = f" ± {math.sqrt(score * (1 - score) / n_rows):.3f}" if metric == "accuracy" else ""
+    guessing = f" Guessing scores {figure(max(baselines.values()))}." if baselines else ""
+    return f"{start} {figure(score)}{error}.{guessing}"
+
+
+def _confidence(answers: Answers) -> dict[str, Any]:
+    y, predicted, proba = answers.target.y, answers.predicted, answers.proba
+    if proba is None:
+        return {}
+    return {
+        "rows": np.arange(len(y)),
+        "confidence": confidence_of(proba, predicted, answers.classes),
+        "of_label": confidence_of(proba, y, answers.classes),
+        "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
+        "weights": np.ones(len(y)),
     }
-    if spans is not None:
-        result["n_texts"] = len(spans.texts)
-    return Report(result, None, X, target.as_given(y))
 
 
-def _rows_trained_on(model: Any, X: Any, spans: Spans | None) -> list[int] | None:
-    if not hasattr(model, "text_digests_"):
-        return None
-    if spans is not None:
-        digests = digests_of([(text,) for text in spans.texts])[spans.text_ids]
-        return np.flatnonzero(np.isin(digests, model.text_digests_)).tolist()
+def _rows_trained_on(model: Any, X: Any, spans: Spans | None, cache: Any) -> list[int] | None:
+    texts: Any = None if spans is None else [(spans.texts[text],) for text in spans.text_ids]
     for pairs in (False, True):
-        with suppress(ValueError):  # a table with other columns too
-            digests = digests_of(read_texts(X, pairs=pairs))
-            return np.flatnonzero(np.isin(digests, model.text_digests_)).tolist()
-    return None
+        with suppress(ValueError, TypeError):  # vectors, or a table with other columns too
+            texts = texts or read_texts(X, pairs=pairs)
+    is_known = texts and find_training_rows(model, texts, cache)
+    return None if is_known is None else np.flatnonzero(is_known).tolist()
 
 
-def _find_unseen(target: Target, y: np.ndarray, classes: Any) -> tuple[list[Any], Any]:
+def _find_unseen(target: Target, classes: Any) -> tuple[list[Any], Any]:
     """Return the labels that the model lacks, and which rows have one."""
+    y = target.y
     if target.is_single_label:
         return np.setdiff1d(y, classes).tolist(), ~np.isin(y, classes)
     if target.label_names is None:
@@ -136,9 +224,18 @@ def _find_unseen(target: Target, y: np.ndarray, classes: Any) -> tuple[list[Any]
 
 
 def _problems(
-    is_unseen: np.ndarray, unseen: list[Any], classes: Any, known: list[int] | None
+    is_unseen: np.ndarray,
+    unseen: list[Any],
+    classes: Any,
+    known: list[int] | None,
+    unscored: list[str],
 ) -> list[Any]:
     found = []
+    if unscored:
+        message = (
+            "These rows were not marked for the model's label(s) {labels}, which are left out."
+        )
+        found.append(DataWarning(message, labels=_listed(unscored)))
     if unseen:
         rows = np.flatnonzero(is_unseen).tolist()
         fields = {"labels": _listed(unseen), "rows": rows, "n": len(rows)}
@@ -164,44 +261,3 @@ def _problems(
 def _listed(labels: list[Any]) -> str:
     more = f" and {len(labels) - 10} more" if len(labels) > 10 else ""
     return ", ".join(f"{label!r:.40}" for label in labels[:10]) + more
-
-
-def _scores_of_one(
-    positive: Any, y: Any, predicted: Any, chances: Any, classes: Any
-) -> dict[str, float | None]:
-    truth = y == positive
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        truth, predicted == positive, average="binary", zero_division=0
-    )
-    scores: dict[str, float | None] = {"f1": f1, "precision": precision, "recall": recall}
-    if chances is not None and truth.any():
-        own = chances[:, classes.tolist().index(positive)]
-        scores["average_precision"] = float(metrics.average_precision_score(truth, own))
-    return scores
-
-
-def _scores(
-    target: Target, y: Any, predicted: Any, chances: Any, classes: Any
-) -> dict[str, float | None]:
-    with ignoring(Warning):  # of classes that are never predicted, or that y lacks
-        if target.is_regression:
-            scores = {
-                "r2": metrics.r2_score(y, predicted),
-                "neg_mean_absolute_error": -metrics.mean_absolute_error(y, predicted),
-                "neg_root_mean_squared_error": -metrics.root_mean_squared_error(y, predicted),
-            }
-        else:
-            scores = {"accuracy": metrics.accuracy_score(y, predicted)}
-            if target.is_single_label:
-                scores["balanced_accuracy"] = metrics.balanced_accuracy_score(y, predicted)
-            for average in ("macro", "weighted" if target.is_single_label else "micro"):
-                scores[f"f1_{average}"] = metrics.f1_score(
-                    y, predicted, average=average, zero_division=0
-                )
-        if target.is_single_label and chances is not None and np.isin(y, classes).all():
-            scores["neg_log_loss"] = np.log(
-                np.maximum(confidence_of(chances, y, classes), _MIN_CHANCE)
-            ).mean()
-            if len(classes) == 2:
-                scores["roc_auc"] = metrics.roc_auc_score(y == classes[1], chances[:, 1])
-    return {name: float(value) if np.isfinite(value) else None for name, value in scores.items()}

@@ -1,6 +1,7 @@
 """What all pages share: the template, the pictures, and the tables of mistakes."""
 
 import base64
+import math
 import platform
 from collections import Counter
 from importlib import metadata
@@ -13,13 +14,14 @@ import pandas as pd
 from markupsafe import Markup
 
 from skbert._target import Target
+from skbert.reporting._classes import class_table
 from skbert.reporting._recommendation import figures_of
 from skbert.text import spans_if_any
 
 N_EXAMPLES = 15
 _LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")
 _MAX_MATRIX_CLASSES = 25
-_MAX_LABELS_SHOWN = 100
+_MAX_CLASSES_SHOWN = 100
 _CONTEXT = 60  # characters on each side of a span
 _INCHES = (5.4, 3.6)
 
@@ -40,6 +42,7 @@ def fill_page(
     return environment.get_template(page).render(
         title=Path(file.get("source", {}).get("path", unnamed)).name,
         result=result,
+        class_table=class_table(result, _MAX_CLASSES_SHOWN),
         notes=file.get("notes", []),
         pictures={name: _as_address(display, name) for name, display in displays.items()},
         versions={"Python": platform.python_version()}
@@ -91,33 +94,12 @@ def as_sets(rows: list[Any], target: Target) -> list[str | None]:
     ]
 
 
-def by_label(target: Target, predicted: list[Any]) -> dict[str, Any]:
-    """Return each label's rows, precision, recall and F1, the commonest first."""
-    sizes: Counter[str] = Counter()
-    said: Counter[str] = Counter()
-    hits: Counter[str] = Counter()
-    for truth, guess in zip(target.y.tolist(), predicted, strict=True):
-        if _is_tested(guess):
-            true, guessed = (_names_in(row, target) for row in (truth, guess))
-            sizes.update(true)
-            said.update(guessed)
-            hits.update(set(true) & set(guessed))
-    rows = [
-        (
-            name,
-            n,
-            hits[name] / max(said[name], 1),
-            hits[name] / n,
-            2 * hits[name] / (n + said[name]),
-        )
-        for name, n in sizes.most_common(_MAX_LABELS_SHOWN)
-    ]
-    return {"label_scores": rows, "n_labels": len(sizes)}
-
-
 def largest_errors(rows: pd.DataFrame) -> dict[str, Any]:
     worst = rows.loc[(rows.label - rows.predicted.astype(float)).abs().nlargest(N_EXAMPLES).index]
-    return {"examples": worst.to_dict("records")}
+    # Three digits of the labels' spread, which a large offset must not use up.
+    places = max(2 - math.floor(math.log10(rows.label.std(ddof=0) or 1)), 0)
+    shown = [f"{value:.{places}f}" for value in worst.predicted]
+    return {"examples": worst.assign(predicted=shown).to_dict("records")}
 
 
 def _as_shown(X: Any) -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 
 from skbert._confidence import calibration_error, threshold_for
 from skbert._wording import OptionWording, fill_in
+from skbert.reporting._classes import on_unpredicted, worst_calibrated
 from skbert.reporting._recommendation import figures_of
-from skbert.reporting._text import describe_rows, laid_out
+from skbert.reporting._text import aligned, describe_rows, laid_out
 
 _ROWS_PRINTED = 12
 _WANTED_ACCURACY = 0.95
@@ -21,7 +22,7 @@ def as_text(result: dict[str, Any]) -> str:
     ]
     n_more = len(result.get("leaderboard", rows)) - len(shown)
     more = [f"… and {n_more} more, behind these or not scored."] if n_more else []
-    return laid_out(heading(result), [header, *shown], more, result["recommendation"], n_left=1)
+    return laid_out(heading(result), [*aligned([header, *shown], n_left=1), *more], result)
 
 
 def heading(result: dict[str, Any]) -> str:
@@ -63,17 +64,22 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list
         f"{where}, and takes {best['size_mb']:.0f} MB."
     )
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
+    failures = [w["message"] for w in result["warnings"] if "failed" in w.get("fields", ())]
+    unpredicted = on_unpredicted(result, word_option)
     if not result["beats_guessing"]:
         advice = "Check that the labels belong to the texts, or add rows."
         if result["scoring"] == "accuracy":
             advice += " If one class is rare, try {class_weight_option:'balanced'} "
             advice += "{scoring_option:'balanced_accuracy'}."
-        return [
+        paragraphs = [
             "The search found nothing: no model is clearly better than guessing, "
             f"which scores {figure(floor)}.",
+            *failures,
             fill_in(advice, options, word_option),
             f"The model kept is {best['name']}. {facts}",
+            unpredicted,
         ]
+        return [paragraph for paragraph in paragraphs if paragraph]
     n_late = sum("out of time" in row["status"] for row in result["leaderboard"])
     caveat = (
         f"The top score is the best of {len(rows)} tries, so expect a little less on new texts."
@@ -83,19 +89,34 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None) -> list
         caveat += f"{{time_limit_option:{4 * result['time_limit']:.0f}}}."
     paragraphs = [
         f"Use {best['name']}: {_describe(best, result['best_params'])}. {facts}",
-        f"{_why(result, rows, best)} Guessing scores {figure(floor)}.",
-        on_confidence(result["held_out"], "On held-out rows"),
+        *failures,
+        unpredicted,
+        f"{_why(result, rows, best, has_failures=bool(failures))} Guessing scores {figure(floor)}.",
+        on_confidence(result["held_out"], result.get("per_class", []), "On held-out rows"),
         fill_in(caveat, options, word_option),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def on_confidence(held: dict[str, Any], where: str) -> str:
+def calibration_of(held: dict[str, Any], per_class: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the calibration error of the confidence, and that of the worst class's probability."""
+    rows = (np.asarray(held[name]) for name in ("confidence", "is_right", "weights"))
+    worst = worst_calibrated(per_class)
+    return {
+        "calibration_error": calibration_error(*rows) if held else None,
+        "worst_class_calibration_error": worst and worst["calibration_error"],
+    }
+
+
+def on_confidence(held: dict[str, Any], per_class: list[dict[str, Any]], where: str) -> str:
     if not held:
         return ""
     rows = [np.asarray(held[name]) for name in ("confidence", "is_right", "weights")]
     level, coverage = threshold_for(_WANTED_ACCURACY, *rows)
     text = f"{where}, its confidence is off by {calibration_error(*rows):.3f} on average."
+    if worst := worst_calibrated(per_class):
+        text += f" The probability of {worst['class']!r:.40} is off the most, by "
+        text += f"{worst['calibration_error']:.3f}."
     if coverage == 1:
         return text
     if coverage < _MIN_COVERAGE:
@@ -117,9 +138,13 @@ def _describe(row: dict[str, Any], params: dict[str, Any]) -> str:
     return wordings.get(row["kind"]) or f"{wordings[params['with']]}, blended with n-grams"
 
 
-def _why(result: dict[str, Any], rows: list[dict[str, Any]], best: dict[str, Any]) -> str:
+def _why(
+    result: dict[str, Any], rows: list[dict[str, Any]], best: dict[str, Any], *, has_failures: bool
+) -> str:
     top, figure, limit = rows[0], figures_of(result), result["max_latency_ms"]
     if top is best:
+        if has_failures:
+            return "It is the best of the candidates that did not fail."
         others = [row for row in rows if row["kind"] != best["kind"]]
         if not others:
             return "It has the top score."
@@ -130,5 +155,7 @@ def _why(result: dict[str, Any], rows: list[dict[str, Any]], best: dict[str, Any
         return f"{lead}, and was {top['status']}."
     if limit is not None and top["latency_ms"] > limit:
         return f"{lead}, but takes {top['latency_ms']:.1f} ms, which is over your limit."
+    if not best["tied_with_best"] and best["gap_to_best"] > result["tolerance"]:
+        return f"{lead}, but a candidate that ties with it is both worse and slower than this one."
     reason = "the noise" if best["tied_with_best"] else "your tolerance"
     return f"{lead}, which is within {reason}, and takes {top['latency_ms']:.1f} ms."

@@ -8,7 +8,6 @@ from skbert import plot
 from skbert.reporting._html import (
     N_EXAMPLES,
     as_sets,
-    by_label,
     confusion,
     fill_page,
     largest_errors,
@@ -56,14 +55,9 @@ def _mistakes(result: dict[str, Any], X: Any, y: Any) -> dict[str, Any]:
     rows, unit = shown_rows(X, labels, predicted)
     tested, found = rows[rows.predicted.notna()], {"unit": unit}
     if target.is_regression:
-        worst = largest_errors(tested)["examples"]
-        return found | {
-            "examples": [row | {"predicted": f"{row['predicted']:.4g}"} for row in worst]
-        }
+        return found | largest_errors(tested)
     if target.is_single_label:
         found |= confusion(tested, sorted({*tested.label, *tested.predicted}))
-    else:
-        found |= by_label(target, result["cv_predictions"])
     if held:
         judged = rows.iloc[held["rows"]].assign(**{k: held[k] for k in ("confidence", "of_label")})
         wrong = judged[~np.array(held["is_right"])].sort_values("of_label", kind="stable")

@@ -16,7 +16,6 @@ from skbert.features import BertLayerFeaturizer, FrozenFeaturizer, LayerMixTrans
 from skbert.metrics import DiscriminabilityScorer
 from skbert.reporting._html import (
     N_EXAMPLES,
-    by_label,
     confusion,
     fill_page,
     largest_errors,
@@ -39,8 +38,6 @@ def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
     if target is not None and target.y.ndim == 1:
         with ignoring(SkbertWarning):  # the search has reported these
             details = _look_at_rows(result, search, X, target, displays)
-    elif target is not None and target.is_multilabel:
-        details = by_label(target, result["cv_predictions"])
     return fill_page(
         "layers.html",
         result,

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from skbert._wording import OptionWording, fill_in
+from skbert.reporting._classes import on_unpredicted
 
 BASELINE_NAMES = {
     "majority": "always the commonest label",
@@ -28,6 +29,7 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
     """Return short paragraphs, the answer first."""
     if result.get("baseline_metric", result["scoring"]) != result["scoring"]:
         result = result | {"baselines": {}}
+    unpredicted = on_unpredicted(result, word_option)
     # The paragraphs are templates until the end, and a user may name a metric anything.
     result = result | {"scoring": result["scoring"].replace("{", "{{").replace("}", "}}")}
     rows = [row for row in result["layers"] if row["score"] is not None]
@@ -43,7 +45,8 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
         "on new texts.",
     ]
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "layers")}
-    return [fill_in(paragraph, options, word_option) for paragraph in paragraphs if paragraph]
+    first, *others = (fill_in(paragraph, options, word_option) for paragraph in paragraphs)
+    return [paragraph for paragraph in (first, unpredicted, *others) if paragraph]
 
 
 def name_baseline(result: dict[str, Any], name: str) -> str:
@@ -52,9 +55,13 @@ def name_baseline(result: dict[str, Any], name: str) -> str:
 
 
 def figures_of(result: dict[str, Any]) -> Callable[[float | None], str]:
-    """Return how to write scores. An error is in the labels' units, and can be tiny."""
-    is_small_error = result["scoring"].startswith("neg_") and 0 < abs(result["best_score"]) < 0.1
-    places = 2 - math.floor(math.log10(abs(result["best_score"]))) if is_small_error else 3
+    return figures_for(result["scoring"], result["best_score"])
+
+
+def figures_for(metric: str, score: float) -> Callable[[float | None], str]:
+    """Return how to write such scores. An error is in the labels' units, and can be tiny."""
+    is_small_error = metric.startswith("neg_") and 0 < abs(score) < 0.1
+    places = 2 - math.floor(math.log10(abs(score))) if is_small_error else 3
     return lambda value: "-" if value is None else f"{value:.{places}f}"
 
 

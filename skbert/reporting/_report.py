@@ -8,6 +8,7 @@ from skbert._wording import OptionWording
 from skbert.reporting import _models, _recommendation, _text
 
 _DETAILS = ("baseline_metric", "cv_results", "cv_predictions", "held_out")
+_IN_RECOMMENDATION = {"winner", "classes"}
 
 
 def report(
@@ -50,14 +51,18 @@ def report(
                 "that it was fitted on, in the same order."
             )
     recommend = _recommendation.recommend if "layers" in result else _models.recommend
-    # The recommendation weighs the baselines itself, with their noise in mind.
-    own = [w["message"] for w in result["warnings"] if "winner" not in w.get("fields", ())]
+    # The recommendation itself speaks of these: a baseline that wins, a class never predicted.
+    own = [
+        w["message"] for w in result["warnings"] if not _IN_RECOMMENDATION & {*w.get("fields", ())}
+    ]
     found = result | {
         **describe_file(X, result["n_rows"]),
         "classes": result["classes"] and [str(label) for label in result["classes"]],
         "warnings": own if warnings is None else list(warnings),
         "recommendation": recommend(result, word_option),
     }
+    if "held_out" in result:
+        found |= _models.calibration_of(result["held_out"], result.get("per_class", []))
     return Report(found, None if isinstance(search, dict) else search, X, y)
 
 

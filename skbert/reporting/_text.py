@@ -3,6 +3,7 @@
 import textwrap
 from typing import Any
 
+from skbert.reporting._classes import printed_class_table
 from skbert.reporting._recommendation import figures_of, name_baseline
 
 
@@ -13,19 +14,24 @@ def as_text(result: dict[str, Any]) -> str:
         lines += ["", "Baselines:" if metric == result["scoring"] else f"Baselines ({metric}):"]
     for name, value in result["baselines"].items():
         lines.append(f"  {figures_of(result)(value)}  {name_baseline(result, name)}")
-    return laid_out(heading(result), layer_table(result), lines, result["recommendation"])
+    return laid_out(heading(result), [*aligned(layer_table(result)), *lines], result)
 
 
-def laid_out(
-    title: str, table: list[list[str]], notes: list[str], paragraphs: list[str], n_left: int = 0
-) -> str:
+def laid_out(title: str, scores: list[str], result: dict[str, Any]) -> str:
+    """Put the lines of scores under the title, and then the classes and the recommendation."""
+    table, remark = printed_class_table(result)
+    blocks = [title, "\n".join(scores), "\n".join([*aligned(table, n_left=1), remark]).rstrip()]
+    blocks += [textwrap.fill(text, 79, break_on_hyphens=False) for text in result["recommendation"]]
+    return "\n\n".join(filter(None, blocks))
+
+
+def aligned(table: list[list[str]], n_left: int = 0) -> list[str]:
     """The table's first ``n_left`` columns are words, and its last is a remark."""
-    lines, widths = [title, ""], [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines, widths = [], [max(map(len, column)) for column in zip(*table, strict=True)]
     for *cells, remark in table:
         padded = [(c.ljust if k < n_left else c.rjust)(widths[k]) for k, c in enumerate(cells)]
         lines.append("  ".join([*padded, remark]).rstrip())
-    wrapped = (textwrap.fill(paragraph, 79, break_on_hyphens=False) for paragraph in paragraphs)
-    return "\n\n".join(["\n".join(lines + notes), *wrapped])
+    return lines
 
 
 def heading(result: dict[str, Any]) -> str:

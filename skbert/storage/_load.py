@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from skbert._estimator import VersionedEstimator
 from skbert._files import PathLike, check_path
+from skbert._sklearn_versions import adapt_stored
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import InputError
@@ -52,6 +53,7 @@ def load(
         resolve_device(device)
     with open_archive(path) as archive:
         estimator, parts = _read_estimator(archive, allowed)
+        adapt_stored(parts)
         ours = [part for part in parts if isinstance(part, VersionedEstimator)]
         included = find_encoders(archive, ours, model)
         for part in ours:

@@ -68,6 +68,11 @@ class _Parts:
         self.frozen: list[tuple[Any, Any, int]] = []
 
     def state_of(self, item: Any) -> dict[str, Any]:
+        state = self._whole_state(item)
+        state.pop("text_digests_", None)  # a stored model may have them, and must not pass them on
+        return state
+
+    def _whole_state(self, item: Any) -> dict[str, Any]:
         if isinstance(item, VersionedEstimator):
             state, weights, encoder = item.__skbert_state__()
             if weights is not None:

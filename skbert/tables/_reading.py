@@ -95,8 +95,8 @@ def read_table(
     DataFrame
         The columns ``text``, for pairs ``text_pair``, ``label`` and, if asked for, ``group``. The
         index is each row's position among the file's rows. ``attrs`` holds the file's ``n_rows``
-        and ``encoding``, the ``columns`` read, the ``task``, the ``notes`` that ``verbose``
-        prints, and as ``source`` the arguments that read it again.
+        and ``encoding``, the ``columns`` read and the ``unused_columns``, the ``task``, the
+        ``notes`` that ``verbose`` prints, and as ``source`` the arguments that read it again.
 
     Examples
     --------
@@ -159,6 +159,10 @@ def read_table(
         del options["skip_ragged"]
     frame.attrs = {"n_rows": table.n_rows, "task": reading.task, "notes": table.notes}
     frame.attrs |= {"columns": names, "encoding": table.encoding}
+    used = {k for at in found.values() for k in (at if isinstance(at, list) else [at])}
+    frame.attrs["unused_columns"] = [
+        n for k, n in enumerate(table.header_names) if n and k not in used
+    ]
     frame.attrs["source"] = {"path": os.fspath(path)} | options
     return frame
 

@@ -23,7 +23,8 @@ _JSON_LINES = (".jsonl", ".ndjson")
 _NOT_WRITTEN = (".xls", ".ods", ".json", ".gz", ".zip", ".npy")
 # What a spreadsheet takes for a formula, also in the full-width forms of East Asian editions.
 _FORMULA = re.compile(r"[\t\r]|[\s\0]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
+# These start so too, but are no formulas: a plain number, and signs with nothing to compute.
+_HARMLESS = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?|[-+/ ]+|[=@]")
 
 
 def check_format(path: str | None) -> None:
@@ -109,7 +110,7 @@ def _as_csv(rows: Rows, separator: str) -> str:
 
 
 def _as_inert(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
 
 
 def _suffix(path: str | None) -> str:

@@ -1,8 +1,7 @@
 """Read the containers that users keep texts in, and refuse what is not text."""
 
-import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -108,11 +107,3 @@ def _not_text(X: Any, value: Any, position: int, column: int, n_columns: int) ->
     fix = "Decode it first." if isinstance(value, bytes) else "If it is meant as text, use str()."
     problem = "The value in {place} is not text but {kind}: {value!r:.60}. "
     return InputError(problem + fix, kind=type(value).__name__, **fields)
-
-
-def digests_of(texts: Sequence[Text]) -> np.ndarray:
-    """Return 8 bytes a text, by which a model can tell the rows that it was trained on."""
-    # UTF-8 never holds the byte 0xFF, so no text can pass for a pair.
-    joined = (b"\xff".join(part.encode() for part in text) for text in texts)
-    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in joined)
-    return np.frombuffer(digests, "<i8").copy()

@@ -1,10 +1,14 @@
-"""A program written against a release keeps working: the public surface may only grow."""
+"""A program written against a release keeps working: a break must be announced."""
 
 import json
+import re
 
 import pytest
 
+from tests.processes import ROOT
 from tests.stored.surface import FOLDER, describe
+
+ANNOUNCED = {"skbert.LayerSearchCV: calibrate changed"}
 
 
 def breaks(released, current):
@@ -40,8 +44,16 @@ def breaks(released, current):
 
 
 @pytest.mark.parametrize("release", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_nothing_released_has_changed(release):
-    assert breaks(json.loads(release.read_text()), describe()) == []
+def test_nothing_released_has_changed_unless_the_changelog_says_so(release):
+    found = breaks(json.loads(release.read_text()), describe())
+    assert {re.sub(r"^skbert\.\w+\.(?=[A-Z])", "skbert.", item) for item in found} <= ANNOUNCED
+
+
+@pytest.mark.parametrize("announced", sorted(ANNOUNCED))
+def test_the_changelog_names_each_break(announced):
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    names = re.findall(r"\w+", re.sub(r"^skbert|(changed|is gone)$", "", announced))
+    assert all(name in changelog for name in names)
 
 
 def test_each_kind_of_break_is_noticed():
