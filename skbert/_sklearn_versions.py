@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 _DEPRECATED = "deprecated"
 
@@ -28,7 +29,7 @@ def adapt_stored(value: Any) -> None:
             continue
         seen.add(id(item))
         if isinstance(item, BaseEstimator):
-            if type(item).__init__.__module__.startswith("sklearn."):
+            if getattr(type(item).__init__, "__module__", "").startswith("sklearn."):
                 _adapt(item)
             item = vars(item)
         pending += item.values() if isinstance(item, dict) else item
@@ -39,6 +40,8 @@ def _adapt(estimator: Any) -> None:
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
     if isinstance(estimator, LogisticRegression) and ("alpha" in state) != ("alpha" in defaults):
         _translate_logistic(state, defaults)
+    if isinstance(estimator, Pipeline) and state.get("transform_input") == ("X_val",):
+        del state["transform_input"]  # the default from 1.10, which earlier versions refuse
     for name, default in defaults.items():
         is_unset = name not in state or (type(state[name]) is str and state[name] == _DEPRECATED)
         if is_unset:

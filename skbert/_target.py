@@ -120,7 +120,7 @@ class Target:
         """Scale the weights above 0 to a mean of 1. Their scale would change a model's penalty."""
         if self.sample_weight is None:
             return self
-        weights = self.sample_weight / self.sample_weight.max()
+        weights = self.sample_weight
         return replace(self, sample_weight=weights / weights[weights > 0].mean())
 
     def relative_class_weight(self, class_weight: Any) -> Any:

@@ -94,7 +94,9 @@ def test_a_result_is_restored_and_reported_with_untested_rows(tmp_path):
     tested = [k for k, row in enumerate(result["cv_predictions"]) if row is not None]
     said = ["wet" in result["cv_predictions"][k] for k in tested]
     row = (tmp_path / "page.html").read_text().partition("<bdi>wet</bdi>")[2].partition("</tr>")[0]
-    assert row.endswith(f"<td>{f1_score(FLAGS[tested, 2], said):.3f}</td>")
+    assert (
+        f"<td>{f1_score(FLAGS[tested, 2], said):.3f}</td><td>{FLAGS[tested, 2].sum()}</td>" in row
+    )
 
 
 def test_rows_that_lack_a_label_or_have_a_new_one_are_scored_by_name():

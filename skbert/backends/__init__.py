@@ -4,7 +4,7 @@ Importing this package loads neither torch nor transformers.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skbert.backends._checkpoint import (
     Checkpoint,
@@ -23,6 +23,9 @@ from skbert.backends._portable import (
     read_tokenizer,
     write_model,
 )
+
+if TYPE_CHECKING:
+    from skbert.backends._trainable import TunedEncoder
 
 _NEED_TORCH = {"get_runner": "_runners", "TunedEncoder": "_trainable"}
 

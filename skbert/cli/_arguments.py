@@ -92,7 +92,9 @@ def _search(parser: argparse.ArgumentParser) -> None:
     probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
     add("--probe", ["logistic", "ridge", "fine-tune"], probes)
     either = _adder(parser.add_mutually_exclusive_group())
-    either("--calibrate", None, "with several labels a row, also fit a threshold for each")
+    either(
+        "--calibrate", None, "give ridge probabilities too, and each of several labels a threshold"
+    )
     either("--no-calibrate", None, "leave the probabilities as they come")
     words = "for tagged words (FILE ends in .conllu or .conll): also score a control task"
     add("--control", None, words)

@@ -45,7 +45,9 @@ def run(args: Namespace, messages: Messages) -> None:
     )
     messages.release()
 
-    settings = options | encoder_options(args) | {"device": args.device}
+    settings = (
+        options | encoder_options(args) | {"device": args.device, "calibrate": args.calibrate}
+    )
     key = _memo.key_of(table, settings | {"revision": featurizer.revision_})
     if (earlier := _memo.recall(folder, key)) is None:
         _memo.keep(folder, key, search.fit(X, y, groups=table.get("group")).result())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skbert.ensemble import taking_labels_of
+from skbert.ensemble import CalibratedClassifier, taking_labels_of
 from skbert.model_search._encoders import Model
 from skbert.model_selection import (
     ROUNDING,
@@ -132,7 +132,7 @@ class Board:
         target = self.evaluator.target
         if is_bare or target.is_regression:
             return taking_labels_of(target, estimator)
-        return link.calibrated(estimator)
+        return CalibratedClassifier(estimator, **link.parameters())
 
     def top(self, entries: list[Entry]) -> Entry:
         """Those with fewer folds challenge the best of those with more, on their own rows."""

@@ -22,6 +22,7 @@ from skbert.model_selection import Recording, recorded_model
 _CLEAR_GAP = 3
 # Few rows need more shuffles for a steady mean: this many rows in all, within these bounds.
 _ROWS_SHUFFLED, _N_SHUFFLES = 1000, (3, 50)
+_N_ERRORS_AVERAGED = 10
 _MAX_CAUSES_SHOWN = 5
 # A refit may run this far past the limit, as a share of it, before the next best is taken.
 _OVERRUN = 0.06
@@ -59,8 +60,8 @@ def score_shuffled(board: Board) -> tuple[float, float]:
         entries.append(Entry("shuffled", top.kind))
         outputs = [rng.permutation(fold, axis=1) for fold in top.recording.by_fold]
         board.record(entries[-1], [Recording(outputs, top.recording.seconds)])
-    errors = [board.error(entry) for entry in entries[: _N_SHUFFLES[0]]]
-    return float(np.mean([entry.score for entry in entries])), float(np.mean(errors))
+    variances = [board.error(entry) ** 2 for entry in entries[:_N_ERRORS_AVERAGED]]
+    return float(np.mean([entry.score for entry in entries])), math.sqrt(np.mean(variances))
 
 
 def beats_guessing(board: Board, guess: Entry, shuffled: float, luck: float) -> bool:

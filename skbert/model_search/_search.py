@@ -37,13 +37,14 @@ from skbert.model_selection import (
     Evaluator,
     Journal,
     Scoring,
-    make_folds,
     make_probe,
     make_scoring,
     out_of_fold,
     read_for_scoring,
     remember_training_rows,
+    split,
     task_of,
+    without_leaks,
 )
 from skbert.text import digests_of, read_texts
 
@@ -361,7 +362,8 @@ class ModelSearchCV(VersionedEstimator):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         digests = digests_of(texts)
-        folds = make_folds(self.cv, X, target, groups, seed, digests)
+        folds = split(self.cv, X, target, groups, seed)
+        folds = without_leaks(folds, self.cv, target, groups, seed, digests)
         if groups is None:  # a duplicate is no new evidence, for a standard error or a calibration
             groups = pd.factorize(digests)[0]
         else:

@@ -3,7 +3,7 @@
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._depths import TunedFitter, tuner_like
 from skbert.model_selection._evaluator import Evaluator, Scored
-from skbert.model_selection._folds import Fold, make_folds
+from skbert.model_selection._folds import Fold, split, without_leaks
 from skbert.model_selection._links import (
     Link,
     LinkRule,

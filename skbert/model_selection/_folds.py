@@ -12,27 +12,23 @@ from skbert._warnings import ignoring, warn
 from skbert.exceptions import DataWarning, InputError
 
 Fold = tuple[np.ndarray, np.ndarray]
-_DEFAULT_FOLDS = 10
 
 
-def make_folds(
-    cv: Any, X: Any, target: Target, groups: Any, random_state: Any, digests: np.ndarray
+def without_leaks(
+    folds: list[Fold], cv: Any, target: Target, groups: Any, random_state: Any, digests: np.ndarray
 ) -> list[Fold]:
-    """Rows with equal ``digests`` are duplicates. Our own folds never train on a tested one."""
+    """Mend the folds of ``split`` so that none trains on a duplicate of a text that it tests.
+
+    Rows with equal ``digests`` are duplicates. The folds of the user's own splitter stay.
+    """
     if not is_number_of_folds(cv):
-        folds = split(cv, X, target, groups, random_state)
         _warn_of_duplicates(digests, folds)
     elif groups is None and len(np.unique(digests)) < len(digests):
-        folds = _deal_duplicates(
-            _DEFAULT_FOLDS if cv is None else cv, target, digests, random_state
-        )
+        folds = _deal_duplicates(len(folds), target, digests, random_state)
     else:
         # One text that all groups have, such as "Thanks", would tie them into a single group. So
         # the user's groups decide the folds, and copies of a tested text sit that fold out.
-        folds = [
-            (train[~np.isin(digests[train], digests[test])], test)
-            for train, test in split(cv, X, target, groups, random_state)
-        ]
+        folds = [(train[~np.isin(digests[train], digests[test])], test) for train, test in folds]
         if not all(len(train) for train, _ in folds):
             raise InputError(
                 "The groups have the same texts, so none is left to train on when a group is "
@@ -55,7 +51,6 @@ def _deal_duplicates(
     _, firsts, texts, sizes = np.unique(
         digests, return_index=True, return_inverse=True, return_counts=True
     )
-    model_selection.KFold(n_folds)  # refuses fewer than two
     if len(sizes) < n_folds:
         raise InputError(
             "There are only {n} distinct text(s), too few for {cv} folds, since duplicates stay in "
@@ -75,7 +70,7 @@ def split(cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> li
     if is_number_of_folds(cv):
         name = "KFold" if groups is None else "GroupKFold"
         splitter = getattr(model_selection, f"Stratified{name}" if target.is_single_label else name)
-        cv = splitter(_DEFAULT_FOLDS if cv is None else cv, shuffle=True, random_state=random_state)
+        cv = splitter(10 if cv is None else cv, shuffle=True, random_state=random_state)
     rows = np.arange(len(target))
     if groups is not None and np.asarray(groups, dtype=object).ndim == 2:  # pairs of texts, say
         groups = [repr(row) for row in np.asarray(groups, dtype=object).tolist()]

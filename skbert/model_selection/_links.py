@@ -11,8 +11,9 @@ import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from skbert._plain import to_plain
 from skbert._target import Target
-from skbert.ensemble import CalibratedClassifier, FromScores, as_cutoffs
+from skbert.ensemble import FromScores, as_cutoffs
 from skbert.linear import fit_average, fit_link, fit_thresholds
 from skbert.model_selection._candidates import FoldFit
 from skbert.model_selection._folds import Fold
@@ -42,15 +43,10 @@ class Link(NamedTuple):
         is_constant = np.abs(self.offsets) >= _SURE
         return self._replace(thresholds=special.expit(np.where(is_constant, 0, self.offsets)))
 
-    def calibrated(self, estimator: Any) -> CalibratedClassifier:
-        """Wrap a lone model, or a blend whose weights sum to 1."""
-        offsets, thresholds = (
-            v if v is None else v.tolist() for v in (self.offsets, self.thresholds)
-        )
-        temperature = float(1 / self.weights.sum())
-        return CalibratedClassifier(
-            estimator, temperature=temperature, offsets=offsets, thresholds=thresholds
-        )
+    def parameters(self) -> dict[str, Any]:
+        """Return those of a ``CalibratedClassifier``. A blend inside it has weights of sum 1."""
+        found = {"temperature": 1 / self.weights.sum(), "offsets": self.offsets}
+        return to_plain(found | {"thresholds": self.thresholds})
 
 
 @dataclass(frozen=True)

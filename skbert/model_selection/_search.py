@@ -2,6 +2,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from skbert._plain import to_plain
 from skbert._progress import check_verbose
 from skbert._target import REGRESSION, TASKS, Target
 from skbert._warnings import recording_warnings, warn, warn_again
+from skbert.ensemble import CalibratedClassifier
 from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
 from skbert.model_selection._baselines import score_baselines, warn_if_beaten
@@ -105,9 +107,10 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         Fit ``best_estimator_`` on all rows. With several scorers, the name of the one that
         selects; with False, the first does.
     calibrate : "auto" or bool, default="auto"
-        "auto" calibrates a classifier's probabilities on the choice's out-of-fold scores, and
-        changes no prediction. With several labels a row, True also fits a threshold for each that
-        raises its F1. The scores reported are always those without calibration.
+        "auto" calibrates the probe's probabilities on the choice's out-of-fold scores, and changes
+        no prediction. True also gives probabilities to a probe that has none, such as "ridge", and
+        with several labels a row it fits a threshold for each that raises its F1. The scores
+        reported are always those without calibration.
     n_jobs : int or None, default=None
         joblib workers for the fits.
     random_state : int, RandomState or None, default=0
@@ -239,6 +242,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             "baselines": self.baselines_,
             "layers": layers,
             "per_class": self._per_class,
+            "calibration": self._calibration,
             "warnings": self._warnings,
             "baseline_metric": self._baseline_metric,
             "cv_results": self.cv_results_,
@@ -286,8 +290,8 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, earlier: Any) -> Self:
         with recording_warnings() as raised, ExitStack() as cleanup:
             self._check_parameters()
-            make_probe("ridge", self.task, None, None, self.class_weight)  # checks class_weight
             source, kind = self._source(X, y, cleanup)
+            make_probe(kind, self.task, self.Cs, self.alphas, self.class_weight)  # only a check
             target = Target.read(y, _n_rows(X), self.task, sample_weight).with_relative_weights()
             class_weight = target.relative_class_weight(self.class_weight)
             probe = make_probe(kind, self.task, self.Cs, self.alphas, class_weight)
@@ -320,6 +324,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             self._encoder, self._warnings = source.describe(), raised
             if self.control:  # a user's own scorer may be named "selectivity" too
                 self._encoder["control"] = True
+            self._calibration = earlier and earlier.get("calibration")
             if self.refit:
                 self._refit(X, source, candidates[self.best_index_], best, evaluator)
             metric = scoring.comparable
@@ -341,12 +346,14 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     def _refit(
         self, X: Any, source: Any, candidate: Candidate, scored: Scored | None, evaluator: Evaluator
     ) -> None:
-        start, link = time.perf_counter(), None
-        if evaluator.calibration_step:
+        start, wrap = time.perf_counter(), None
+        if evaluator.calibration_step and not self._calibration:
             scored = scored or source.score_again(candidate, evaluator)
             link = fit_calibration(scored, evaluator, may_change_answers=self.calibrate != "auto")
-        known = source.features_at(self.best_layer_)
-        model = candidate.fit(X, evaluator.target, link and link.calibrated, known)
+            self._calibration = link and link.parameters()
+        if evaluator.calibration_step and self._calibration:
+            wrap = partial(CalibratedClassifier, **self._calibration)
+        model = candidate.fit(X, evaluator.target, wrap, source.features_at(self.best_layer_))
         evaluator.scoring.note_on(model)
         if isinstance(source, TextSource):
             remember_training_rows(model, source.digests, source.cache)
@@ -397,7 +404,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
         if version < 2 and "cv_results_" in state:
             state |= {"_encoder": {}, "_warnings": []}
         if version < 3 and "cv_results_" in state:
-            state["_per_class"] = []
+            state |= {"_per_class": [], "_calibration": None}
 
     def _check_parameters(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -420,9 +427,12 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             raise ValueError(f"tolerance must be 0 or more, or 'one_se'; got {tolerance!r}.")
 
     def _calibrates(self) -> bool:
-        methods = ("decision_function", "predict_proba")
-        has_scores = isinstance(self.probe, str) or any(hasattr(self.probe, m) for m in methods)
-        return bool(self.calibrate) and is_classifier(self) and has_scores
+        has_proba = self.probe in ("logistic", FINE_TUNE) or hasattr(self.probe, "predict_proba")
+        has_scores = self.probe == "ridge" or hasattr(self.probe, "decision_function")
+        is_wanted = (
+            has_proba if self.calibrate == "auto" else self.calibrate and (has_proba or has_scores)
+        )
+        return bool(is_wanted) and is_classifier(self)
 
     def _source(self, X: Any, y: Any, cleanup: ExitStack) -> tuple[ArraySource | TextSource, Any]:
         """Return the source, and the probe with "fine-tune" spelled out."""
@@ -437,7 +447,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
             return ArraySource(X, self.layers), self.probe
         if reads_spans(featurizer):
             return SpanSource(featurizer, X, y, self.layers, cleanup), self.probe
-        return TextSource(featurizer, X, y, self.layers), self.probe
+        return TextSource(featurizer, X, self.layers), self.probe
 
     def _make_scoring(self, probe: Probe, target: Target) -> Scoring:
         scoring = make_scoring(self.scoring, self.refit, target, self.positive)

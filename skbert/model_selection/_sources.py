@@ -29,22 +29,27 @@ from skbert.features import (
 )
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator, Scored
-from skbert.model_selection._folds import Fold, make_folds
+from skbert.model_selection._folds import Fold, split, without_leaks
 from skbert.model_selection._probes import Probe
 from skbert.text import Text, digests_of, read_texts
 
 
 class Source:
-    """A subclass also supplies ``families`` and ``digests``, which are equal for duplicate rows."""
+    """A subclass supplies ``families`` and ``_digests``, which are equal for duplicate rows."""
 
     layers: list[int]
     n_blocks: int
     word_types: np.ndarray | None = None
-    digests: np.ndarray
+    digests: np.ndarray  # known once the folds are
     cache: Any = None
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
-        return make_folds(cv, X, target, groups, random_state, self.digests)
+        folds = split(cv, X, target, groups, random_state)
+        self.digests = self._digests(folds[0][0] if folds else slice(None), target.y)
+        return without_leaks(folds, cv, target, groups, random_state, self.digests)
+
+    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def candidates(self, probe: Probe) -> dict[int, list[Candidate]]:
         """Return each layer's candidates, one for each strength."""
@@ -110,7 +115,6 @@ class ArraySource(Source):
         )
         if not set(self.layers) <= set(held):
             raise ValueError(f"X holds the layers {held}, so layers={layers!r} must be among them.")
-        self.digests = self._digests()
 
     def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
         for layer in self.layers:
@@ -121,7 +125,7 @@ class ArraySource(Source):
     def transformer_at(self, layer: int) -> Any:
         return LayerMixTransformer([float(k == layer) for k in self._held])
 
-    def _digests(self) -> np.ndarray:
+    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
         keys = [hash(row[-1].tobytes()) for row in self._X]
         counts = Counter(keys)  # only rows that agree in one layer are read whole
         rows = zip(keys, self._X, strict=True)
@@ -131,7 +135,7 @@ class ArraySource(Source):
 class TextSource(Source):
     """A transformer with exactly one ``BertLayerFeaturizer`` in it, or that featurizer itself."""
 
-    def __init__(self, featurizer: Any, X: Any, y: Any, layers: Any) -> None:
+    def __init__(self, featurizer: Any, X: Any, layers: Any) -> None:
         if not (hasattr(featurizer, "get_params") and hasattr(featurizer, "fit_transform")):
             raise ValueError(
                 "featurizer must be a BertLayerFeaturizer, a transformer that holds one, or "
@@ -152,7 +156,8 @@ class TextSource(Source):
             self._root.transformer is self._bert
         )
         self._learns_nothing = self._root is self._bert or self._is_siamese
-        self.cache, self.digests = self._bert.cache, digests_of(self._read_texts(y))
+        self.cache = self._bert.cache
+        self._check_input()
         self._checkpoint = open_checkpoint(self._bert.model, self._bert.revision)
         self.n_blocks = self._checkpoint.n_blocks
         self.layers = sorted(set(resolve_layers(layers, self.n_blocks, name="layers")))
@@ -188,9 +193,12 @@ class TextSource(Source):
         _parts(transformer, FrozenFeaturizer)[0].layer = layer
         return transformer
 
-    def _read_texts(self, y: Any) -> list[Text]:
+    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
+        return digests_of(self._read_texts(train, y))
+
+    def _read_texts(self, train: Any, y: np.ndarray) -> list[Text]:
         """Return each row's text as the featurizer gets it, checked while rows have numbers."""
-        X, step = self._input_of_encoder(y)
+        X, step = self._input_of_encoder(train, y)
         if step is not self._bert:
             if isinstance(step, SiameseFeaturizer):
                 return read_texts(X, pairs=True)
@@ -228,16 +236,20 @@ class TextSource(Source):
         counts = count_parameters(self._checkpoint)
         return [counts[layer] for layer in self.layers]
 
-    def _input_of_encoder(self, y: Any) -> tuple[Any, Any]:
+    def _check_input(self) -> None:
+        if self._learns_nothing:
+            read_texts(self._X, pairs=self._is_siamese or self._bert.pairs)
+
+    def _input_of_encoder(self, train: Any, y: Any) -> tuple[Any, Any]:
         """Return what the featurizer, or an unknown container around it, is given; and that step.
 
-        Only the folds and a baseline see the result, so earlier steps may be fitted on all rows.
+        Steps that come before it are fitted for this on the rows ``train``.
         """
         X, step = self._X, self._root
         while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
             position, entry = self._branch(step)
             if isinstance(step, Pipeline) and position > 0:
-                X = clone(step[:position]).fit(X, y).transform(X)
+                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
             if isinstance(step, ColumnTransformer):
                 X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
             step = entry[1]
@@ -264,7 +276,7 @@ class TunedSource(TextSource):
                 "Leave featurizer=None, and give the model to the probe."
             )
         frozen = BertLayerFeaturizer(probe.model, revision=probe.revision, pairs=probe.pairs)
-        super().__init__(frozen, X, None, layers)
+        super().__init__(frozen, X, layers)
         if probe.freeze > self.layers[0]:
             raise ValueError(
                 f"The probe has freeze={probe.freeze}, so layers must start at {probe.freeze}."

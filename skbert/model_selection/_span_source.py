@@ -15,14 +15,17 @@ from skbert.model_selection._folds import Fold, is_number_of_folds
 from skbert.model_selection._sources import TextSource, layer_family
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.model_selection._words import word_types
-from skbert.text import Text, read_spans
+from skbert.text import digests_of, read_spans
 
 
 class SpanSource(TextSource):
     """A ``BertSpanFeaturizer``, or a transformer that holds one. ``cleanup`` closes its file."""
 
     def __init__(self, featurizer: Any, X: Any, y: Any, layers: Any, cleanup: ExitStack) -> None:
-        super().__init__(featurizer, X, y, layers)
+        super().__init__(featurizer, X, layers)
+        # Only the folds and the baseline see these, so earlier steps may be fitted on all rows.
+        self._spans = read_spans(self._input_of_encoder(slice(None), np.asarray(y))[0])
+        self.digests = digests_of(zip(self._spans.texts))[self._spans.text_ids]
         self.word_types = word_types(self._spans)
         self._cleanup = cleanup
         self._spilled: SpilledLayers | None = None
@@ -32,10 +35,6 @@ class SpanSource(TextSource):
         if is_number_of_folds(cv):  # texts that differ in case or white space then count as one
             text_ids = pd.factorize(self.digests)[0]
         return make_span_folds(cv, X, target, groups, random_state, text_ids)
-
-    def _read_texts(self, y: Any) -> list[Text]:
-        self._spans = spans = read_spans(self._input_of_encoder(y)[0])
-        return [(spans.texts[text],) for text in spans.text_ids]
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"n_texts": len(self._spans.texts)}
@@ -60,6 +59,9 @@ class SpanSource(TextSource):
 
     def with_text_step(self, step: Any) -> Any:
         return None
+
+    def _check_input(self) -> None:
+        """The spans are read, and so checked, wherever the featurizer sits."""
 
 
 def _close(file: Any) -> None:

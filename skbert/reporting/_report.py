@@ -7,7 +7,7 @@ from skbert._files import PathLike, written_whole
 from skbert._wording import OptionWording
 from skbert.reporting import _models, _recommendation, _text
 
-_DETAILS = ("baseline_metric", "cv_results", "cv_predictions", "held_out")
+_DETAILS = ("baseline_metric", "calibration", "cv_results", "cv_predictions", "held_out")
 _IN_RECOMMENDATION = {"winner", "classes"}
 
 

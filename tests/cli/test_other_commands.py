@@ -123,9 +123,14 @@ def test_embed(command, bert, data, layer, index):
     assert status == 0
     expected = reference_vectors(bert, data.text, "max", max_length=20)
     assert_allclose(np.load("out.npy"), expected[:, index], atol=1e-4)
-    states = BertLayerFeaturizer(bert, layer=0, pooling=None).fit_transform(data.text)
+    assert "Warning" not in err
+
+
+def test_the_long_texts_of_all_chunks_are_counted_in_one_warning(command, bert, demo):
+    demo.assign(text=demo.text.mask(demo.index % 200 == 0, "door " * 99)).to_csv("long.csv")
+    err = command("embed", "long.csv", "--output", "out.npy", "--model", bert).err
     assert err.count("Warning") == 1
-    assert f"{(states.lengths > 20).sum()} text(s) are longer than 20" in err
+    assert "3 text(s) are longer than 64" in err
 
 
 @pytest.mark.parametrize("criterion", ["h_score", "ratio"])

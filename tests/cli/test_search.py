@@ -1,5 +1,4 @@
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -89,17 +88,16 @@ def test_whole_numbers_are_classes_unless_told(search, data):
 
 
 def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
-    data.iloc[[*range(120), *range(10)]].to_csv("data.csv", index=False)
+    data.assign(label=["rare", *data.label[1:]]).to_csv("data.csv", index=False)
     first = search("--json").json
     (warning,) = first["warnings"]
-    assert "name the text column in --group" in warning
-    assert 2 <= int(re.search(r"the first is on line (\d+)", warning)[1]) <= 11
+    assert "'rare' has 1" in warning
     assert sum(work) == 120 * N_BLOCKS
     skbert.clear_cache()
     with monkeypatch.context() as patch:
         patch.setattr(LayerSearchCV, "fit", None)
         assert search("--json").json == first
-    assert search("--json", "--group", "text").json["layers"] != first["layers"]
+    assert search("--json", "--group", "user").json["layers"] != first["layers"]
     for path in _memo.stored("home"):
         path.write_bytes(path.read_bytes().replace(b"0.", b"1."))
     assert search("--json").json == first
@@ -204,7 +202,13 @@ def test_the_recommendation_follows_the_figures(baselines, opening, offers_cheap
         {"layer": k, "score": score, "score_se": 0.01, "chosen": k == 1, "tied_with_best": k < 2}
         for k, score in enumerate([0.69, 0.7, 0.6])
     ]
-    result = {"layers": layers, "baselines": baselines, "n_blocks": 2, "n_candidates": 15}
+    result = {
+        "layers": layers,
+        "baselines": baselines,
+        "n_blocks": 2,
+        "n_candidates": 15,
+        "best_score": 0.7,
+    }
     words = " ".join(recommend(result | {"scoring": "accuracy", "task": "classification"}))
     assert words.startswith(opening)
     assert "The last layer, which most tools use, scores 0.600." in words
@@ -242,7 +246,10 @@ def test_three_lines_of_python_give_the_same_report(search, bert, data):
     with pytest.warns(DataWarning, match="Left out 1 of"):
         table = read_table("data.csv", line_numbers=True, verbose=False).set_index("line")
     fitted = LayerSearchCV(BertLayerFeaturizer(bert), cv=3).fit(table.text, table.label)
-    report = skbert.report(fitted, table.text, table.label, warnings=found["warnings"])
+    flags = lambda name, value: f"--{name.replace('_', '-')} {value[1:-1]}"  # noqa: E731
+    report = skbert.report(
+        fitted, table.text, table.label, warnings=found["warnings"], word_option=flags
+    )
     report.write_html("python.html")
     assert report.to_dict() == found
     assert Path("python.html").read_bytes() == Path("command.html").read_bytes()

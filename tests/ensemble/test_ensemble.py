@@ -46,7 +46,8 @@ def test_offsets_and_thresholds_act_on_each_label():
     "model",
     [
         CalibratedClassifier(GaussianNB(), temperature=0),
-        CalibratedClassifier(GaussianNB(), thresholds=[0.5, 0.5]),
+        CalibratedClassifier(GaussianNB(), thresholds=[0.5, 0.5, 0.5]),
+        CalibratedClassifier(GaussianNB(), thresholds=[0.5, 0]),
         BlendClassifier(GaussianNB(), GaussianNB(), weights=(1, "2")),
     ],
 )

@@ -22,7 +22,10 @@ def test_it_equals_scikit_learn_on_the_tokens(model_folder, texts, family):
         return tokenizer.convert_ids_to_tokens(tokenizer(text)["input_ids"])
 
     options = {"token_pattern": None, "lowercase": False, "sublinear_tf": True}
-    expected = TfidfVectorizer(tokenizer=tokens, ngram_range=(1, 2), **options).fit(texts[:30])
+    options |= {"tokenizer": tokens, "ngram_range": (1, 2)}
+    singles = TfidfVectorizer(**options | {"ngram_range": (1, 1)}).fit(texts[:30]).vocabulary_
+    shared = TfidfVectorizer(min_df=2, **options).fit(texts[:30]).vocabulary_
+    expected = TfidfVectorizer(vocabulary={*singles, *shared}, **options).fit(texts[:30])
     found = TokenNgramVectorizer(model_folder(family)).fit(texts[:30])
     names, new = found.get_feature_names_out(), [*texts[25:], "", "no no no no", "😀"]
     assert sorted(names) == sorted(expected.vocabulary_)
@@ -33,11 +36,12 @@ def test_it_equals_scikit_learn_on_the_tokens(model_folder, texts, family):
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta"])
 def test_what_both_texts_of_a_pair_have_is_a_feature_of_its_own(model_folder, family):
     ngrams = TokenNgramVectorizer(model_folder(family), pairs=True).fit(
-        [("the train is", "the train was")]
+        [("the train is", "the train was"), ("the train is", "the train was late")]
     )
     names = [name.replace("▁", "") for name in ngrams.get_feature_names_out()]
     assert {"the (both)", "the train (both)", "is", "train was"} <= set(names)
     assert "train" not in names
+    assert "train is" not in names  # it is in two rows, but in only one text
 
 
 def test_the_commonest_are_kept_and_the_model_is_not_needed_again(bert, tmp_path):

@@ -154,3 +154,22 @@ def test_a_deadline_ends_a_real_fit(bert, texts, labels):
     model = skbert.BertFineTuneClassifier.recommended(bert, layer=1, callbacks=[Deadline(0)])
     with pytest.raises(TimeoutError):
         model.fit(texts, labels)
+
+
+def test_a_tie_by_a_wide_error_does_not_beat_a_better_and_faster_model(world, bert, monkeypatch):
+    """Layer 0 has the top's errors and 6 more. Layer 1 has 8 more errors, but on other rows."""
+    top, row = LUCK <= 0.8, np.argsort(np.argsort(LUCK))
+    is_right = {0: top & (row >= 6), 1: (row < 1000 - top.sum()) ^ True, 2: top}
+    is_right[1] &= row < 992
+    monkeypatch.setattr(
+        TunedFitter,
+        "outputs",
+        lambda fitter, target, fold: FoldOutputs(
+            np.eye(2, dtype=np.float32)[(Y ^ ~is_right[min(fitter.depths[0], 2)])[fold[1]]][None], 1
+        ),
+    )
+    search, table = run(bert, kinds=["tuned"], time_limit=None)
+    assert table.tied_with_best["tuned"].sort_index().tolist()[:3] == [False, True, True]
+    assert table.score["tuned", 0] > table.score["tuned", 1]
+    assert search.best_params_["layer"] == 0
+    assert "both worse and slower than this one" in skbert.report(search).recommendation

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import f1_score
 from sklearn.model_selection import (
     GroupKFold,
@@ -161,7 +162,7 @@ def test_numbers_of_pairs_with_groups_and_weights(small):
                 search.candidate(name),
                 "sample_weight" if "tuned" in name else "probe__sample_weight",
             )
-            model.fit([pairs[k] for k in train], y[train], **{key: weights[train]})
+            model.fit([pairs[k] for k in train], y[train], **{key: weights[train] / 2})
             scores.append(
                 model.score([pairs[k] for k in test], y[test], sample_weight=weights[test])
             )
@@ -192,18 +193,14 @@ def test_a_failure_is_a_row_with_its_reason(small, tmp_path, monkeypatch):
 
     monkeypatch.setattr(_depths, "outputs_by_depth", diverges)
     featurizer = BertLayerFeaturizer(small, pooling="max")
-    search = ModelSearchCV(
-        [tmp_path / "gone", small, featurizer], time_limit=None, cv=2, cache=None
-    )
-    status = search.fit(X[:100], Y[:100]).leaderboard().set_index("name").status
-    assert status["ngrams/gone"].startswith("failed: There is no folder")
+    search = ModelSearchCV([small, featurizer], time_limit=None, cv=2, cache=None)
+    with pytest.warns(FitFailedWarning, match="tuned/small/0 and 3 more failed.*turned NaN"):
+        status = search.fit(X[:100], Y[:100]).leaderboard().set_index("name").status
     assert status["tuned/small/1"] == "failed: The loss turned NaN."
     assert status["frozen/small#2/1"] == "scored"
     assert search.candidate("frozen/small#2/1").estimator["features"].pooling == "max"
-    with pytest.raises(ValueError, match="is failed: There is no folder"):
+    with pytest.raises(ValueError, match="is not on the leaderboard"):
         search.candidate("ngrams/gone")
-    with pytest.raises(ModelError, match="There is no folder"):
-        make(tmp_path / "gone").fit(X, Y)
 
 
 @lenient
@@ -262,7 +259,14 @@ def test_auto_knows_english_from_other_languages(text, expected):
 def test_offline_auto_uses_what_is_there(small, monkeypatch, tmp_path):
     monkeypatch.setattr(_encoders, "ENGLISH", ((str(tmp_path / "gone"), ""),))
     monkeypatch.setattr(_encoders, "ENGLISH_SPARES", ("nobody/nothing", small))
-    search = ModelSearchCV(kinds=["ngrams"], cv=2).fit(X, Y)
+    with pytest.warns(FitFailedWarning, match="ngrams/gone failed.*There is no folder"):
+        search = ModelSearchCV(kinds=["ngrams"], cv=2).fit(X, Y)
+    with pytest.raises(ValueError, match="is failed: There is no folder"):
+        search.candidate("ngrams/gone")
+    monkeypatch.setattr(_encoders, "ENGLISH_SPARES", ())
+    monkeypatch.setattr(_encoders, "_is_here", lambda name, files: name.endswith("gone"))
+    with pytest.raises(ModelError, match="There is no folder"):
+        ModelSearchCV(kinds=["ngrams"], cv=2).fit(X, Y)
     assert search.leaderboard().name.tolist() == ["ngrams/small", "ngrams/gone"]
 
 

@@ -48,7 +48,11 @@ def test_own_figures_are_those_of_the_plain_estimator_and_the_choice_is_one(bert
             cross_val_score(plain, *rows, cv=FOLDS, scoring="neg_log_loss").mean(), abs=1e-5
         )
     plain.set_params(layer=search.best_layer_).fit(*rows)
-    assert_allclose(search.predict_proba(rows[0]), plain.predict_proba(rows[0]), atol=1e-6)
+    assert_allclose(
+        search.best_estimator_["probe"].estimator_.predict_proba(rows[0]),
+        plain.predict_proba(rows[0]),
+        atol=1e-6,
+    )
     assert_allclose(LayerScoreDisplay.from_search(search).line_.get_ydata(), table.score)
     assert LayerCostDisplay.from_search(search).chosen_layer == search.best_layer_
     result = json.loads(json.dumps(search.result()))

@@ -40,7 +40,7 @@ def test_guessing_the_majority_scores_a_half(scoring, probe):
 @pytest.mark.parametrize("sizes", [(196, 4), (100, 96, 4)])
 def test_scores_equal_those_of_cross_val_predict(sizes, is_weighted):
     X, y = make_data(*sizes)
-    weighted = {"sample_weight": 1.0 + np.arange(200) % 3} if is_weighted else {}
+    weighted = {"sample_weight": 0.5 + np.arange(200) % 2} if is_weighted else {}
     chances = cross_val_predict(
         PROBE, X[:, 0], y, cv=FOLDS, method="predict_proba", params=weighted
     )

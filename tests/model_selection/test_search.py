@@ -94,7 +94,7 @@ def test_weights_and_the_usual_metrics(probe, class_weight, weighted):
     model = slow_model(probe, "multiclass", 0.1, class_weight) if options else clone(probe)
     model = model if options else model.set_params(class_weight=class_weight)
     name = "logisticregression__sample_weight" if probe == "logistic" else "sample_weight"
-    params = {name: weights} if weighted else {}
+    params = {name: weights / weights.mean()} if weighted else {}
     predicted = cross_val_predict(model, X[:, 1], y, cv=FOLDS, params=params)
     assert_array_equal(found.cv_predictions_, predicted)
     assert_array_equal(found.predict(X), model.fit(X[:, 1], y, **params).predict(X[:, 1]))
@@ -115,8 +115,15 @@ def test_several_labels_with_weights_equal_repeated_rows(probe):
     counts = 1 + np.arange(300) % 3
     folds = [(np.arange(200), np.arange(200, 300))]
     repeated = [tuple(rows.repeat(counts[rows]) for rows in folds[0])]
-    found = search(probe=probe, cv=folds, baselines=True).fit(X, y, sample_weight=counts)
-    expected = search(probe=probe, cv=repeated).fit(X, y)
+    # The search halves these weights, to a mean of 1, so the same model has half the penalty.
+    name, strengths, half = (
+        ("Cs", np.array([0.001, 0.03]), 2)
+        if probe == "logistic"
+        else ("alphas", np.array([1.0, 1000]), 0.5)
+    )
+    found = search(probe=probe, cv=folds, baselines=True, **{name: half * strengths})
+    found.fit(X, y, sample_weight=counts)
+    expected = search(probe=probe, cv=repeated, **{name: strengths}).fit(X, y)
     # The scaler sees no weights, so a few predictions may differ.
     assert_allclose(*(s.cv_results_["mean_test_f1_macro"] for s in (found, expected)), atol=0.02)
     assert found.predict(X).shape == y.shape
@@ -133,7 +140,8 @@ def test_several_labels_with_weights_equal_repeated_rows(probe):
 def test_several_scorers(target, names):
     X, y = make_data(target)
     folds = KFold(4)
-    found = search(scoring=names, refit=names[0], Cs=[0.1], layers=[2], cv=folds).fit(X, y)
+    found = search(scoring=names, refit=names[0], Cs=[0.1], layers=[2], cv=folds, calibrate=False)
+    found.fit(X, y)
     model = slow_model("logistic", target, 0.1)
     expected = model_selection.cross_validate(model, X[:, 2], y, scoring=names, cv=folds)
     for name in names:

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -181,7 +181,7 @@ def test_texts_with_no_words_cost_only_the_baseline(bert):
 
 
 @pytest.mark.parametrize("shape", ["bare", "columns", "selected", "siamese"])
-def test_duplicates_across_folds_are_reported_unless_grouped(bert, demo, shape):
+def test_duplicates_across_folds_are_reported_for_a_splitter_that_is_passed(bert, demo, shape):
     demo = demo.iloc[[*range(90), *range(90)]]
     featurizer, _, X = shape_of(shape.replace("selected", "columns"), bert, demo)
     X = X.assign(size=range(180)) if hasattr(X, "assign") else X
@@ -189,7 +189,9 @@ def test_duplicates_across_folds_are_reported_unless_grouped(bert, demo, shape):
         featurizer = make_pipeline(FunctionTransformer(lambda X: X.text), BertLayerFeaturizer(bert))
     search = LayerSearchCV(featurizer, layers=[0], cv=3, baselines=False)
     with pytest.warns(DataWarning, match="of 180 rows are tested on while a duplicate"):
-        search.fit(X, demo.label)
+        clone(search).set_params(cv=FOLDS).fit(X, demo.label)
+    predicted = search.fit(X, demo.label).cv_predictions_
+    assert shape == "columns" or (predicted[:89] == predicted[90:179]).all()
     search.fit(X, demo.label, groups=X if shape == "siamese" else demo.text)
 
 

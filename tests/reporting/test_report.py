@@ -90,7 +90,7 @@ def test_a_notebook_shows_the_page_in_a_frame(tmp_path):
     assert str(report).startswith("300 texts in 3 classes; 3 folds\n\nlayer  accuracy")
 
 
-SCORES = ["Score by layer", "Score against cost"]
+SCORES = ["Score by layer", "Score against cost", "Each class"]
 MISTAKES, CODE = ["Confusion matrix", "Worst-placed examples"], ["Reproduce it in Python"]
 
 
@@ -102,7 +102,7 @@ def test_the_page_has_what_its_search_can_show(kind, bert, demo, tmp_path):
         "no rows": (frozen, SCORES + CODE),
         "pipeline": (make_pipeline(frozen, PCA(4)), SCORES + MISTAKES[:1] + CODE),
         "pairs": (SiameseFeaturizer(frozen), SCORES + MISTAKES[:1] + CODE),
-        "multilabel": (frozen, [*SCORES, "Each label", *CODE]),
+        "multilabel": (frozen, [*SCORES[:2], "Each label", *CODE]),
     }[kind]
     X = list(zip(X, X[::-1], strict=True)) if kind == "pairs" else X
     y = pd.get_dummies(y).to_numpy(int) if kind == "multilabel" else y

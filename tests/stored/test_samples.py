@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import skbert
 from tests.neural.helpers import Record
@@ -25,6 +26,8 @@ from tests.stored.samples import (
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 SETS = sorted(path.parent.name for path in FOLDER.glob("*/outputs.json"))
+# Those around a logistic regression, whose clone must have the strength that was stored.
+REFITTED = ("best-frozen", "best-multilabel", "command", "calibrated-search")
 
 
 def samples(suffix):
@@ -37,6 +40,15 @@ def check_numbers(estimator, folder, name):
         assert_allclose(scores_of(name, estimator), scores, atol=1e-4)
 
 
+def check_it_is_an_estimator_here(estimator, name):
+    """It may come from another version of scikit-learn, whose estimators had other parameters."""
+    model = getattr(estimator, "best_estimator_", estimator)
+    assert type(model).__name__ in repr(model)
+    again = clone(model)
+    if name in REFITTED:
+        assert_allclose(output_of(name, again.fit(*DATA[name])), output_of(name, model), atol=2e-3)
+
+
 def expected(folder, name):
     return json.loads((FOLDER / folder / "outputs.json").read_text()).get(name)
 
@@ -44,7 +56,8 @@ def expected(folder, name):
 @pytest.mark.parametrize(("folder", "name"), samples("skbert"))
 def test_saved_models(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check_numbers(skbert.load(FOLDER / folder / f"{name}.skbert"), folder, name)
+    check_numbers(loaded := skbert.load(FOLDER / folder / f"{name}.skbert"), folder, name)
+    check_it_is_an_estimator_here(loaded, name)
 
 
 @pytest.mark.parametrize(("folder", "name"), samples("pickle"))
@@ -53,6 +66,7 @@ def test_pickles_predict_and_can_be_saved(folder, name, tmp_path, monkeypatch):
     content = Path(folder, f"{name}.pickle").read_bytes()
     assert b"skbert." not in content, "a pickle must name classes by their public path"
     loaded = pickle.loads(content)
+    check_it_is_an_estimator_here(loaded, name)
     skbert.save(loaded, tmp_path / "model")
     for estimator in (loaded, skbert.load(tmp_path / "model")):
         check_numbers(estimator, folder, name)

@@ -1,0 +1,70 @@
+"""One output that fails loses none of the others."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import skbert
+from tests.processes import ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
+
+
+@pytest.fixture(params=["fit", "search"])
+def arguments(request, bert, data):
+    own = ["--kinds", "ngrams"] if request.param == "fit" else ["--layers", "0"]
+    outputs = "--cv 2 --save model --report page.html --no-cache"
+    return [request.param, "data.csv", "--model", bert, *own, *outputs.split()]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("fault", ["closed pipe", "full"])
+def test_broken_standard_streams_lose_neither_model_nor_page(arguments, fault, tmp_path):
+    reader, pipe = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("w") as full, os.fdopen(pipe, "w") as closed:
+        out, err = (full, subprocess.PIPE) if fault == "full" else (closed, closed)
+        command, path = [sys.executable, "-m", "skbert", *arguments], {"PYTHONPATH": str(ROOT)}
+        done = subprocess.run(command, stdout=out, stderr=err, cwd=tmp_path, env=os.environ | path)
+    assert done.returncode == (1 if fault == "full" else 141)
+    assert fault != "full" or done.stderr.endswith(b"standard output: No space left on device.\n")
+    assert len(skbert.load(tmp_path / "model").predict(["A text."])) == 1
+    assert "Confusion matrix" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("broken", ["save", "report"])
+def test_a_failed_output_is_an_error_and_the_others_are_written(
+    command, arguments, broken, monkeypatch
+):
+    def fails(*given, **options):
+        raise OSError("No room.")
+
+    monkeypatch.setattr(skbert, broken, fails, raising=False)
+    status, out, err = command(*arguments, "--json")
+    assert (status, err.count("error: No room.")) == (1, 1)
+    assert (Path("model").exists(), Path("page.html").exists()) == (
+        broken != "save",
+        broken == "save",
+    )
+    assert broken == "report" or json.loads(out)["n_rows"] == 120
+
+
+def test_signs_as_labels_are_written_as_they_are_and_formulas_are_not(command, bert, data):
+    names = ["+", "-", "+/-", "--", "-1+1", "=A1"]
+    texts = [
+        f"{word} {k}"
+        for k in range(9)
+        for word in ("train", "door", "coffee", "bike", "tea", "map")
+    ]
+    pd.DataFrame({"text": texts, "label": names * 9}).to_csv("signs.csv", index=False)
+    command("fit", "signs.csv", "--model", bert, "--kinds", "ngrams", "--cv", 2, "--save", "model")
+    table = pd.read_csv(io.StringIO(command("predict", "model", "signs.csv").out))
+    assert (
+        table.prediction[:6].tolist() == table.label[:6].tolist() == [*names[:4], "'-1+1", "'=A1"]
+    )
