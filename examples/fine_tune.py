@@ -6,6 +6,6 @@ import skbert
 from skbert.datasets import load_demo
 
 train, test = train_test_split(load_demo(), random_state=0)
-model = skbert.BertFineTuneClassifier.recommended(layer=2)
+model = skbert.BertFineTuneClassifier(layer=2)
 skbert.save(model.fit(train.text, train.label), "tuned.skbert")
 print(f"accuracy {skbert.load('tuned.skbert').score(test.text, test.label):.3f}")

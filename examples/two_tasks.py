@@ -19,7 +19,6 @@ model = BertMultitaskEstimator(
     {"intent": "classification", "same": "paraphrase"},
     model="google/bert_uncased_L-2_H-128_A-2",
     mix="softmax",
-    learning_rate=5e-4,
     max_epochs=3,
 )
 print(model.fit(*train).score_tasks(*test), model.mix_weights_)

@@ -115,4 +115,8 @@ def case(request, bert):
         " ".join([*some[: 1 + row % 3], ["train", "coffee", "door"][label]])
         for row, (some, label) in enumerate(zip(words, y, strict=True))
     ]
-    return skbert.BertFineTuneClassifier(bert, layer=2, pooling="mean", **options), texts, y
+    return (
+        skbert.BertFineTuneClassifier.from_paper(bert, layer=2, pooling="mean", **options),
+        texts,
+        y,
+    )

@@ -42,8 +42,6 @@ def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo
     """Work in a folder that holds the files that the docs speak of."""
     for estimator in (BertLayerFeaturizer, BertSpanFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
-    recommended = BertFineTuneClassifier.recommended.__func__
-    monkeypatch.setattr(recommended, "__defaults__", (twelve_blocks,))
     monkeypatch.setattr(_encoders, "ENGLISH", ((one_block, ""),))
     monkeypatch.setattr(_arguments, "DEFAULT_MODEL", twelve_blocks)
     monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / name)

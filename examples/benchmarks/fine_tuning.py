@@ -1,4 +1,4 @@
-"""Measure the recommended fine-tuning of all-MiniLM-L6-v2. Name the parts to run.
+"""Measure the default fine-tuning of all-MiniLM-L6-v2. Name the parts to run.
 
 targets   each set's score on its development file
 few-rows  the gain over the frozen probe on 50, 200 and 1,000 rows, over three seeds
@@ -26,7 +26,7 @@ from skbert.exceptions import SkbertWarning
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TARGETS = [("emotion-8964", 0), ("emotion-8964", 2), ("trec-train", 3), ("clinc-10shot", 6)]
-tuned = partial(BertFineTuneClassifier.recommended, MODEL, verbose=False)
+tuned = partial(BertFineTuneClassifier, MODEL, verbose=False)
 
 
 def development(folder, name):

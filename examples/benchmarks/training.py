@@ -79,16 +79,20 @@ if __name__ == "__main__":
         states = BertLayerFeaturizer(layer=0, pooling=None, max_length=32).fit_transform(texts)
         print(f"BiLSTM, {len(texts)} texts of {states.lengths.mean():.1f} tokens")
         contenders = {
-            "skbert": partial(BiLSTMClassifier(max_epochs=1, device="cpu").fit, states, y),
+            "skbert": partial(
+                BiLSTMClassifier(batch_size=64, max_epochs=1, device="cpu").fit, states, y
+            ),
             "a padded torch loop": partial(with_padded_loop, states, y),
         }
         race(contenders, arguments.repeats)
     # Untimed, so that no contender pays for the imports.
-    BertFineTuneClassifier(layer=1, max_epochs=1).fit(texts[:2], [0, 1])
+    BertFineTuneClassifier.from_paper(layer=1, max_epochs=1).fit(texts[:2], [0, 1])
     with_trainer(texts[:2], [0, 1], 1, padding=False)
     for layer in arguments.layers:
         print(f"fine-tuning at layer {layer}")
-        ours = BertFineTuneClassifier(layer=layer, max_length=32, max_epochs=1, device="cpu")
+        ours = BertFineTuneClassifier.from_paper(
+            layer=layer, max_length=32, max_epochs=1, device="cpu"
+        )
         theirs = partial(with_trainer, texts, y, layer)
         contenders = {
             "skbert": partial(ours.fit, texts, y),

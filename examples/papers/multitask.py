@@ -39,7 +39,7 @@ def multitask(data, options, checkpoint):
 
 def fine_tuned(data, options, checkpoint):
     ((task, (train, dev)),) = data.items()
-    model = BertFineTuneClassifier(checkpoint=checkpoint, **options).fit(*split(train))
+    model = BertFineTuneClassifier.from_paper(checkpoint=checkpoint, **options).fit(*split(train))
     return {"scores": {task: model.score(*split(dev))}}
 
 

@@ -28,14 +28,18 @@ FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
 
 
 def make_model(classifier, layer, model, cache, checkpoint):
-    """The estimators' defaults are the paper's settings, but for its cut to 32 tokens."""
+    """Return a classifier with the paper's settings, whatever the number of rows."""
     if classifier == "fine-tune":
-        return BertFineTuneClassifier(model, layer=layer, max_length=32, checkpoint=checkpoint)
+        return BertFineTuneClassifier.from_paper(
+            model, layer=layer, max_length=32, checkpoint=checkpoint
+        )
     bert = BertLayerFeaturizer(model, layer=layer, cache=cache)
     if classifier == "shallow":
-        return make_pipeline(bert.set_params(pooling="cls"), ShallowClassifier())
+        return make_pipeline(bert.set_params(pooling="cls"), ShallowClassifier(max_epochs=5))
     bert.set_params(pooling=None, max_length=32)
-    return make_pipeline(bert, BiLSTMClassifier(checkpoint=checkpoint))
+    return make_pipeline(
+        bert, BiLSTMClassifier(batch_size=64, max_epochs=12, checkpoint=checkpoint)
+    )
 
 
 def run_cell(df, cell, cache, checkpoint):

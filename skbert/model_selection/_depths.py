@@ -35,7 +35,7 @@ _TEXT_SETTINGS = ("revision", "prefix", "pairs", "max_length", "long_texts", "pr
 
 
 def tuner_like(featurizer: Any, task: str, random_state: Any, verbose: Any) -> Any:
-    """Return the recommended fine-tuning estimator with a featurizer's model and text settings."""
+    """Return the default fine-tuning estimator with a featurizer's model and text settings."""
     if not isinstance(featurizer, BertLayerFeaturizer):
         raise ValueError(
             f"probe={FINE_TUNE!r} trains the encoder itself, so featurizer must be a bare "
@@ -49,7 +49,7 @@ def tuner_like(featurizer: Any, task: str, random_state: Any, verbose: Any) -> A
         random_state = int(check_random_state(random_state).randint(2**31 - 1))
     kind = BertFineTuneRegressor if is_regression(task) else BertFineTuneClassifier
     verbose = "auto" if verbose else False
-    return kind.recommended(featurizer.model, random_state=random_state, verbose=verbose, **options)
+    return kind(featurizer.model, random_state=random_state, verbose=verbose, **options)
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class LayerSearchCV(MetaEstimatorMixin, VersionedEstimator):
     probe : {"logistic", "ridge", "fine-tune"} or estimator, default="logistic"
         "logistic" is ``StandardScaler`` and ``LogisticRegression``. "ridge" is ``RidgeClassifier``
         or, for regression, ``Ridge``. "fine-tune" trains the featurizer's encoder with the
-        ``recommended`` settings: once a fold with a head on each layer, and then the contenders
+        default fine-tuning settings: once a fold with a head on each layer, and then the contenders
         alone. A fine-tuning estimator takes no ``featurizer``: it is cut at each layer, and
         trained on each fold.
     task : {"classification", "multilabel", "regression"}, default="classification"

@@ -1,31 +1,16 @@
-"""The settings that "auto" stands for. docs/fine-tuning.md says how they were chosen."""
+"""The settings that "auto" stands for. The docs of each estimator say how they were chosen."""
 
 import math
 from typing import Any
 
-RECOMMENDED: dict[str, Any] = {
-    "pooling": "auto",
-    "head_init": "probe",
-    "loss": "auto",
-    "learning_rate": "auto",
-    "head_learning_rate": "auto",
-    "embedding_learning_rate": "auto",
-    "head_weight_decay": "auto",
-    "batch_size": "auto",
-    "max_epochs": "auto",
-    "lr_schedule": "linear",
-    "warmup": 0.1,
-    "max_grad_norm": 1.0,
-    "dropout": 0.0,
-    "encoder_dropout": False,
-    "sparse_updates": True,
-    "group_by_length": True,
-}
-AUTOMATIC = tuple(name for name, value in RECOMMENDED.items() if value == "auto")
-
-
 # Rates are those that suit this many rows and this width.
 _MANY_ROWS, _USUAL_WIDTH = 5000, 384
+# A head that starts from random weights has far to go, however few the rows are.
+RANDOM_HEAD_RATE = 3e-3
+
+
+def enough_epochs(n_rows: int, batch_size: int, *, min_epochs: int, min_steps: int) -> int:
+    return max(min_epochs, math.ceil(min_steps / math.ceil(n_rows / batch_size)))
 
 
 def has_few_rows(n_rows: int, n_classes: int) -> bool:
@@ -64,4 +49,30 @@ def auto_settings(
         "head_learning_rate": head_rate * narrowness,
         # The probe leans on every direction of the frozen states, noise included. This forgets it.
         "head_weight_decay": decay / narrowness,
+    }
+
+
+def follow_parameters(
+    settings: dict[str, Any], parameters: dict[str, Any], depth: int
+) -> dict[str, Any]:
+    """Adapt the result of ``auto_settings`` to the parameters that the user has set."""
+
+    def given(name: str, automatic: float) -> Any:
+        return automatic if parameters[name] == "auto" else parameters[name]
+
+    rate = given("learning_rate", settings["learning_rate"])
+    factor = rate / settings["learning_rate"]
+    table_rate = settings["embedding_learning_rate"] * factor * parameters["layer_decay"] ** depth
+    if parameters["head_init"] == "random":
+        head_rate, decay = RANDOM_HEAD_RATE, parameters["weight_decay"]
+    else:
+        head_rate = given("head_learning_rate", settings["head_learning_rate"] * factor)
+        head_rate, decay = rate if head_rate is None else head_rate, settings["head_weight_decay"]
+        # Each step multiplies the head by 1 - rate * decay, which must not turn negative.
+        if head_rate * decay > 1:
+            decay = 1 / head_rate
+    return settings | {
+        "embedding_learning_rate": table_rate,
+        "head_learning_rate": head_rate,
+        "head_weight_decay": decay,
     }

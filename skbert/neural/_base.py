@@ -37,10 +37,13 @@ class NeuralEstimator(VersionedEstimator):
     _state_version = 2
     # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
     _automatic: ClassVar[tuple[str, ...]] = ()
+    # The first default of each parameter whose default has changed. A stored model or a
+    # checkpoint's name that leaves a parameter out means this value, so never edit an entry.
+    _first_defaults: ClassVar[dict[str, Any]] = {}
 
-    learning_rate: float = 2**-17
-    batch_size: int = 16
-    max_epochs: int = 6
+    learning_rate: float | str = "auto"
+    batch_size: int | str = 16
+    max_epochs: int | str = "auto"
     weight_decay: float = 0.0
     early_stopping: bool = False
     validation_fraction: float = 0.1
@@ -92,6 +95,16 @@ class NeuralEstimator(VersionedEstimator):
         """Return the module's class, and its arguments beyond ``_architecture``."""
         raise NotImplementedError
 
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        """Return what "auto" stands for in each of ``_automatic``."""
+        raise NotImplementedError
+
+    def _resolve_settings(self, n_rows: int) -> None:
+        settings = self._auto_settings(n_rows)
+        for name in self._automatic:
+            value = getattr(self, name)
+            setattr(self, f"{name}_", settings[name] if value == "auto" else value)
+
     def _token_ids(self, rows: "Rows") -> np.ndarray | None:
         return None
 
@@ -120,7 +133,9 @@ class NeuralEstimator(VersionedEstimator):
         self._architecture["n_outputs"], *targets = self._read_targets(
             y, sample_weight, len(inputs)
         )
-        return Rows(inputs, *targets)
+        rows = Rows(inputs, *targets)
+        self._resolve_settings(len(rows.used()))
+        return rows
 
     def _train(self, rows: "Rows") -> None:
         from skorch.history import History
@@ -157,7 +172,8 @@ class NeuralEstimator(VersionedEstimator):
     def _recipe(self, train: "Rows", seed: int) -> "Recipe":
         from skbert.training import Recipe
 
-        options = {f.name: self._setting(f.name) for f in fields(Recipe) if hasattr(self, f.name)}
+        settings = self._effective_parameters()
+        options = {f.name: settings[f.name] for f in fields(Recipe) if f.name in settings}
         n_batches = len(train.batches(self._batch_size, np.random.default_rng(0)))
         n_steps = self._setting("max_epochs") * math.ceil(n_batches / options.get("accumulate", 1))
         return Recipe(seed, n_steps, self._token_ids(train), **options)
@@ -165,24 +181,35 @@ class NeuralEstimator(VersionedEstimator):
     def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:
         from skbert.training import CheckpointFile, describe_callbacks
 
-        # Defaults are left out, so that a parameter added later keeps old checkpoints' names.
-        defaults = inspect.signature(type(self)).parameters
-        changed = {
-            name: list(value.items()) if isinstance(value, dict) else value
-            for name, value in self.get_params(deep=False).items()
-            if name not in _NOT_IN_CHECKPOINT_NAME and value != defaults[name].default
-        }
-        changed |= {k: self._setting(k) for k in self._automatic if getattr(self, k) == "auto"}
-        facts = {
+        facts: dict[str, Any] = {
             "estimator": type(self).__name__,
-            "parameters": changed,
+            "parameters": None,  # filled in below; a digest depends on the order
             "callbacks": describe_callbacks(self.callbacks),
             "encoder": getattr(self, "revision_", None),
             "device": device.partition(":")[0],
             "seed": None if self.random_state is None else seed,
             "outputs": self._architecture.get("n_outputs"),
         }
-        return CheckpointFile(self.checkpoint, facts, [rows.X, rows.y, rows.weights])
+        names = [facts | {"parameters": named} for named in self._checkpoint_parameters()]
+        return CheckpointFile(self.checkpoint, names, [rows.X, rows.y, rows.weights])
+
+    def _checkpoint_parameters(self) -> list[dict[str, Any]]:
+        """Return the settings as a new checkpoint's name has them, then as an older one's may."""
+        # First defaults are left out, so that neither a parameter added later nor a changed
+        # default renames a checkpoint.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters} | self._first_defaults
+        return [
+            {
+                name: list(value.items()) if isinstance(value, dict) else value
+                for name, value in self._effective_parameters().items()
+                if name not in _NOT_IN_CHECKPOINT_NAME and value != defaults[name]
+            }
+        ]
+
+    def _effective_parameters(self) -> dict[str, Any]:
+        """Return the parameters as training uses them."""
+        return self.get_params(deep=False) | {name: self._setting(name) for name in self._automatic}
 
     def _criterion(self) -> tuple[type, dict[str, Any]]:
         from skbert.training import LOSSES
@@ -252,7 +279,7 @@ class NeuralEstimator(VersionedEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(self._first_defaults | state)
         self._rebuild_net(self.__dict__.pop("_weights", None))
 
     def __skbert_state__(self) -> State:

@@ -1,5 +1,5 @@
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 from skbert._choices import check_choice
 from skbert._layer_axis import layers_of
 from skbert.encoder import TokenStates
+from skbert.neural._auto import enough_epochs
 from skbert.neural._base import MIXES
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
@@ -36,8 +37,10 @@ class BiLSTMClassifier(NeuralClassifier):
         Put the input's first layer beside the mix.
     learning_rate : float, default=2**-11
         Adam's rate, which is constant.
-    batch_size : int, default=64
-    max_epochs : int, default=12
+    batch_size : int or "auto", default="auto"
+        "auto" is the geometry paper's 64. It is 32 under 1,024 rows, and 16 under 512.
+    max_epochs : int or "auto", default="auto"
+        "auto" is the paper's 12, or as many more as it takes to make 192 steps.
     {mix_rate}
     {class_weight}
     {training}
@@ -45,6 +48,8 @@ class BiLSTMClassifier(NeuralClassifier):
     Attributes
     ----------
     classes_ : ndarray
+    batch_size_, max_epochs_ : int
+        The values used, with "auto" resolved.
     {fitted}
     {fitted_mix}
     layers_ : ndarray of shape (n_layers,)
@@ -61,6 +66,8 @@ class BiLSTMClassifier(NeuralClassifier):
     """
 
     __module__ = "skbert"
+    _automatic = ("batch_size", "max_epochs")
+    _first_defaults: ClassVar[dict[str, Any]] = {"batch_size": 64, "max_epochs": 12}
 
     hidden_size: int = field(default=384, kw_only=False)
     num_layers: int = 2
@@ -69,8 +76,15 @@ class BiLSTMClassifier(NeuralClassifier):
     concat_embedding: bool = False
     mix_learning_rate: float | str = "auto"
     learning_rate: float = 2**-11
-    batch_size: int = 64
-    max_epochs: int = 12
+    batch_size: int | str = "auto"
+    max_epochs: int | str = "auto"
+
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        """Smaller batches come first, because they add steps at less cost than more epochs do."""
+        size = 64 if n_rows >= 1024 else 32 if n_rows >= 512 else 16
+        size = size if self.batch_size == "auto" else int(self.batch_size)
+        epochs = enough_epochs(n_rows, size, min_epochs=12, min_steps=192)
+        return {"batch_size": size, "max_epochs": epochs}
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

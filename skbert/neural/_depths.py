@@ -97,7 +97,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
 
     width = open_checkpoint(estimator.model, estimator.revision).width
     size = auto_settings(n_rows, 1, depth, width)["batch_size"]
-    trial = BertFineTuneRegressor.recommended(head_init="random", max_epochs=1, verbose=False)
+    trial = BertFineTuneRegressor(head_init="random", max_epochs=1, verbose=False)
     names = ("model", "revision", "prefix", "pairs", "max_length", "long_texts", "device")
     trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
     rng, rates = np.random.default_rng(0), []

@@ -41,47 +41,52 @@ _PARTS = {
             Read a learned mix of layers 0 to ``layer``, not the last of them alone.
         concat_embedding : bool, default=False
             Put the embedding output beside it. Under "cls" pooling that is a constant.
-        dropout : float, default=0.1
-            Before the head. The encoder keeps the rates of its configuration.
         layer_decay : float, default=1.0
             Each block's rate is this times that of the block above. The embeddings come last.
         freeze : int, default=0
             Leave this many of the lowest blocks as they are, and the embeddings under them.
-        lr_schedule : {"constant", "linear", "cosine"}, default="constant"
-            How the rates fall after the warm-up. The last two reach 0 at ``max_epochs``.
-        warmup : float, default=0.0
+        lr_schedule : {"constant", "linear", "cosine"}, default="linear"
+            How the rates fall after the warm-up. The last two reach 0 at ``max_epochs``. An
+            ``LRScheduler`` among the ``callbacks`` replaces this schedule and the warm-up.
+        warmup : float, default=0.1
             The share of all steps over which the rates rise from 0.
-        max_grad_norm : float or None, default=None
-            Clip the gradient to this length.
         accumulate : int, default=1
             Batches in each step of the optimiser.
         prefix, max_length, long_texts, revision
             As in :class:`BertLayerFeaturizer`.
         precision : {"float32", "bfloat16", "float16"}, default="float32"
             Mixed precision, meant for a GPU. The weights stay float32.
-        learning_rate : float, default=2**-17
-            AdamW's rate for the top block.
-        head_learning_rate : float or None, default=None
-            None is ``learning_rate``.
-        batch_size : int, default=16
-        max_epochs : int, default=6
+        learning_rate : float or "auto", default="auto"
+            AdamW's rate for the top block. "auto" follows the rows, the depth and the width.
         """,
     "one_task": """
-        head_init : {"random", "probe"}, default="random"
+        head_learning_rate : float, "auto" or None, default="auto"
+            "auto" rises and falls with ``learning_rate``; for a random head it is 0.003. None is
+            ``learning_rate``.
+        embedding_learning_rate : float, "auto" or None, default="auto"
+            The rate of the table of tokens. None is that of the other embeddings, which
+            ``learning_rate`` and ``layer_decay`` give. "auto" is four times that above layer 0.
+        batch_size : int or "auto", default="auto"
+            "auto" is 16, 32 or 64, by the number of rows.
+        max_epochs : int or "auto", default="auto"
+            "auto" is 1 to 6, and more for fewer rows.
+        head_init : {"probe", "random"}, default="probe"
             "probe" starts the head from a standardised linear model on the frozen states.
-        loss : {"head", "contrastive", "auto"}, default="head"
+        loss : {"auto", "head", "contrastive"}, default="auto"
             "contrastive" draws the vectors of a class together, as SetFit does, and then fits the
             head again. "auto" takes it for classes of few rows.
-        embedding_learning_rate : float, "auto" or None, default=None
-            The rate of the table of tokens. None is that of the lowest block. ``learning_rate``,
-            ``head_learning_rate``, ``batch_size`` and ``max_epochs`` may be "auto" too.
-        head_weight_decay : float, "auto" or None, default=None
-            None is ``weight_decay``.
-        sparse_updates : bool, default=False
+        head_weight_decay : float, "auto" or None, default="auto"
+            "auto" makes the head forget its probe in a long fit. None is ``weight_decay``, as is
+            "auto" for a random head.
+        dropout : float, default=0.0
+            Before the head.
+        encoder_dropout : bool, default=False
+            True turns on the dropout of the encoder's configuration, which is slower on a CPU.
+        max_grad_norm : float or None, default=1.0
+            Clip the gradient to this length.
+        sparse_updates : bool, default=True
             A step moves only the tokens that it has read, as in ``torch.optim.SparseAdam``.
-        encoder_dropout : bool, default=True
-            False turns the encoder's own dropout off, which is faster on a CPU.
-        group_by_length : bool, default=False
+        group_by_length : bool, default=True
             Put texts of like length in a batch.
         """,
     "fitted_auto": """

@@ -1,6 +1,7 @@
 import os
 import warnings
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from skbert._target import CLASSES
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.features import check_columns, check_input_features, record_columns
-from skbert.neural._auto import AUTOMATIC, RECOMMENDED, auto_settings, has_few_rows
+from skbert.neural._auto import auto_settings, follow_parameters, has_few_rows
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
 from skbert.neural._probe_head import set_head_to_probe
@@ -25,29 +26,56 @@ if TYPE_CHECKING:
     from skbert.training import Net, Rows
 
 _ROWS_CHECKED = 256
+_PAPER: dict[str, Any] = {
+    "pooling": "cls",
+    "head_init": "random",
+    "loss": "head",
+    "learning_rate": 2**-17,
+    "head_learning_rate": None,
+    "embedding_learning_rate": None,
+    "head_weight_decay": None,
+    "batch_size": 16,
+    "max_epochs": 6,
+    "lr_schedule": "constant",
+    "warmup": 0.0,
+    "max_grad_norm": None,
+    "dropout": 0.1,
+    "encoder_dropout": True,
+    "sparse_updates": False,
+    "group_by_length": False,
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _OneTask(TransformerMixin, EncoderTuning):
-    _automatic = AUTOMATIC
+    _automatic = (
+        "pooling", "loss", "learning_rate", "head_learning_rate", "embedding_learning_rate",
+        "head_weight_decay", "batch_size", "max_epochs",
+    )  # fmt: skip
+    _first_defaults = _PAPER
     _poolings = (*EncoderTuning._poolings, "mean_max", "auto")
 
-    head_init: str = "random"
-    loss: str = "head"
-    embedding_learning_rate: float | str | None = None
-    head_weight_decay: float | str | None = None
-    sparse_updates: bool = False
-    encoder_dropout: bool = True
-    group_by_length: bool = False
+    pooling: str = "auto"
+    batch_size: int | str = "auto"
+    dropout: float = 0.0
+    max_grad_norm: float | None = 1.0
+    head_init: str = "probe"
+    loss: str = "auto"
+    embedding_learning_rate: float | str | None = "auto"
+    head_weight_decay: float | str | None = "auto"
+    sparse_updates: bool = True
+    encoder_dropout: bool = False
+    group_by_length: bool = True
 
     _reads_pairs: bool = field(init=False)
 
     @classmethod
-    def recommended(cls, model: str | os.PathLike[str] = DEFAULT_MODEL, **overrides: Any) -> Self:
-        """Return an estimator whose settings work from a few rows a class to very many.
+    def from_paper(cls, model: str | os.PathLike[str] = DEFAULT_MODEL, **overrides: Any) -> Self:
+        """Return an estimator with the geometry paper's settings, which need thousands of rows.
 
-        The head starts from the frozen layer's probe. The rates, the batch size, the epochs and
-        the pooling are "auto", and follow the rows, the depth and the width.
+        A random head reads the first token, with a dropout of 0.1. AdamW trains everything at a
+        constant rate of 2**-17, for 6 epochs in batches of 16. The paper also cut its texts to 32
+        tokens: pass ``max_length=32`` for that.
 
         Parameters
         ----------
@@ -55,7 +83,7 @@ class _OneTask(TransformerMixin, EncoderTuning):
         **overrides
             Any other parameter, such as ``layer=2`` or ``pairs=True``.
         """
-        return cls(model=model, **RECOMMENDED | overrides)
+        return cls(model=model, **_PAPER | overrides)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the tuned embeddings that the head reads, as float32 of shape (n, d).
@@ -85,11 +113,6 @@ class _OneTask(TransformerMixin, EncoderTuning):
                 "loss='contrastive' needs one label a row, head_init='probe' and "
                 "early_stopping=False. Change those, or set loss='auto'."
             )
-        n_rows = np.count_nonzero(rows.weights.reshape(len(rows), -1).any(axis=1))
-        for name, value in self._auto_settings(int(n_rows)).items():
-            setattr(
-                self, f"{name}_", value if getattr(self, name) == "auto" else getattr(self, name)
-            )
         self._architecture |= {
             "pooling": str(self._setting("pooling")),
             "standardize": self.head_init == "probe",
@@ -103,7 +126,18 @@ class _OneTask(TransformerMixin, EncoderTuning):
         if loss == "auto":
             is_few = has_few_rows(n_rows, n_outputs) and self.layer_ > 0
             loss = "contrastive" if is_few and self._may_contrast() else "head"
-        return auto_settings(n_rows, n_outputs, self.layer_, width, loss)
+        settings = auto_settings(n_rows, n_outputs, self.layer_, width, loss)
+        return follow_parameters(settings, self.get_params(deep=False), self.layer_)
+
+    def _checkpoint_parameters(self) -> list[dict[str, Any]]:
+        """Older names also hold a setting that "auto" resolved to its first default."""
+        (named,), settings = super()._checkpoint_parameters(), self._effective_parameters()
+        left_out = [name for name in ("batch_size", "loss", "max_epochs") if name not in named]
+        return [
+            dict(sorted((named | {name: settings[name] for name in some}).items()))
+            for size in range(len(left_out) + 1)
+            for some in combinations(left_out, size)
+        ]
 
     def _may_contrast(self) -> bool:
         return self._kind == CLASSES and self.head_init == "probe" and not self.early_stopping
@@ -143,16 +177,20 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
     """Cut an encoder at a layer, and train it with a linear head to classify texts.
 
     ``X`` holds texts, or pairs with ``pairs=True``. The estimator has its own copy of the blocks
-    up to ``layer`` and of the tokenizer, so once fitted it no longer needs ``model``. The
-    defaults are the geometry paper's; start from ``recommended`` instead.
+    up to ``layer`` and of the tokenizer, so once fitted it no longer needs ``model``.
+
+    The defaults work from a few rows a class to very many. The head starts from the frozen layer's
+    probe, and the settings that are "auto" follow the rows, the depth and the width. For the
+    geometry paper's settings, use ``from_paper``.
 
     Parameters
     ----------
     model : str or path, default="google-bert/bert-base-uncased"
         A name on the Hugging Face hub, or a folder written by ``save_pretrained``.
-    pooling : {"cls", "mean", "max", "last", "mean_max", "auto"}, default="cls"
+    pooling : {"cls", "mean", "max", "last", "mean_max", "auto"}, default="auto"
         At layer 0, and in a causal model such as GPT-2, the first token sees nothing of the text.
-        "mean_max" puts those two side by side.
+        "mean_max" puts the mean and the maximum side by side. "auto" is "mean", except at
+        layer 0, where it is "max" or "mean_max".
     pairs : bool, default=False
         Read two columns, and encode each row as one sequence of two segments.
     {encoder}

@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._target import read_sample_weight, weigh_classes
+from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
+from skbert.neural._auto import RANDOM_HEAD_RATE, auto_settings
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
@@ -48,6 +50,14 @@ class BertMultitaskEstimator(EncoderTuning):
     pairs : bool, default=False
         Encode a pair as one sequence, not each text alone. "similarity" never does.
     {encoder}
+    head_learning_rate : float, "auto" or None, default="auto"
+        "auto" is 0.003, and None is ``learning_rate``.
+    batch_size : int, default=16
+    max_epochs : int, default=6
+    dropout : float, default=0.1
+        Before the heads. The encoder keeps the rates of its configuration.
+    max_grad_norm : float or None, default=None
+        Clip the gradient to this length.
     {mix_rate}
     class_weight : "balanced", dict or None, default=None
         "balanced" for all tasks with labels, or a dict of such tasks' own ``class_weight``.
@@ -61,6 +71,8 @@ class BertMultitaskEstimator(EncoderTuning):
         Set with ``mix``: each task's weights. Their sizes sum to 1.
     mix_gamma_ : dict of float
         The scales that multiply them.
+    learning_rate_, head_learning_rate_ : float
+        The values used, with "auto" resolved.
     {fitted_encoder}
     {fitted}
 
@@ -81,11 +93,18 @@ class BertMultitaskEstimator(EncoderTuning):
     """
 
     __module__ = "skbert"
+    _automatic = ("learning_rate", "head_learning_rate")
+    _first_defaults: ClassVar[dict[str, Any]] = {
+        "learning_rate": 2**-17,
+        "head_learning_rate": None,
+        "lr_schedule": "constant",
+        "warmup": 0.0,
+    }
 
     tasks: dict[Any, str] = field(kw_only=False)
     schedule: str = "sum"
     task_weights: dict[Any, float] | None = None
-    pooling: str = "mean"
+    max_epochs: int = 6
     class_weight: Any = None
 
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
@@ -199,7 +218,14 @@ class BertMultitaskEstimator(EncoderTuning):
         found = TaskRows(inputs, np.column_stack([table.codes, targets]), weights, strata)
         found.schedule = self.schedule
         found.task_weights = np.array([(self.task_weights or {}).get(n, 1.0) for n in self._names])
+        self._resolve_settings(int(np.bincount(table.codes[found.used()]).max()))
         return found
+
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        """``n_rows`` is the size of the largest task."""
+        width = open_checkpoint(self.model, self.revision_).width
+        rate = auto_settings(n_rows, 1, self.layer_, width)["learning_rate"]
+        return {"learning_rate": rate, "head_learning_rate": RANDOM_HEAD_RATE}
 
     def _learn_targets(
         self, code: int, kind: str, labels: np.ndarray, weights: np.ndarray

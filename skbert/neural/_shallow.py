@@ -1,10 +1,11 @@
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skbert.backends import resolve_device
+from skbert.neural._auto import enough_epochs
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
 
@@ -22,7 +23,8 @@ class ShallowClassifier(NeuralClassifier):
     learning_rate : float, default=2**-8
         Adam's rate, which is constant.
     batch_size : int, default=64
-    max_epochs : int, default=5
+    max_epochs : int or "auto", default="auto"
+        "auto" is the geometry paper's 5, or as many more as it takes to make 50 steps.
     {class_weight}
     {training}
 
@@ -30,6 +32,8 @@ class ShallowClassifier(NeuralClassifier):
     ----------
     classes_ : ndarray
     n_features_in_ : int
+    max_epochs_ : int
+        The value used, with "auto" resolved.
     {fitted}
 
     Examples
@@ -42,11 +46,16 @@ class ShallowClassifier(NeuralClassifier):
     """
 
     __module__ = "skbert"
+    _automatic = ("max_epochs",)
+    _first_defaults: ClassVar[dict[str, Any]] = {"max_epochs": 5}
 
     hidden_size: int = field(default=384, kw_only=False)
     learning_rate: float = 2**-8
     batch_size: int = 64
-    max_epochs: int = 5
+    max_epochs: int | str = "auto"
+
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        return {"max_epochs": enough_epochs(n_rows, self.batch_size, min_epochs=5, min_steps=50)}
 
     def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
         if len(getattr(X, "shape", ())) == 3:

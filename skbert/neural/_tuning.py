@@ -36,14 +36,14 @@ class EncoderTuning(NeuralEstimator):
 
     model: str | os.PathLike[str] = DEFAULT_MODEL
     layer: int = -1
-    pooling: str = "cls"
+    pooling: str = "mean"
     mix: str | None = None
     concat_embedding: bool = False
     dropout: float = 0.1
     layer_decay: float = 1.0
     freeze: int = 0
-    lr_schedule: str = "constant"
-    warmup: float = 0.0
+    lr_schedule: str = "linear"
+    warmup: float = 0.1
     max_grad_norm: float | None = None
     accumulate: int = 1
     prefix: str = ""
@@ -52,7 +52,7 @@ class EncoderTuning(NeuralEstimator):
     long_texts: str = "truncate"
     precision: str = "float32"
     revision: str | None = None
-    head_learning_rate: float | None = None
+    head_learning_rate: float | str | None = "auto"
     mix_learning_rate: float | str = "auto"
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
@@ -74,6 +74,14 @@ class EncoderTuning(NeuralEstimator):
             raise ValueError(
                 f"layer must be one int; got {self.layer!r}. To use all layers up to it, set mix."
             )
+
+    def _effective_parameters(self) -> dict[str, Any]:
+        from skbert.training import has_scheduler
+
+        settings = super()._effective_parameters()
+        if has_scheduler(self.callbacks):  # ours would overwrite its rates at every step
+            settings |= {"lr_schedule": "constant", "warmup": 0.0}
+        return settings
 
     def _open_encoder(self, texts: Sequence[Text], n_parts: int) -> None:
         checkpoint = open_checkpoint(self.model, self.revision)

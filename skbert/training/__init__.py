@@ -1,6 +1,6 @@
 """The skorch loop, the optimiser and checkpoints. Internal to skbert; it imports torch."""
 
-from skbert.training._callbacks import describe_callbacks, prepare_callbacks
+from skbert.training._callbacks import describe_callbacks, has_scheduler, prepare_callbacks
 from skbert.training._checkpoints import CheckpointFile
 from skbert.training._loop import Training
 from skbert.training._losses import LOSSES, EveryHeadLoss, Loss

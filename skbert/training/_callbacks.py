@@ -48,6 +48,10 @@ def describe_callbacks(callbacks: Any) -> list[Any]:
     ]
 
 
+def has_scheduler(callbacks: Any) -> bool:
+    return any(isinstance(_unnamed(item), LRScheduler) for item in callbacks or [])
+
+
 def replay_history(net: Any, history: list[dict[str, Any]]) -> None:
     """Fill in the net's history, and take the steering callbacks through it as if it were running.
 

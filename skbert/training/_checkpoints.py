@@ -30,9 +30,13 @@ class Snapshot(NamedTuple):
 
 
 class CheckpointFile:
-    """The one file in ``folder`` that belongs to these ``facts`` and ``arrays``."""
+    """The one file in ``folder`` that belongs to a fit.
 
-    def __init__(self, folder: Any, facts: dict[str, Any], arrays: list[Any]) -> None:
+    Its name is a digest of ``arrays`` and of one of ``names``, which all describe the same fit:
+    the first that has a file, or else the very first.
+    """
+
+    def __init__(self, folder: Any, names: list[dict[str, Any]], arrays: list[Any]) -> None:
         folder = Path(folder).expanduser()
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -41,9 +45,8 @@ class CheckpointFile:
             raise OSError(
                 f"checkpoint={str(folder)!r} must be a folder that can be written to: {error}"
             ) from error
-        digest = hashlib.sha256(json.dumps(facts, default=_plain).encode())
-        _absorb(digest, arrays)
-        self._path = folder / f"{facts['estimator']}-{digest.hexdigest()[:32]}.safetensors"
+        paths = [folder / _file_name(facts, arrays) for facts in names]
+        self._path = next((path for path in paths if path.exists()), paths[0])
         self._may_write = True
 
     def read(self) -> Snapshot | None:
@@ -101,6 +104,12 @@ class CheckpointFile:
 
     def _warn(self, problem: str) -> None:
         warnings.warn(f"The checkpoint {self._path} {problem}", CheckpointWarning, stacklevel=3)
+
+
+def _file_name(facts: dict[str, Any], arrays: list[Any]) -> str:
+    digest = hashlib.sha256(json.dumps(facts, default=_plain).encode())
+    _absorb(digest, arrays)
+    return f"{facts['estimator']}-{digest.hexdigest()[:32]}.safetensors"
 
 
 def _plain(value: Any) -> Any:

@@ -51,9 +51,13 @@ class Rows(Dataset):
     def normalized_weights(self) -> np.ndarray:
         return self.weights / self.weights.mean()
 
+    def used(self) -> np.ndarray:
+        """Return the positions of the rows that have any weight."""
+        return np.flatnonzero(self.weights.reshape(len(self), -1).any(axis=1))
+
     def split(self, fraction: float | None, seed: int) -> tuple[Self, Self | None]:
         """Drop the rows of weight 0, and hold out ``fraction`` of each stratum."""
-        rows = np.flatnonzero(self.weights.reshape(len(self), -1).any(axis=1))
+        rows = self.used()
         if fraction is None:
             return self.take(rows), None
         shuffled = np.random.default_rng(seed).permutation(rows)

@@ -133,7 +133,7 @@ def test_search_can_fine_tune_and_calibrate(search, command, bert, data):
     outcome = search(*options, "--save", "model.skbert", "--json")
     assert "Fine-tuning 2 depth(s) on 2 fold(s) will take about" in outcome.err
     assert [row["run"] for row in outcome.json["layers"]] == ["own", "own"]
-    plain = skbert.BertFineTuneClassifier.recommended(bert, layer=outcome.json["best_layer"])
+    plain = skbert.BertFineTuneClassifier(bert, layer=outcome.json["best_layer"])
     table = pd.read_csv(io.StringIO(command("predict", "model.skbert", "data.csv").out))
     assert table.prediction.tolist() == plain.fit(data.text, data.label).predict(data.text).tolist()
     assert skbert.load("model.skbert")["probe"].temperature != 1

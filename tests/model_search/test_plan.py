@@ -151,6 +151,6 @@ def test_when_frozen_layers_lead_the_other_encoders_come_before_tuning(
 
 
 def test_a_deadline_ends_a_real_fit(bert, texts, labels):
-    model = skbert.BertFineTuneClassifier.recommended(bert, layer=1, callbacks=[Deadline(0)])
+    model = skbert.BertFineTuneClassifier(bert, layer=1, callbacks=[Deadline(0)])
     with pytest.raises(TimeoutError):
         model.fit(texts, labels)

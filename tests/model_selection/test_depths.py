@@ -43,7 +43,7 @@ def test_own_figures_are_those_of_the_plain_estimator_and_the_choice_is_one(bert
     assert table.run[table.score.idxmax()] == table.run[search.best_layer_] == "own"
     assert_array_equal(search.cv_results_["run"], table.run)
     for row in table[table.run == "own"].itertuples():
-        plain = BertFineTuneClassifier.recommended(bert, layer=row.layer, prefix="x ")
+        plain = BertFineTuneClassifier(bert, layer=row.layer, prefix="x ")
         assert row.score == pytest.approx(
             cross_val_score(plain, *rows, cv=FOLDS, scoring="neg_log_loss").mean(), abs=1e-5
         )
@@ -125,7 +125,7 @@ def test_numbers_and_several_labels(bert, rows):
     ]:
         folds = list(FOLDS.split(X, y))
         search = make(bert, task=task, layers=[1, 2, 3]).set_params(cv=folds).fit(X, target)
-        plain = kind.recommended(bert, layer=search.best_layer_, prefix="x ")
+        plain = kind(bert, layer=search.best_layer_, prefix="x ")
         assert search.best_score_ == pytest.approx(
             cross_val_score(plain, X, target, cv=folds).mean()
         )

@@ -89,7 +89,8 @@ def test_it_learns_from_order():
 @pytest.mark.parametrize("concat_embedding", [False, True])
 def test_the_mix_finds_a_planted_layer_at_the_default_rates(mix, concat_embedding):
     X, y = sequences(0, 500, shape=(5, 8))
-    fitted = BiLSTMClassifier(64, mix=mix, concat_embedding=concat_embedding).fit(X, y)
+    options = {"batch_size": 64, "max_epochs": 12, "concat_embedding": concat_embedding}
+    fitted = BiLSTMClassifier(64, mix=mix, **options).fit(X, y)
     assert np.abs(fitted.mix_weights_).sum() == pytest.approx(1)
     assert fitted.mix_weights_[2] > (0.9 if mix == "softmax" else 0.75)
     mixed = [np.einsum("l,tld->td", fitted.mix_gamma_ * fitted.mix_weights_, item) for item in X]

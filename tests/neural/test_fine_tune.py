@@ -35,7 +35,7 @@ UNTRAINED = {"learning_rate": 0, "mix_learning_rate": 0, "max_epochs": 1}
 def test_text_contract(check, kind, bert, texts):
     pairs = kind is BertFineTuneRegressor
     X = list(pairwise([*texts, texts[0]])) if pairs else texts
-    estimator = kind(bert, layer=1, max_epochs=1, pairs=pairs, long_texts="chunk")
+    estimator = kind.from_paper(bert, layer=1, max_epochs=1, pairs=pairs, long_texts="chunk")
     check(estimator, X, np.arange(40) % 3)
 
 
@@ -47,7 +47,7 @@ def test_every_family_is_cut_trained_and_written_out(
     model = model_folder(family)
     frozen = BertLayerFeaturizer(model, layer=layer, pooling=pooling, cache=None)
     before = frozen.fit_transform(texts)
-    estimator = BertFineTuneClassifier(model, layer=layer, pooling=pooling, **UNTRAINED)
+    estimator = BertFineTuneClassifier.from_paper(model, layer=layer, pooling=pooling, **UNTRAINED)
     if (family, layer) == ("modernbert", 0):
         with pytest.raises(ValueError, match="Start at layer=1"):
             estimator.fit(texts, labels)
@@ -82,7 +82,9 @@ def test_it_starts_from_the_featurizers_vectors(
     options = {"pooling": pooling, "pairs": pairs, "prefix": "say: ", "max_length": 20}
     options |= {"long_texts": "chunk", "model": model_folder(family)}
     layers = BertLayerFeaturizer(layer=[0, 1, 2, 3], **options).fit_transform(X)
-    estimator = BertFineTuneClassifier(layer=3, concat_embedding=True, **options, **UNTRAINED)
+    estimator = BertFineTuneClassifier.from_paper(
+        layer=3, concat_embedding=True, **options, **UNTRAINED
+    )
     assert_allclose(
         estimator.fit_transform(X, labels), layers[:, [0, 3]].reshape(40, -1), atol=1e-4
     )
@@ -97,7 +99,9 @@ def test_training_equals_a_plain_padded_loop(steady, texts, labels, pooling, acc
     """Packing, the narrow top block and the partial embedding table change nothing."""
     record = Record()
     options = {"learning_rate": 1e-3, "weight_decay": 0.5, "max_grad_norm": 0.5, "max_epochs": 2}
-    estimator = BertFineTuneClassifier(steady, layer=2, pooling=pooling, dropout=0, **options)
+    estimator = BertFineTuneClassifier.from_paper(
+        steady, layer=2, pooling=pooling, dropout=0, **options
+    )
     estimator.set_params(batch_size=14 // accumulate, accumulate=accumulate, callbacks=[record])
     estimator.fit(texts, labels)
 
@@ -131,7 +135,7 @@ def test_training_equals_a_plain_padded_loop(steady, texts, labels, pooling, acc
 
 @pytest.mark.parametrize("family", ["bert", "distilbert"])
 def test_packed_dropout_is_as_strong_as_the_librarys(model_folder, family, texts, labels):
-    fitted = BertFineTuneClassifier(model_folder(family), **UNTRAINED).fit(texts, labels)
+    fitted = BertFineTuneClassifier.from_paper(model_folder(family), **UNTRAINED).fit(texts, labels)
     module, rows = fitted.net_.module_.train(), fitted._tokenize([(texts[0],)] * 600)
     spreads = []
     for module.encoder.is_packed in (True, False):
@@ -147,7 +151,9 @@ def test_each_part_moves_at_its_own_rate(model_folder, family, texts, labels):
 
     def steps(*callbacks, **options):
         record = Record()
-        estimator = BertFineTuneClassifier(model_folder(family), layer=3, pooling="mean", **options)
+        estimator = BertFineTuneClassifier.from_paper(
+            model_folder(family), layer=3, pooling="mean", **options
+        )
         estimator.set_params(
             max_epochs=1, batch_size=40, learning_rate=0.08, callbacks=[record, *callbacks]
         )
@@ -176,14 +182,18 @@ def test_each_part_moves_at_its_own_rate(model_folder, family, texts, labels):
 )
 def test_schedules_count_optimiser_steps(bert, texts, labels, lr_schedule, factors):
     record = Record()
-    estimator = BertFineTuneClassifier(bert, layer=1, lr_schedule=lr_schedule, warmup=0.4)
+    estimator = BertFineTuneClassifier.from_paper(
+        bert, layer=1, lr_schedule=lr_schedule, warmup=0.4
+    )
     estimator.set_params(max_epochs=5, accumulate=3, callbacks=[record]).fit(texts, labels)
     assert_allclose([rates[0] for rates in record.rates_[2::3]], np.array(factors) * 2**-17)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_stays_close(steady, texts, labels, precision):
-    estimator = BertFineTuneClassifier(steady, layer=2, dropout=0, learning_rate=1e-3, max_epochs=2)
+    estimator = BertFineTuneClassifier.from_paper(
+        steady, layer=2, dropout=0, learning_rate=1e-3, max_epochs=2
+    )
     expected = clone(estimator).fit(texts, labels).predict_proba(texts)
     found = estimator.set_params(precision=precision).fit(texts, labels).predict_proba(texts)
     assert 0 < np.abs(found - expected).max() < 0.03
@@ -191,7 +201,7 @@ def test_mixed_precision_stays_close(steady, texts, labels, precision):
 
 
 def test_a_real_model_learns_and_stores_only_its_blocks(demo, tmp_path):
-    estimator = BertFineTuneClassifier(TINY, layer=1, pooling="mean", learning_rate=1e-3)
+    estimator = BertFineTuneClassifier.from_paper(TINY, layer=1, pooling="mean", learning_rate=1e-3)
     estimator.set_params(max_epochs=3).fit(demo.text[:500], demo.label[:500])
     assert estimator.score(demo.text[500:], demo.label[500:]) > 0.45  # guessing gives 0.17
     estimator.save_pretrained(tmp_path / "a" / "b")
@@ -205,7 +215,7 @@ def test_a_real_model_learns_and_stores_only_its_blocks(demo, tmp_path):
 
 def test_a_fitted_model_needs_neither_its_folder_nor_its_parameters(bert, texts, labels, tmp_path):
     folder = shutil.copytree(bert, tmp_path / "model")
-    fitted = BertFineTuneClassifier(folder, max_epochs=1, freeze=4).fit(texts, labels)
+    fitted = BertFineTuneClassifier.from_paper(folder, max_epochs=1, freeze=4).fit(texts, labels)
     expected = fitted.predict_proba(texts)
     write_model(folder, seed=1)
     shutil.rmtree(folder)
@@ -216,7 +226,7 @@ def test_a_fitted_model_needs_neither_its_folder_nor_its_parameters(bert, texts,
 def test_the_regressor_reaches_targets_of_any_scale(bert, texts):
     lengths = np.array([len(text) for text in texts])
     Y = np.column_stack([1e6 + 1e4 * lengths, -1e-5 * lengths])
-    estimator = BertFineTuneRegressor(bert, layer=1, pooling="mean", learning_rate=0.01)
+    estimator = BertFineTuneRegressor.from_paper(bert, layer=1, pooling="mean", learning_rate=0.01)
     estimator.set_params(max_epochs=20)
     assert estimator.fit(texts, Y).score(texts, Y) > 0.8
     assert estimator.fit(texts, Y[:, 0]).predict(texts).shape == (40,)
@@ -225,7 +235,9 @@ def test_the_regressor_reaches_targets_of_any_scale(bert, texts):
 
 
 def test_texts_without_tokens_and_with_too_many(model_folder):
-    estimator = BertFineTuneClassifier(model_folder("gpt2"), pooling="last", batch_size=1)
+    estimator = BertFineTuneClassifier.from_paper(
+        model_folder("gpt2"), pooling="last", batch_size=1
+    )
     with pytest.warns(TruncationWarning, match="1 of 3 texts are longer than 64"):
         estimator.fit(["", "the door", "door " * 99], [0, 1, 1])
     assert not estimator.transform(["", "door"])[0].any()
@@ -236,19 +248,23 @@ def test_texts_without_tokens_and_with_too_many(model_folder):
 @pytest.mark.parametrize(("family", "layer"), [("bert", 0), ("gpt2", 2), ("causal-bert", 2)])
 def test_a_first_token_that_sees_nothing_is_pointed_out(model_folder, family, layer):
     with pytest.warns(SkbertWarning, match="Use pooling='mean'"):
-        BertFineTuneClassifier(model_folder(family), layer=layer).fit(["a b", "a c"], [0, 1])
+        BertFineTuneClassifier.from_paper(model_folder(family), layer=layer).fit(
+            ["a b", "a c"], [0, 1]
+        )
 
 
 def test_a_model_that_cannot_run_without_blocks(tmp_path, monkeypatch):
     monkeypatch.setitem(FAMILIES, "deberta", ("deberta-v2", *FAMILIES["bert"][1:]))
     with warnings.catch_warnings(action="ignore"):
-        estimator = BertFineTuneClassifier(write_model(tmp_path, "deberta"), layer=0)
+        estimator = BertFineTuneClassifier.from_paper(write_model(tmp_path, "deberta"), layer=0)
     with pytest.raises(ValueError, match="Start at layer=1"):
         estimator.fit(["a", "b"], [0, 1])
 
 
 def test_pandas_output(bert, texts, labels):
-    estimator = BertFineTuneClassifier(bert, layer=1, max_epochs=1).set_output(transform="pandas")
+    estimator = BertFineTuneClassifier.from_paper(bert, layer=1, max_epochs=1).set_output(
+        transform="pandas"
+    )
     assert list(estimator.fit_transform(texts, labels)) == [f"tuned_{k}" for k in range(WIDTH)]
     assert isinstance(estimator.predict(texts), np.ndarray)
 
@@ -269,13 +285,15 @@ def test_pandas_output(bert, texts, labels):
 )
 def test_wrong_parameters(bert, texts, labels, wrong, message):
     with pytest.raises(ValueError, match=message):
-        BertFineTuneClassifier(bert, **wrong).fit(texts, labels)
+        BertFineTuneClassifier.from_paper(bert, **wrong).fit(texts, labels)
 
 
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 def test_searches_over_the_layer_agree(bert, demo):
     X, y = demo.text[:30], np.arange(30) % 3
-    estimator = BertFineTuneClassifier(bert, pooling="mean", max_epochs=1, learning_rate=1e-3)
+    estimator = BertFineTuneClassifier.from_paper(
+        bert, pooling="mean", max_epochs=1, learning_rate=1e-3
+    )
     options = {"cv": StratifiedKFold(10, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
     grid = GridSearchCV(estimator, {"layer": [0, 2]}, n_jobs=2, error_score="raise", **options)
     search = LayerSearchCV(probe=estimator, layers=[0, 2], **options).fit(X, y)

@@ -16,6 +16,7 @@ from tests import text_contract
 from tests.neural.helpers import Interrupt, Record, weights_of
 
 TASKS = {"topic": "classification", "size": "regression", "same": "paraphrase", 7: "similarity"}
+ONE_RATE = {"head_learning_rate": None, "lr_schedule": "constant", "warmup": 0.0}
 WORDS = np.array(["train", "coffee", "door"])
 
 
@@ -40,7 +41,7 @@ def make_data(seed, scale=1):
 @pytest.fixture
 def estimator(steady):
     options = {"layer": 2, "dropout": 0, "batch_size": 8, "max_epochs": 1, "learning_rate": 0.005}
-    return BertMultitaskEstimator(TASKS, model=steady, **options)
+    return BertMultitaskEstimator(TASKS, model=steady, **options, **ONE_RATE)
 
 
 @pytest.fixture
@@ -88,8 +89,8 @@ def test_one_task_passes_the_text_contract(check, bert, texts):
 
 def test_one_task_trains_as_the_classifier_does(bert, texts, labels):
     options = {"model": bert, "layer": 2, "pooling": "mean", "mix": "softmax", "max_epochs": 2}
-    options |= {"learning_rate": 1e-3, "class_weight": "balanced"}
-    expected = BertFineTuneClassifier(**options).fit(texts, labels).predict_proba(texts)
+    options |= {"learning_rate": 1e-3, "class_weight": "balanced"} | ONE_RATE
+    expected = BertFineTuneClassifier.from_paper(**options).fit(texts, labels).predict_proba(texts)
     X, y = stack_tasks({"only": (texts, labels)})
     found = BertMultitaskEstimator({"only": "classification"}, **options).fit(X, y).predict_proba(X)
     assert_allclose(found, expected, atol=1e-4)

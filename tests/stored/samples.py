@@ -74,28 +74,35 @@ def estimators():
         return skbert.ModelSearchCV([ENCODER], kinds=[kind], time_limit=None, cv=2, **options)
 
     tuned = {"model": ENCODER, "layer": 1, "max_epochs": 1, "learning_rate": 0.01}
+    one_rate = {"head_learning_rate": None, "lr_schedule": "constant", "warmup": 0.0}
     kinds = {"mood": "classification", "alike": "similarity"}
     return {
         "search": skbert.LayerSearchCV(frozen(), Cs=[1], layers=[1], cv=2, baselines=False),
         "mix": make_pipeline(
-            frozen(layer="all"), skbert.LayerMixTransformer(), skbert.ShallowClassifier(4)
+            frozen(layer="all"),
+            skbert.LayerMixTransformer(),
+            skbert.ShallowClassifier(4, max_epochs=5),
         ),
-        "bilstm": make_pipeline(frozen(pooling=None), skbert.BiLSTMClassifier(2, max_epochs=1)),
+        "bilstm": make_pipeline(
+            frozen(pooling=None), skbert.BiLSTMClassifier(2, batch_size=64, max_epochs=1)
+        ),
         "siamese": make_pipeline(skbert.SiameseFeaturizer(frozen()), RidgeClassifier()),
-        "classifier": skbert.BertFineTuneClassifier(mix="softmax", **tuned),
-        "regressor": skbert.BertFineTuneRegressor(**tuned),
-        "multitask": skbert.BertMultitaskEstimator(kinds, mix="free", **tuned),
+        "classifier": skbert.BertFineTuneClassifier.from_paper(mix="softmax", **tuned),
+        "regressor": skbert.BertFineTuneRegressor.from_paper(**tuned),
+        "multitask": skbert.BertMultitaskEstimator(kinds, mix="free", **tuned, **one_rate),
         "scorer": skbert.DiscriminabilityScorer(),
         "scored-search": skbert.LayerSearchCV(frozen(), cv=2, scoring="neg_log_loss"),
         "numbers-search": skbert.LayerSearchCV(
             "precomputed", probe="ridge", task="regression", cv=2
         ),
         "tuned-search": skbert.LayerSearchCV(
-            probe=skbert.BertFineTuneClassifier(pooling="mean", **tuned), cv=2, baselines=False
+            probe=skbert.BertFineTuneClassifier.from_paper(pooling="mean", **tuned),
+            cv=2,
+            baselines=False,
         ),
-        "shallow": skbert.ShallowClassifier(4),
+        "shallow": skbert.ShallowClassifier(4, max_epochs=5),
         "calibrated-search": skbert.LayerSearchCV(frozen(), cv=2, calibrate=True),
-        "automatic": skbert.BertFineTuneClassifier.recommended(ENCODER, layer=1),
+        "automatic": skbert.BertFineTuneClassifier(ENCODER, layer=1),
         **{f"best-{kind}": best(kind) for kind in ("ngrams", "frozen", "tuned", "blend")},
         "best-balanced": best("frozen", class_weight="balanced"),
         "best-multilabel": best("frozen"),

@@ -64,7 +64,9 @@ def test_an_interrupted_fit_ends_with_the_same_weights(case, options, tmp_path):
 def test_schedule_scaler_mix_and_frozen_blocks_resume(bert, texts, labels, tmp_path):
     options = {"lr_schedule": "linear", "warmup": 0.3, "accumulate": 2, "precision": "float16"}
     for more in ({"freeze": 1}, {"mix": "free"}):
-        estimator = BertFineTuneClassifier(bert, layer=2, max_epochs=3, **options, **more)
+        estimator = BertFineTuneClassifier.from_paper(
+            bert, layer=2, max_epochs=3, **options, **more
+        )
         whole = clone(estimator).fit(texts, labels)
         interrupt(estimator.set_params(checkpoint=tmp_path), texts, labels, 2)
         assert epochs_run(estimator, texts, labels) == [2, 3]
@@ -109,7 +111,9 @@ def test_functions_in_callbacks_are_told_apart(tmp_path):
 
 
 def test_a_checkpoint_belongs_to_its_encoder(texts, labels, tmp_path):
-    estimator = BertFineTuneClassifier(tmp_path / "m", max_epochs=1, checkpoint=tmp_path / "c")
+    estimator = BertFineTuneClassifier.from_paper(
+        tmp_path / "m", max_epochs=1, checkpoint=tmp_path / "c"
+    )
     for seed in (0, 1):
         write_model(tmp_path / "m", seed=seed)
         assert epochs_run(estimator, texts, labels) == [1]
@@ -118,7 +122,9 @@ def test_a_checkpoint_belongs_to_its_encoder(texts, labels, tmp_path):
 def test_folds_and_candidates_in_workers_keep_apart(tmp_path):
     def scores(**options):
         grid = {"hidden_size": [4, 8]}
-        search = GridSearchCV(ShallowClassifier(**options), grid, scoring="neg_log_loss", cv=3)
+        search = GridSearchCV(
+            ShallowClassifier(max_epochs=5, **options), grid, scoring="neg_log_loss", cv=3
+        )
         return (
             search.set_params(n_jobs=2 if options else 1).fit(X, Y).cv_results_["mean_test_score"]
         )
@@ -136,7 +142,7 @@ def test_a_real_signal(how, tmp_path):
         class Wait(Callback):
             def on_epoch_begin(self, net, **datasets):
                 time.sleep(100 * (len(net.history) == 2))
-        model = skbert.ShallowClassifier(checkpoint=sys.argv[1], callbacks=[Wait()])
+        model = skbert.ShallowClassifier(max_epochs=5, checkpoint=sys.argv[1], callbacks=[Wait()])
         model.fit(np.sin(np.arange(240.0)).reshape(60, 4), np.arange(60) % 3)
     """
     with start_python(code, tmp_path) as process:
@@ -144,9 +150,9 @@ def test_a_real_signal(how, tmp_path):
             time.sleep(0.05)
         process.send_signal(how)
         assert process.wait(60) == -how
-    resumed = ShallowClassifier(checkpoint=tmp_path)
+    resumed = ShallowClassifier(max_epochs=5, checkpoint=tmp_path)
     assert epochs_run(resumed, X, Y) == [2, 3, 4, 5]
-    assert_array_equal(weights_of(resumed), weights_of(ShallowClassifier().fit(X, Y)))
+    assert_array_equal(weights_of(resumed), weights_of(ShallowClassifier(max_epochs=5).fit(X, Y)))
 
 
 @pytest.mark.parametrize(
@@ -155,17 +161,17 @@ def test_a_real_signal(how, tmp_path):
     ids=["cut", "empty", "one bit"],
 )
 def test_a_damaged_file_means_a_new_start(damage, tmp_path):
-    estimator = ShallowClassifier(checkpoint=tmp_path)
+    estimator = ShallowClassifier(max_epochs=5, checkpoint=tmp_path)
     interrupt(estimator, X, Y, 3)
     (path,) = tmp_path.glob("*.safetensors")
     path.write_bytes(damage(path.read_bytes()))
     with pytest.warns(CheckpointWarning, match="starts from the beginning"):
         estimator.fit(X, Y)
-    assert_array_equal(weights_of(estimator), weights_of(ShallowClassifier().fit(X, Y)))
+    assert_array_equal(weights_of(estimator), weights_of(ShallowClassifier(max_epochs=5).fit(X, Y)))
 
 
 def test_format_1_and_a_newer_one(tmp_path):
-    estimator = ShallowClassifier(2, checkpoint=tmp_path)
+    estimator = ShallowClassifier(2, max_epochs=5, checkpoint=tmp_path)
     interrupt(estimator, np.eye(4), [0, 1, 0, 1], 2)
     (path,) = tmp_path.glob("*.safetensors")
     assert path.name == "ShallowClassifier-1d5bcb0cacdce84945ddbdd856086862.safetensors"
@@ -193,7 +199,7 @@ def test_a_bad_folder_fails_at_once_and_a_full_disk_does_not(tmp_path, monkeypat
 
     monkeypatch.setattr(_checkpoints, "save_file", fill_up)
     with pytest.warns(CheckpointWarning, match="Training goes on"):
-        assert len(ShallowClassifier(checkpoint=tmp_path).fit(X, Y).history_) == 5
+        assert len(ShallowClassifier(max_epochs=5, checkpoint=tmp_path).fit(X, Y).history_) == 5
     assert not list(tmp_path.glob("Shallow*"))
 
 

@@ -32,7 +32,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_the_shallow_net_trains_as_a_plain_loop_does():
     X, y = make_classification(150, n_classes=3, n_informative=5, random_state=0)
     record = Record()
-    fitted = ShallowClassifier(callbacks=[record]).fit(X, y)
+    fitted = ShallowClassifier(max_epochs=5, callbacks=[record]).fit(X, y)
     plain = torch.nn.Sequential(torch.nn.Linear(20, 384), torch.nn.CELU(), torch.nn.Linear(384, 3))
     plain.double().load_state_dict(
         dict(zip(plain.state_dict(), record.first_.values(), strict=True))

@@ -1,23 +1,35 @@
+import pickle
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import roc_auc_score, silhouette_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import LRScheduler
 
-from skbert import BertFineTuneClassifier, BertFineTuneRegressor, BertLayerFeaturizer
+import skbert
+from skbert import (
+    BertFineTuneClassifier,
+    BertFineTuneRegressor,
+    BertLayerFeaturizer,
+    BertMultitaskEstimator,
+    BiLSTMClassifier,
+    ShallowClassifier,
+)
 from skbert.exceptions import DataWarning
 from skbert.neural import _auto, _probe_head, outputs_by_depth
 from skbert.training._losses import contrastive_loss
 from tests.models import TINY
 from tests.neural.helpers import Interrupt, Record, weights_of
+from tests.stored.samples import DATA, FOLDER, resumable
 from tests.text_contract import TEXT_CHECKS
 
 STILL = {"learning_rate": 0, "head_learning_rate": 0, "embedding_learning_rate": 0}
-recommended = BertFineTuneClassifier.recommended
 
 
 @pytest.fixture
@@ -32,20 +44,130 @@ def rows(demo):
 
 @pytest.mark.parametrize("check", TEXT_CHECKS)
 def test_the_text_contract(check, bert, texts, labels):
-    check(recommended(bert, layer=1, max_epochs=1), texts, labels)
+    check(BertFineTuneClassifier(bert, layer=1, max_epochs=1), texts, labels)
 
 
-def test_it_is_an_ordinary_instance_and_the_constructor_keeps_its_defaults(bert, rows):
-    model = recommended(bert, layer=2, batch_size=7)
-    assert type(model) is BertFineTuneClassifier
-    assert (model.learning_rate, model.batch_size) == ("auto", 7)
-    assert clone(model).get_params() == model.get_params()
+def test_a_fit_resolves_auto_and_keeps_what_was_given(bert, rows):
+    model = BertFineTuneClassifier(bert, layer=2, batch_size=7)
     expected = _auto.auto_settings(90, 6, 2, 32, "contrastive") | {"batch_size": 7}
     model.fit(*rows)
+    assert (model.learning_rate, model.batch_size) == ("auto", 7)
     assert {name: getattr(model, f"{name}_") for name in expected} == expected
     assert len(model.history_) == expected["max_epochs"]
-    plain = BertFineTuneClassifier()
-    assert (plain.learning_rate, plain.pooling, plain.head_init) == (2**-17, "cls", "random")
+
+
+@pytest.mark.parametrize("kind", [BertFineTuneClassifier, BertFineTuneRegressor])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_from_paper_has_the_defaults_of_earlier_releases(kind):
+    name = "classifier" if kind is BertFineTuneClassifier else "regressor"
+    for release in ("dd8fdab", "06cd16a"):  # the first has no head_init, loss and so on
+        pickled = pickle.loads((FOLDER / release / f"{name}.pickle").read_bytes())
+        saved = skbert.load(FOLDER / release / f"{name}.skbert")
+        for stored in (pickled, saved):
+            given = {"layer": 1, "max_epochs": 1, "learning_rate": 0.01, "mix": stored.mix}
+            assert stored.get_params() == kind.from_paper(stored.model, **given).get_params()
+    paper = kind.from_paper()
+    assert type(paper) is kind
+    assert (paper.learning_rate, paper.max_epochs, paper.batch_size) == (2**-17, 6, 16)
+
+
+def test_the_plain_constructors_learn_from_a_few_hundred_rows(demo):
+    train, test = demo[:300], demo[300:600]
+    model = BertFineTuneClassifier(TINY).fit(train.text, train.label)
+    assert model.score(test.text, test.label) > 0.5  # guessing gives 0.17
+    multitask = BertMultitaskEstimator({"intent": "classification"}, model=TINY)
+    assert multitask.fit(train.text, train.label).score(test.text, test.label) > 0.5
+    is_first = demo.label == demo.label[0]
+    regressor = BertFineTuneRegressor(TINY).fit(train.text, is_first[:300].astype(float))
+    assert roc_auc_score(is_first[300:600], regressor.predict(test.text)) > 0.8
+
+
+def test_the_nets_on_frozen_states_learn_many_classes_from_few_rows():
+    rng = np.random.default_rng(0)
+    y = np.arange(500) % 20
+    X = (rng.normal(size=(20, 32))[y] + 0.5 * rng.normal(size=(500, 32))) / 100
+    assert ShallowClassifier().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.95
+    tokens = list(100 * X[:, None])
+    assert BiLSTMClassifier(32).fit(tokens[:60], y[:60]).score(tokens[60:], y[60:]) > 0.9
+
+
+def test_at_the_papers_size_they_have_its_settings_and_resume_its_checkpoints(tmp_path):
+    X, y = np.ones((8067, 1, 1), dtype=np.float32), np.arange(8067) % 2  # 9 of its 10 folds
+    for model, inputs, epochs in [
+        (ShallowClassifier(1), X[:, 0], 5),
+        (BiLSTMClassifier(1, num_layers=1), X, 12),
+    ]:
+        first = clone(model).set_params(batch_size=64, max_epochs=epochs, checkpoint=tmp_path)
+        with pytest.raises(KeyboardInterrupt):
+            first.set_params(callbacks=[Interrupt(2)]).fit(inputs, y)
+        record = Record()
+        model.set_params(checkpoint=tmp_path, callbacks=[record, Interrupt(2, at_end=True)])
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(inputs, y)
+        assert record.epochs_ == [2]
+
+
+def test_checkpoints_follow_the_settings_in_effect_and_not_the_defaults(tmp_path, monkeypatch):
+    monkeypatch.chdir(FOLDER)
+
+    def epochs(name, **changes):
+        record, folder = Record(), tmp_path / str(len(list(tmp_path.iterdir())))
+        model = resumable(name, shutil.copytree("06cd16a/checkpoints", folder))
+        model.set_params(callbacks=[record], **changes).fit(*DATA[name])
+        return record.epochs_
+
+    resolved = resumable("automatic", None).fit(*DATA["automatic"])
+    spelled_out = {
+        name: getattr(resolved, f"{name}_")
+        for name, value in resolved.get_params().items()
+        if value == "auto" and hasattr(resolved, f"{name}_")
+    }
+    assert epochs("automatic", **spelled_out) == [2, 3]
+    # Each is a default of today, which the stored fit did not have.
+    today = {"sparse_updates": True, "warmup": 0.1, "dropout": 0.0, "pooling": "auto"}
+    for parameter, value in today.items():
+        assert epochs("classifier", **{parameter: value}) == [1, 2, 3]
+    assert epochs("multitask", head_learning_rate="auto") == [1, 2, 3]
+    assert epochs("multitask", lr_schedule="linear") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("layer", [0, 2])
+def test_learning_rate_alone_sets_the_pace_of_every_part(bert, rows, layer):
+    """Adam's first step moves a weight by its rate."""
+
+    def steps(**options):
+        record = Record()
+        options |= {"max_epochs": 1, "batch_size": 90, "loss": "head", "callbacks": [record]}
+        model = BertFineTuneClassifier(bert, layer=layer, **options).fit(*rows)
+        last = model.net_.module_.state_dict()
+        moves = {name: (last[name] - first).abs().max() for name, first in record.first_.items()}
+        parts = ("word_emb", "position_emb", "head.weight")
+        return np.array([max(v for k, v in moves.items() if part in k) for part in parts])
+
+    assert_allclose(steps(learning_rate=2e-4), 10 * steps(learning_rate=2e-5), rtol=0.05)
+    assert not steps(learning_rate=0).any()
+    table, others, _ = steps(learning_rate=1e-3, layer_decay=0.5)
+    assert_allclose([table, others], [1e-3, 1e-3 * 0.5**layer], rtol=0.05)
+    assert_allclose(steps(learning_rate=0, embedding_learning_rate=0.01), [0.01, 0, 0], rtol=0.05)
+
+
+def test_the_heads_automatic_decay_suits_its_rate_and_its_start(bert, rows):
+    options = {"layer": 1, "loss": "head", "max_epochs": 5}
+    fast = BertFineTuneClassifier(bert, head_learning_rate=0.5, **options).fit(*rows)
+    assert fast.net_.module_.head.weight.abs().max() < 5
+    random = BertFineTuneClassifier(bert, head_init="random", weight_decay=0.01, **options)
+    assert random.fit(*rows).head_weight_decay_ == 0.01
+
+
+def test_a_scheduler_among_the_callbacks_replaces_the_default_schedule(bert, rows):
+    record = Record()
+    callbacks = [LRScheduler("StepLR", step_size=1, gamma=0.5), record]
+    model = BertFineTuneClassifier(bert, layer=1, batch_size=45, max_epochs=2, callbacks=callbacks)
+    model.fit(*rows)
+    assert_allclose(
+        np.array(record.rates_) / record.rates_[0],
+        np.tile([[1], [1], [0.5], [0.5]], len(record.rates_[0])),
+    )
 
 
 def test_the_settings_follow_the_rows_the_depth_and_the_width():
@@ -65,9 +187,9 @@ def test_the_settings_follow_the_rows_the_depth_and_the_width():
 def test_step_0_is_the_frozen_probe(bert, rows, one_strength, layer, class_weight):
     X, y = rows
     weights = np.tile([0.5, 1.0, 1.5], 30)
-    model = recommended(bert, layer=layer, pooling="mean", class_weight=class_weight, **STILL).fit(
-        X, y, weights
-    )
+    model = BertFineTuneClassifier(
+        bert, layer=layer, pooling="mean", class_weight=class_weight, **STILL
+    ).fit(X, y, weights)
     vectors = StandardScaler().fit_transform(
         BertLayerFeaturizer(bert, layer=layer).fit_transform(X)
     )
@@ -78,7 +200,7 @@ def test_step_0_is_the_frozen_probe(bert, rows, one_strength, layer, class_weigh
 def test_step_0_for_several_labels_and_for_numbers_of_pairs(bert, rows, one_strength):
     X, y = rows
     flags = np.column_stack([y == y[0], np.arange(90) % 3 == 0]).astype(int)
-    model = recommended(bert, layer=2, **STILL).fit(X, flags)
+    model = BertFineTuneClassifier(bert, layer=2, **STILL).fit(X, flags)
     for found, column in zip(model.predict_proba(X).T, flags.T, strict=True):
         probe = make_pipeline(
             BertLayerFeaturizer(bert, layer=2),
@@ -90,7 +212,7 @@ def test_step_0_for_several_labels_and_for_numbers_of_pairs(bert, rows, one_stre
         [(a[:40], b[:40]) for a, b in zip(X, X[::-1], strict=True)],
         [1e4 * len(a) for a in X],
     )
-    model = BertFineTuneRegressor.recommended(bert, layer=2, pairs=True, **STILL).fit(pairs, prices)
+    model = BertFineTuneRegressor(bert, layer=2, pairs=True, **STILL).fit(pairs, prices)
     probe = make_pipeline(
         BertLayerFeaturizer(bert, layer=2, pairs=True), StandardScaler(), Ridge(100)
     )
@@ -114,7 +236,7 @@ def test_layer_0_has_no_block_and_learns_words_that_the_frozen_probe_cannot(bert
     picks = rng.integers(100, size=5600)
     X = [" ".join(rng.permutation([keys[k], *rng.choice(filler, 4)])) for k in picks]
     y = rng.permutation(100)[picks] % 2
-    model = recommended(bert, layer=0).fit(X[:5000], y[:5000])
+    model = BertFineTuneClassifier(bert, layer=0).fit(X[:5000], y[:5000])
     frozen = clone(model).set_params(max_epochs=1, **STILL).fit(X[:5000], y[:5000])
     assert not [name for name, _ in model.net_.module_.named_parameters() if ".layer." in name]
     assert model.score(X[5000:], y[5000:]) > max(0.95, frozen.score(X[5000:], y[5000:]) + 0.1)
@@ -131,7 +253,9 @@ def test_sparse_updates_equal_torch_s_sparse_adam(steady, rows, accumulate):
         "accumulate": accumulate,
     }
     options |= {"learning_rate": 0, "head_learning_rate": 0, "embedding_learning_rate": 0.01}
-    model = recommended(steady, layer=1, batch_size=15, max_epochs=2, callbacks=[record], **options)
+    model = BertFineTuneClassifier(
+        steady, layer=1, batch_size=15, max_epochs=2, callbacks=[record], **options
+    )
     module = model.fit(*rows).net_.module_
     table = module.encoder.model.get_input_embeddings()
     found = table.weight.detach().clone()
@@ -151,7 +275,7 @@ def test_batches_by_length_hold_every_row_once_with_less_padding(bert, rows):
     def padded(group_by_length):
         record = Record()
         options = {"group_by_length": group_by_length, "callbacks": [record], "batch_size": 8}
-        recommended(bert, layer=0, max_epochs=1, **options).fit(*rows)
+        BertFineTuneClassifier(bert, layer=0, max_epochs=1, **options).fit(*rows)
         batches = [batch.inputs for batch, _ in record.batches_]
         assert (
             len({id(text) for batch in batches for text in batch}) == sum(map(len, batches)) == 90
@@ -163,7 +287,7 @@ def test_batches_by_length_hold_every_row_once_with_less_padding(bert, rows):
 
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_an_interrupted_fit_ends_with_the_same_weights(bert, rows, tmp_path, precision):
-    model = recommended(bert, layer=1, max_epochs=3, precision=precision)
+    model = BertFineTuneClassifier(bert, layer=1, max_epochs=3, precision=precision)
     whole = clone(model).fit(*rows)
     with pytest.raises(KeyboardInterrupt):
         clone(model).set_params(checkpoint=tmp_path, callbacks=[Interrupt(2)]).fit(*rows)
@@ -175,7 +299,7 @@ def test_an_interrupted_fit_ends_with_the_same_weights(bert, rows, tmp_path, pre
 
 @pytest.mark.parametrize("family", ["bert", "mpnet", "distilbert"])
 def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, family):
-    model, (X, y) = recommended(model_folder(family), max_epochs=1, **STILL), rows
+    model, (X, y) = BertFineTuneClassifier(model_folder(family), max_epochs=1, **STILL), rows
     found, classes = outputs_by_depth(model, [1, 2, 4], X, y, None, X[:9])
     for outputs, layer in zip(found, [1, 2, 4], strict=True):
         alone = clone(model).set_params(layer=layer).fit(X, y)
@@ -185,7 +309,7 @@ def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, fam
 
 def test_a_class_of_one_row_and_a_text_of_nothing_get_a_result(bert, rows):
     X, y = [*rows[0], "", "zebra " * 9], [*rows[1], rows[1][0], "lone"]
-    model = recommended(bert, layer=1).fit(X, y)
+    model = BertFineTuneClassifier(bert, layer=1).fit(X, y)
     chances = model.predict_proba(X)
     assert_allclose(chances.sum(axis=1), 1)
     lone = model.classes_.tolist().index("lone")
@@ -195,12 +319,12 @@ def test_a_class_of_one_row_and_a_text_of_nothing_get_a_result(bert, rows):
 @pytest.mark.parametrize("X", [[""] * 12, ["the same"] * 12])
 def test_a_model_that_knows_one_answer_says_so(bert, X):
     with pytest.warns(DataWarning, match=r"one class only \(b\)"):
-        recommended(bert, layer=1).fit(X, ["a"] * 3 + ["b"] * 9)
+        BertFineTuneClassifier(bert, layer=1).fit(X, ["a"] * 3 + ["b"] * 9)
 
 
 def test_a_loss_that_turns_nan_is_an_error(bert, rows):
     with pytest.raises(ValueError, match=r"NaN or infinite.*Lower learning_rate"):
-        recommended(bert, layer=2, learning_rate=1e30).fit(*rows)
+        BertFineTuneClassifier(bert, layer=2, learning_rate=1e30).fit(*rows)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +332,7 @@ def test_a_loss_that_turns_nan_is_an_error(bert, rows):
 )
 def test_a_bad_setting_is_named(bert, rows, option):
     with pytest.raises(ValueError, match=next(iter(option))):
-        recommended(bert, **option).fit(*rows)
+        BertFineTuneClassifier(bert, **option).fit(*rows)
 
 
 def test_the_contrastive_loss_is_that_of_all_pairs():
@@ -227,7 +351,7 @@ def test_the_contrastive_loss_is_that_of_all_pairs():
 
 def test_few_rows_are_drawn_together_by_class_and_the_head_is_then_their_probe(demo, one_strength):
     train = demo.groupby("label").head(8)
-    model = recommended(TINY).fit(train.text, train.label)
+    model = BertFineTuneClassifier(TINY).fit(train.text, train.label)
     frozen = BertLayerFeaturizer(TINY).fit_transform(train.text)
     vectors = model.transform(train.text)
     assert model.loss_ == "contrastive"
@@ -239,13 +363,13 @@ def test_few_rows_are_drawn_together_by_class_and_the_head_is_then_their_probe(d
         atol=2e-3,
     )
     assert (
-        recommended(TINY, early_stopping=True, max_epochs=1).fit(train.text, train.label).loss_
+        BertFineTuneClassifier(TINY, early_stopping=True, max_epochs=1)
+        .fit(train.text, train.label)
+        .loss_
         == "head"
     )
     with pytest.raises(ValueError, match="needs one label a row"):
-        BertFineTuneRegressor.recommended(TINY, loss="contrastive").fit(
-            train.text, range(len(train))
-        )
+        BertFineTuneRegressor(TINY, loss="contrastive").fit(train.text, range(len(train)))
 
 
 def test_classes_of_one_row_do_not_vote_for_a_probe_that_says_nothing():
@@ -260,5 +384,5 @@ def test_classes_of_one_row_do_not_vote_for_a_probe_that_says_nothing():
 def test_after_contrastive_training_the_probe_keeps_its_strength(bert, rows, monkeypatch):
     strengths = iter([0.02])  # a second choice would fail
     monkeypatch.setattr(_probe_head, "_choose_strength", lambda *facts: next(strengths))
-    model = recommended(bert, layer=1, loss="contrastive").fit(*rows)
+    model = BertFineTuneClassifier(bert, layer=1, loss="contrastive").fit(*rows)
     assert model.net_.module_.head.strength.item() == pytest.approx(0.02)
