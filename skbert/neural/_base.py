@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose, progress_bar
+from skbert._target import read_sample_weight
 from skbert._workers import expect_model_in_worker
 from skbert.backends import checked_device, needs_check, resolve_device
 from skbert.exceptions import SkbertWarning
@@ -34,12 +35,15 @@ _NOT_IN_CHECKPOINT_NAME = {
 class NeuralEstimator(VersionedEstimator):
     """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module``."""
 
-    _state_version = 2
+    # 3 added proba_offsets_, which an older release would silently ignore.
+    _state_version = 3
     # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
     _automatic: ClassVar[tuple[str, ...]] = ()
     # The first default of each parameter whose default has changed. A stored model or a
     # checkpoint's name that leaves a parameter out means this value, so never edit an entry.
     _first_defaults: ClassVar[dict[str, Any]] = {}
+    # A caller that reads only logits turns this off, which saves a pass over the training rows.
+    _needs_proba = True
 
     learning_rate: float | str = "auto"
     batch_size: int | str = 16
@@ -76,7 +80,10 @@ class NeuralEstimator(VersionedEstimator):
                 if name.endswith("_") and not name.startswith("_"):
                     delattr(self, name)
             self._check_parameters()
-            self._train(self._read_rows(X, y, sample_weight))
+            rows = self._read_rows(X, y, sample_weight)
+            self._train(rows)
+            if self._needs_proba:
+                self._fit_proba_offsets(rows, read_sample_weight(sample_weight, len(rows)))
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -113,6 +120,9 @@ class NeuralEstimator(VersionedEstimator):
 
     def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
         pass
+
+    def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
+        """``sample_weight`` is the user's, whereas ``rows.weights`` includes the class weights."""
 
     def _setting(self, name: str) -> Any:
         return vars(self).get(f"{name}_", getattr(self, name))

@@ -47,7 +47,7 @@ class BiLSTMClassifier(NeuralClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
+    {fitted_classes}
     batch_size_, max_epochs_ : int
         The values used, with "auto" resolved.
     {fitted}

@@ -64,6 +64,7 @@ def outputs_by_depth(
         kind = _EveryDepthClassifier if is_classifier(estimator) else _EveryDepthRegressor
         model = kind(**model.get_params(deep=False))
         model._depths = depths
+    model._needs_proba = False
     outputs = model.fit(X, y, sample_weight)._outputs(X_test)
     outputs = np.moveaxis(outputs.reshape(len(outputs), len(depths), -1), 1, 0)
     if is_classifier(estimator):

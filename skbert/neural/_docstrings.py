@@ -9,6 +9,13 @@ _PARTS = {
     "class_weight": """
         class_weight : "balanced", dict or None, default=None
             Multiplies ``sample_weight``. With several labels a row, "balanced" acts on each.
+            It moves ``predict`` and ``decision_function``; ``predict_proba`` keeps the true rates.
+        """,
+    "fitted_classes": """
+        classes_ : ndarray
+        proba_offsets_ : ndarray of shape (n_classes,) or None
+            With ``class_weight``, what ``predict_proba`` adds to each class's or label's logit,
+            before the softmax or the sigmoid, so that the probabilities follow the true rates.
         """,
     "training": """
         weight_decay : float, default=0.0

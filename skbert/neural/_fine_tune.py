@@ -201,7 +201,7 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
+    {fitted_classes}
     {fitted_encoder}
     {fitted_auto}
     {fitted}

@@ -15,6 +15,7 @@ from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
 from skbert.neural._auto import RANDOM_HEAD_RATE, auto_settings
 from skbert.neural._docstrings import with_shared_docs
+from skbert.neural._offsets import fit_offsets
 from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
 from skbert.neural._tuning import EncoderTuning
@@ -67,6 +68,9 @@ class BertMultitaskEstimator(EncoderTuning):
     ----------
     classes_ : dict of ndarray
         The labels of each task that has any.
+    proba_offsets_ : dict of ndarray, or None
+        For each task with class weights, what ``predict_proba`` adds to the logits so that the
+        probabilities follow the true rates. The weights move only ``predict``.
     mix_weights_ : dict of ndarray of shape (n_layers,)
         Set with ``mix``: each task's weights. Their sizes sum to 1.
     mix_gamma_ : dict of float
@@ -137,7 +141,8 @@ class BertMultitaskEstimator(EncoderTuning):
         if task not in self.classes_:
             raise ValueError(f"The task {task!r} gives numbers, not probabilities. Use predict.")
         (logits,) = self._by_task(table, task).values()
-        return special.softmax(logits, axis=1)
+        offsets = getattr(self, "proba_offsets_", None) or {}  # older models have none
+        return special.softmax(logits + offsets.get(task, 0), axis=1)
 
     def embed(self, X: Any, task: Any = None) -> np.ndarray:
         """Return the tuned vector of each of some plain texts, through the mix of ``task``."""
@@ -234,14 +239,25 @@ class BertMultitaskEstimator(EncoderTuning):
         name = self._names[code]
         if kind in KINDS_OF_LABELS:
             self.classes_[name], targets = np.unique(labels, return_inverse=True)
-            by_task = self.class_weight
-            own = by_task.get(name) if isinstance(by_task, dict) else by_task
-            return targets, weigh_classes(own, labels, weights)
+            return targets, weigh_classes(self._class_weight_of(name), labels, weights)
         mean, deviation = map(float, mean_and_scale(labels, weights))
         seen = labels[weights > 0]
         offset, span = (seen.min(), np.ptp(seen)) if kind == "similarity" else (mean, deviation)
         self._scales[code] = [float(offset), float(span), deviation]
         return (labels - offset) / span, weights
+
+    def _class_weight_of(self, task: Any) -> Any:
+        by_task = self.class_weight
+        return by_task.get(task) if isinstance(by_task, dict) else by_task
+
+    def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
+        (codes, targets), offsets = rows.y.T, {}
+        for code, name in enumerate(self._names):
+            if name in self.classes_ and self._class_weight_of(name) is not None:
+                own = codes == code
+                logits = self._run_by_task(codes[own].astype(int), rows.X[own])[code]
+                offsets[name] = fit_offsets(logits, targets[own].astype(int), sample_weight[own])
+        self.proba_offsets_ = offsets or None
 
     def _table(self, X: Any, task: Any) -> Table:
         check_is_fitted(self)
@@ -273,8 +289,10 @@ class BertMultitaskEstimator(EncoderTuning):
         if len(rows) == 0:
             raise ValueError(f"X has no rows of the task {task!r}.")
         codes = table.codes[rows]
-        outputs = self._run(self._inputs(codes, self._texts(table, rows))).astype(np.float64)
-        found = {}
+        return self._run_by_task(codes, self._inputs(codes, self._texts(table, rows)))
+
+    def _run_by_task(self, codes: np.ndarray, inputs: np.ndarray) -> dict[int, np.ndarray]:
+        outputs, found = self._run(inputs).astype(np.float64), {}
         for code in np.unique(codes).tolist():
             own = outputs[codes == code, : self._heads[code]["n_outputs"]]
             is_one_logit = self._heads[code]["kind"] == "paraphrase"

@@ -1,7 +1,7 @@
 """What makes a neural estimator a classifier or a regressor: its targets and its predictions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,10 @@ from sklearn.utils import Tags, column_or_1d
 from skbert._label_lists import as_answers
 from skbert._target import CLASSES, MULTILABEL, Target, accuracy_of
 from skbert.neural._base import NeuralEstimator
+from skbert.neural._offsets import fit_offsets
+
+if TYPE_CHECKING:
+    from skbert.training import Rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,7 +29,11 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         return logits[:, 1] - logits[:, 0] if is_binary else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of ``classes_``; with several labels, of each label."""
+        """Return the probability of each of ``classes_``; with several labels, of each label.
+
+        The probabilities follow the true rates of the classes, also with ``class_weight``. The
+        weights move ``predict``, which can then differ from the most probable class.
+        """
         return self.predict_with_proba(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
@@ -35,9 +43,11 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return what ``predict`` and ``predict_proba`` do, from one run of the net."""
         logits = self._outputs(X).astype(np.float64)
+        offsets = getattr(self, "proba_offsets_", None)  # older models have none
+        shifted = logits if offsets is None else logits + offsets
         if self._kind == CLASSES:
-            return self.classes_[logits.argmax(axis=1)], special.softmax(logits, axis=1)
-        return as_answers(self, (logits > 0).astype(self._flag_type)), special.expit(logits)
+            return self.classes_[logits.argmax(axis=1)], special.softmax(shifted, axis=1)
+        return as_answers(self, (logits > 0).astype(self._flag_type)), special.expit(shifted)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several labels, a row is right if all of them are."""
@@ -59,6 +69,11 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             return len(self.classes_), target.codes, weights, target.codes
         self._flag_type = target.y.dtype.name
         return len(self.classes_), target.y.astype(np.float32), weights, None
+
+    def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
+        self.proba_offsets_ = None
+        if self.class_weight is not None:
+            self.proba_offsets_ = fit_offsets(self._run(rows.X), rows.y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -30,7 +30,7 @@ class ShallowClassifier(NeuralClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
+    {fitted_classes}
     n_features_in_ : int
     max_epochs_ : int
         The value used, with "auto" resolved.

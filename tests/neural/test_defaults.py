@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score, silhouette_score
@@ -194,7 +195,8 @@ def test_step_0_is_the_frozen_probe(bert, rows, one_strength, layer, class_weigh
         BertLayerFeaturizer(bert, layer=layer).fit_transform(X)
     )
     probe = LogisticRegression(C=0.03, tol=1e-8, class_weight=class_weight).fit(vectors, y, weights)
-    assert_allclose(model.predict_proba(X), probe.predict_proba(vectors), atol=2e-3)
+    weighted = special.softmax(model.decision_function(X), axis=1)
+    assert_allclose(weighted, probe.predict_proba(vectors), atol=2e-3)
 
 
 def test_step_0_for_several_labels_and_for_numbers_of_pairs(bert, rows, one_strength):
