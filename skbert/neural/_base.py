@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert._choices import check_choice
 from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose, progress_bar
+from skbert._target import read_sample_weight
 from skbert._workers import expect_model_in_worker
 from skbert.backends import checked_device, needs_check, resolve_device
 from skbert.exceptions import SkbertWarning
@@ -34,13 +35,19 @@ _NOT_IN_CHECKPOINT_NAME = {
 class NeuralEstimator(VersionedEstimator):
     """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module``."""
 
-    _state_version = 2
+    # 3 added proba_offsets_, which an older release would silently ignore.
+    _state_version = 3
     # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
     _automatic: ClassVar[tuple[str, ...]] = ()
+    # The first default of each parameter whose default has changed. A stored model or a
+    # checkpoint's name that leaves a parameter out means this value, so never edit an entry.
+    _first_defaults: ClassVar[dict[str, Any]] = {}
+    # A caller that reads only logits turns this off, which saves a pass over the training rows.
+    _needs_proba = True
 
-    learning_rate: float = 2**-17
-    batch_size: int = 16
-    max_epochs: int = 6
+    learning_rate: float | str = "auto"
+    batch_size: int | str = 16
+    max_epochs: int | str = "auto"
     weight_decay: float = 0.0
     early_stopping: bool = False
     validation_fraction: float = 0.1
@@ -73,7 +80,10 @@ class NeuralEstimator(VersionedEstimator):
                 if name.endswith("_") and not name.startswith("_"):
                     delattr(self, name)
             self._check_parameters()
-            self._train(self._read_rows(X, y, sample_weight))
+            rows = self._read_rows(X, y, sample_weight)
+            self._train(rows)
+            if self._needs_proba:
+                self._fit_proba_offsets(rows, read_sample_weight(sample_weight, len(rows)))
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -92,6 +102,16 @@ class NeuralEstimator(VersionedEstimator):
         """Return the module's class, and its arguments beyond ``_architecture``."""
         raise NotImplementedError
 
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        """Return what "auto" stands for in each of ``_automatic``."""
+        raise NotImplementedError
+
+    def _resolve_settings(self, n_rows: int) -> None:
+        settings = self._auto_settings(n_rows)
+        for name in self._automatic:
+            value = getattr(self, name)
+            setattr(self, f"{name}_", settings[name] if value == "auto" else value)
+
     def _token_ids(self, rows: "Rows") -> np.ndarray | None:
         return None
 
@@ -100,6 +120,9 @@ class NeuralEstimator(VersionedEstimator):
 
     def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
         pass
+
+    def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
+        """``sample_weight`` is the user's, whereas ``rows.weights`` includes the class weights."""
 
     def _setting(self, name: str) -> Any:
         return vars(self).get(f"{name}_", getattr(self, name))
@@ -120,7 +143,9 @@ class NeuralEstimator(VersionedEstimator):
         self._architecture["n_outputs"], *targets = self._read_targets(
             y, sample_weight, len(inputs)
         )
-        return Rows(inputs, *targets)
+        rows = Rows(inputs, *targets)
+        self._resolve_settings(len(rows.used()))
+        return rows
 
     def _train(self, rows: "Rows") -> None:
         from skorch.history import History
@@ -157,7 +182,8 @@ class NeuralEstimator(VersionedEstimator):
     def _recipe(self, train: "Rows", seed: int) -> "Recipe":
         from skbert.training import Recipe
 
-        options = {f.name: self._setting(f.name) for f in fields(Recipe) if hasattr(self, f.name)}
+        settings = self._effective_parameters()
+        options = {f.name: settings[f.name] for f in fields(Recipe) if f.name in settings}
         n_batches = len(train.batches(self._batch_size, np.random.default_rng(0)))
         n_steps = self._setting("max_epochs") * math.ceil(n_batches / options.get("accumulate", 1))
         return Recipe(seed, n_steps, self._token_ids(train), **options)
@@ -165,24 +191,35 @@ class NeuralEstimator(VersionedEstimator):
     def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:
         from skbert.training import CheckpointFile, describe_callbacks
 
-        # Defaults are left out, so that a parameter added later keeps old checkpoints' names.
-        defaults = inspect.signature(type(self)).parameters
-        changed = {
-            name: list(value.items()) if isinstance(value, dict) else value
-            for name, value in self.get_params(deep=False).items()
-            if name not in _NOT_IN_CHECKPOINT_NAME and value != defaults[name].default
-        }
-        changed |= {k: self._setting(k) for k in self._automatic if getattr(self, k) == "auto"}
-        facts = {
+        facts: dict[str, Any] = {
             "estimator": type(self).__name__,
-            "parameters": changed,
+            "parameters": None,  # filled in below; a digest depends on the order
             "callbacks": describe_callbacks(self.callbacks),
             "encoder": getattr(self, "revision_", None),
             "device": device.partition(":")[0],
             "seed": None if self.random_state is None else seed,
             "outputs": self._architecture.get("n_outputs"),
         }
-        return CheckpointFile(self.checkpoint, facts, [rows.X, rows.y, rows.weights])
+        names = [facts | {"parameters": named} for named in self._checkpoint_parameters()]
+        return CheckpointFile(self.checkpoint, names, [rows.X, rows.y, rows.weights])
+
+    def _checkpoint_parameters(self) -> list[dict[str, Any]]:
+        """Return the settings as a new checkpoint's name has them, then as an older one's may."""
+        # First defaults are left out, so that neither a parameter added later nor a changed
+        # default renames a checkpoint.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters} | self._first_defaults
+        return [
+            {
+                name: list(value.items()) if isinstance(value, dict) else value
+                for name, value in self._effective_parameters().items()
+                if name not in _NOT_IN_CHECKPOINT_NAME and value != defaults[name]
+            }
+        ]
+
+    def _effective_parameters(self) -> dict[str, Any]:
+        """Return the parameters as training uses them."""
+        return self.get_params(deep=False) | {name: self._setting(name) for name in self._automatic}
 
     def _criterion(self) -> tuple[type, dict[str, Any]]:
         from skbert.training import LOSSES
@@ -252,7 +289,7 @@ class NeuralEstimator(VersionedEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(self._first_defaults | state)
         self._rebuild_net(self.__dict__.pop("_weights", None))
 
     def __skbert_state__(self) -> State:

@@ -64,6 +64,7 @@ def outputs_by_depth(
         kind = _EveryDepthClassifier if is_classifier(estimator) else _EveryDepthRegressor
         model = kind(**model.get_params(deep=False))
         model._depths = depths
+    model._needs_proba = False
     outputs = model.fit(X, y, sample_weight)._outputs(X_test)
     outputs = np.moveaxis(outputs.reshape(len(outputs), len(depths), -1), 1, 0)
     if is_classifier(estimator):
@@ -97,7 +98,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
 
     width = open_checkpoint(estimator.model, estimator.revision).width
     size = auto_settings(n_rows, 1, depth, width)["batch_size"]
-    trial = BertFineTuneRegressor.recommended(head_init="random", max_epochs=1, verbose=False)
+    trial = BertFineTuneRegressor(head_init="random", max_epochs=1, verbose=False)
     names = ("model", "revision", "prefix", "pairs", "max_length", "long_texts", "device")
     trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
     rng, rates = np.random.default_rng(0), []

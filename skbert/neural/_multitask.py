@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -10,9 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._target import read_sample_weight, weigh_classes
+from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
+from skbert.neural._auto import RANDOM_HEAD_RATE, auto_settings
 from skbert.neural._docstrings import with_shared_docs
+from skbert.neural._offsets import fit_offsets
 from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
 from skbert.neural._tuning import EncoderTuning
@@ -48,6 +51,14 @@ class BertMultitaskEstimator(EncoderTuning):
     pairs : bool, default=False
         Encode a pair as one sequence, not each text alone. "similarity" never does.
     {encoder}
+    head_learning_rate : float, "auto" or None, default="auto"
+        "auto" is 0.003, and None is ``learning_rate``.
+    batch_size : int, default=16
+    max_epochs : int, default=6
+    dropout : float, default=0.1
+        Before the heads. The encoder keeps the rates of its configuration.
+    max_grad_norm : float or None, default=None
+        Clip the gradient to this length.
     {mix_rate}
     class_weight : "balanced", dict or None, default=None
         "balanced" for all tasks with labels, or a dict of such tasks' own ``class_weight``.
@@ -57,10 +68,15 @@ class BertMultitaskEstimator(EncoderTuning):
     ----------
     classes_ : dict of ndarray
         The labels of each task that has any.
+    proba_offsets_ : dict of ndarray, or None
+        For each task with class weights, what ``predict_proba`` adds to the logits so that the
+        probabilities follow the true rates. The weights move only ``predict``.
     mix_weights_ : dict of ndarray of shape (n_layers,)
         Set with ``mix``: each task's weights. Their sizes sum to 1.
     mix_gamma_ : dict of float
         The scales that multiply them.
+    learning_rate_, head_learning_rate_ : float
+        The values used, with "auto" resolved.
     {fitted_encoder}
     {fitted}
 
@@ -81,11 +97,18 @@ class BertMultitaskEstimator(EncoderTuning):
     """
 
     __module__ = "skbert"
+    _automatic = ("learning_rate", "head_learning_rate")
+    _first_defaults: ClassVar[dict[str, Any]] = {
+        "learning_rate": 2**-17,
+        "head_learning_rate": None,
+        "lr_schedule": "constant",
+        "warmup": 0.0,
+    }
 
     tasks: dict[Any, str] = field(kw_only=False)
     schedule: str = "sum"
     task_weights: dict[Any, float] | None = None
-    pooling: str = "mean"
+    max_epochs: int = 6
     class_weight: Any = None
 
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
@@ -118,7 +141,8 @@ class BertMultitaskEstimator(EncoderTuning):
         if task not in self.classes_:
             raise ValueError(f"The task {task!r} gives numbers, not probabilities. Use predict.")
         (logits,) = self._by_task(table, task).values()
-        return special.softmax(logits, axis=1)
+        offsets = getattr(self, "proba_offsets_", None) or {}  # older models have none
+        return special.softmax(logits + offsets.get(task, 0), axis=1)
 
     def embed(self, X: Any, task: Any = None) -> np.ndarray:
         """Return the tuned vector of each of some plain texts, through the mix of ``task``."""
@@ -199,7 +223,14 @@ class BertMultitaskEstimator(EncoderTuning):
         found = TaskRows(inputs, np.column_stack([table.codes, targets]), weights, strata)
         found.schedule = self.schedule
         found.task_weights = np.array([(self.task_weights or {}).get(n, 1.0) for n in self._names])
+        self._resolve_settings(int(np.bincount(table.codes[found.used()]).max()))
         return found
+
+    def _auto_settings(self, n_rows: int) -> dict[str, Any]:
+        """``n_rows`` is the size of the largest task."""
+        width = open_checkpoint(self.model, self.revision_).width
+        rate = auto_settings(n_rows, 1, self.layer_, width)["learning_rate"]
+        return {"learning_rate": rate, "head_learning_rate": RANDOM_HEAD_RATE}
 
     def _learn_targets(
         self, code: int, kind: str, labels: np.ndarray, weights: np.ndarray
@@ -208,14 +239,25 @@ class BertMultitaskEstimator(EncoderTuning):
         name = self._names[code]
         if kind in KINDS_OF_LABELS:
             self.classes_[name], targets = np.unique(labels, return_inverse=True)
-            by_task = self.class_weight
-            own = by_task.get(name) if isinstance(by_task, dict) else by_task
-            return targets, weigh_classes(own, labels, weights)
+            return targets, weigh_classes(self._class_weight_of(name), labels, weights)
         mean, deviation = map(float, mean_and_scale(labels, weights))
         seen = labels[weights > 0]
         offset, span = (seen.min(), np.ptp(seen)) if kind == "similarity" else (mean, deviation)
         self._scales[code] = [float(offset), float(span), deviation]
         return (labels - offset) / span, weights
+
+    def _class_weight_of(self, task: Any) -> Any:
+        by_task = self.class_weight
+        return by_task.get(task) if isinstance(by_task, dict) else by_task
+
+    def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
+        (codes, targets), offsets = rows.y.T, {}
+        for code, name in enumerate(self._names):
+            if name in self.classes_ and self._class_weight_of(name) is not None:
+                own = codes == code
+                logits = self._run_by_task(codes[own].astype(int), rows.X[own])[code]
+                offsets[name] = fit_offsets(logits, targets[own].astype(int), sample_weight[own])
+        self.proba_offsets_ = offsets or None
 
     def _table(self, X: Any, task: Any) -> Table:
         check_is_fitted(self)
@@ -247,8 +289,10 @@ class BertMultitaskEstimator(EncoderTuning):
         if len(rows) == 0:
             raise ValueError(f"X has no rows of the task {task!r}.")
         codes = table.codes[rows]
-        outputs = self._run(self._inputs(codes, self._texts(table, rows))).astype(np.float64)
-        found = {}
+        return self._run_by_task(codes, self._inputs(codes, self._texts(table, rows)))
+
+    def _run_by_task(self, codes: np.ndarray, inputs: np.ndarray) -> dict[int, np.ndarray]:
+        outputs, found = self._run(inputs).astype(np.float64), {}
         for code in np.unique(codes).tolist():
             own = outputs[codes == code, : self._heads[code]["n_outputs"]]
             is_one_logit = self._heads[code]["kind"] == "paraphrase"
