@@ -47,6 +47,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
     model : str or path, default="google-bert/bert-base-uncased"
     pairs : bool, default=False
         Read two columns. An n-gram that both texts have is then a feature of its own.
+    bigrams : bool, default=True
+        False keeps only the single tokens, which is better where pairs of them are mostly noise.
     max_features : int or None, default=None
         Keep only this many n-grams, those in the most rows.
     prefix, max_length, long_texts, revision
@@ -73,6 +75,7 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
     model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
     _: KW_ONLY
     pairs: bool = False
+    bigrams: bool = True
     max_features: int | None = None
     prefix: str = ""
     max_length: int | None = None
@@ -112,7 +115,8 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
 
     def _open(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Pin the tokenizer. Return each row's keys, and the digests of its first and last text."""
-        check_choice("pairs", self.pairs, (True, False))
+        for name in ("pairs", "bigrams"):
+            check_choice(name, getattr(self, name), (True, False))
         limit = self.max_features
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"max_features must be None or an int, 1 or more; got {limit!r}.")
@@ -148,6 +152,7 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
 
     def _learn(self, keys: np.ndarray, digests: np.ndarray) -> Self:
         distinct = _shareable(keys, digests)
+        distinct = distinct if self.bigrams else distinct[distinct < 1 << _FIRST_SHIFT]
         if not len(distinct):
             raise ValueError("The texts have no tokens. Check that X holds the right column.")
         n_rows = np.bincount(_count(keys, distinct).indices, minlength=len(distinct))
@@ -181,8 +186,9 @@ class TokenizedRows:
         self._vectorizer = clone(vectorizer)
         self._keys, self._digests = self._vectorizer._open(X)
 
-    def fit(self, rows: Any) -> TokenNgramVectorizer:
-        return copy.copy(self._vectorizer)._learn(self._keys[rows], self._digests[rows])
+    def fit(self, rows: Any, *, bigrams: bool = True) -> TokenNgramVectorizer:
+        vectorizer = copy.copy(self._vectorizer).set_params(bigrams=bigrams)
+        return vectorizer._learn(self._keys[rows], self._digests[rows])
 
     def transform(self, fitted: TokenNgramVectorizer, rows: Any) -> sparse.csr_array:
         return fitted._weigh(self._keys[rows])

@@ -2,7 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -20,8 +21,9 @@ from skbert.model_search._encoders import Model
 from skbert.model_search._latency import ONNX, least_labels, measure_latencies
 from skbert.model_selection import Fold, FoldOutputs, Recording, fit_weighted, raw_outputs
 
-_CS = (0.1, 0.3, 1.0, 3.0)
-_ALPHAS = (3.0, 1.0, 0.3)
+# The strengths that are tried with 2-grams, and without.
+_CS = {True: (0.1, 0.3, 1.0, 3.0), False: (0.3, 1.0)}
+_ALPHAS = {True: (3.0, 1.0, 0.3), False: (3.0, 1.0)}
 _MAX_FEATURES = 500_000
 _MAX_COEFFICIENTS = 20_000_000
 _SHARE_OF_TIME = 0.15
@@ -30,18 +32,27 @@ _GROWTH = 1.5
 _TEXT_SETTINGS = ("model", "revision", "prefix", "pairs", "max_length", "long_texts")
 
 
+class Option(NamedTuple):
+    """A linear model, and the parameters that describe it. Those include ``bigrams``."""
+
+    params: dict[str, Any]
+    model: Any
+
+
 @dataclass(frozen=True)
 class NgramFitter:
     rows: TokenizedRows
-    models: list[Any]
+    options: list[Option]
     fits_folds_together = False
 
     def outputs(self, target: Target, fold: Fold) -> FoldOutputs:
-        start, fitted = time.perf_counter(), self.rows.fit(fold[0])
-        X, X_test = (self.rows.transform(fitted, rows) for rows in fold)
-        models = (fit_weighted(clone(model), X, target.take(fold[0])) for model in self.models)
-        values = np.stack([raw_outputs(model, X_test, target) for model in models])
-        return FoldOutputs(values, time.perf_counter() - start)
+        start, values = time.perf_counter(), []
+        for bigrams, options in groupby(self.options, lambda option: option.params["bigrams"]):
+            fitted = self.rows.fit(fold[0], bigrams=bigrams)
+            X, X_test = (self.rows.transform(fitted, rows) for rows in fold)
+            models = (fit_weighted(clone(o.model), X, target.take(fold[0])) for o in options)
+            values += [raw_outputs(model, X_test, target) for model in models]
+        return FoldOutputs(np.stack(values), time.perf_counter() - start)
 
 
 def score_ngrams(bench: Bench, model: Model) -> Entry:
@@ -82,8 +93,11 @@ def _score(bench: Bench, model: Model, entry: Entry) -> None:
     settings = {name: getattr(model.featurizer, name) for name in _TEXT_SETTINGS}
     limit = min(_MAX_FEATURES, _MAX_COEFFICIENTS // bench.n_outputs)
     vectorizer, options = TokenNgramVectorizer(max_features=limit, **settings), _options(bench)
-    models, n_rows = [option for _, option in options], len(bench.texts)
-    entry.estimator, entry.work = Pipeline([("features", vectorizer), ("probe", models[0])]), 1.0
+    n_rows = len(bench.texts)
+    entry.estimator, entry.work = (
+        Pipeline([("features", vectorizer), ("probe", options[0].model)]),
+        1.0,
+    )
     journal = bench.journal_of(entry, model)
     made = bench.stored(journal)
 
@@ -92,44 +106,53 @@ def _score(bench: Bench, model: Model, entry: Entry) -> None:
     TokenizedRows(vectorizer, bench.rows(bench.shuffled[: ROWS_TIMED // 4]))
     reading = (time.perf_counter() - start) * max(1, n_rows / (ROWS_TIMED // 4))
     rate = _GROWTH * bench.seconds_per_row(
-        lambda rows: NgramFitter(TokenizedRows(vectorizer, bench.rows(rows)), models)
+        lambda rows: NgramFitter(TokenizedRows(vectorizer, bench.rows(rows)), options)
     )
     first_fold = 0 if made else rate * bench.n_trained
-    if bench.lacks_time([entry], reading + first_fold, reading + rate * n_rows / len(models)):
+    if bench.lacks_time([entry], reading + first_fold, reading + rate * n_rows / len(options)):
         return
     start = time.perf_counter()
-    fitter = NgramFitter(TokenizedRows(vectorizer, bench.X), models)
+    fitter = NgramFitter(TokenizedRows(vectorizer, bench.X), options)
     reading = time.perf_counter() - start
-    _measure(bench, model, entry, fitter)
     made = made or bench.run(fitter, journal, 0, 1)
-    # The largest strength takes about half of a fold's time.
+    # The largest strength takes about a third of a fold's time.
     entry.fit_seconds = entry.refit_seconds = (
-        reading + made[0].seconds / 2 * n_rows / bench.n_trained
+        reading + made[0].seconds / 3 * n_rows / bench.n_trained
     )
     seconds = min(bench.spare(entry.refit_seconds), _SHARE_OF_TIME * bench.clock.limit)
     stop = len(made) + int(np.clip(seconds / made[0].seconds, 0, bench.n_folds))
     made += bench.run(fitter, journal, len(made), stop)
-    best = bench.board.record(entry, [Recording.of(made, k) for k in range(len(models))])
-    entry.params, entry.estimator = options[best][0], entry.estimator.set_params(probe=models[best])
+    _measure(bench, model, entry, fitter, options[0])
+    best = bench.board.record(entry, [Recording.of(made, k) for k in range(len(options))])
+    entry.params, bigrams = options[best].params, options[best].params["bigrams"]
+    entry.estimator.set_params(probe=options[best].model, features__bigrams=bigrams)
+    if not bigrams:  # it is smaller than what was measured
+        _measure(bench, model, entry, fitter, options[best])
 
 
-def _options(bench: Bench) -> list[tuple[dict[str, float], Any]]:
-    if bench.target.is_regression:
-        return [({"alpha": alpha}, Ridge(alpha)) for alpha in _ALPHAS]
-    options = []
-    for C in _CS:
+def _options(bench: Bench) -> list[Option]:
+    def linear(strength: float) -> Any:
+        if bench.target.is_regression:
+            return Ridge(strength)
         svm = LinearSVC(
-            C=C, tol=1e-3, class_weight=bench.class_weight, random_state=0, max_iter=5000
+            C=strength, tol=1e-3, class_weight=bench.class_weight, random_state=0, max_iter=5000
         )
-        options.append(({"C": C}, OneVsRestClassifier(svm) if bench.target.is_multilabel else svm))
-    return options
+        return OneVsRestClassifier(svm) if bench.target.is_multilabel else svm
+
+    name, grid = ("alpha", _ALPHAS) if bench.target.is_regression else ("C", _CS)
+    return [
+        Option({name: strength, "bigrams": bigrams}, linear(strength))
+        for bigrams, strengths in grid.items()
+        for strength in strengths
+    ]
 
 
-def _measure(bench: Bench, model: Model, entry: Entry, fitter: NgramFitter) -> None:
+def _measure(bench: Bench, model: Model, entry: Entry, fitter: NgramFitter, option: Option) -> None:
     """Time the real vocabulary, under a linear model of the real shape."""
-    fitted, y = fitter.rows.fit(slice(None)), least_labels(bench.target)
+    fitted = fitter.rows.fit(slice(None), bigrams=option.params["bigrams"])
+    y = least_labels(bench.target)
     X = fitter.rows.transform(fitted, np.arange(len(y)) % len(bench.texts))
-    stand_in = Pipeline([("features", fitted), ("probe", clone(fitter.models[0]).fit(X, y))])
+    stand_in = Pipeline([("features", fitted), ("probe", clone(option.model).fit(X, y))])
     (entry.latency_ms,) = measure_latencies(
         [stand_in], bench.repeated(bench.median_text, 1), bench.runtime
     )

@@ -3,7 +3,6 @@
 import inspect
 import math
 import os
-import warnings
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from skbert._choices import check_choice
 from skbert._estimator import State, VersionedEstimator
 from skbert._progress import check_verbose, progress_bar
 from skbert._target import read_sample_weight
+from skbert._warnings import warn
 from skbert._workers import expect_model_in_worker
 from skbert.backends import checked_device, needs_check, resolve_device
 from skbert.exceptions import SkbertWarning
@@ -317,7 +317,7 @@ class NeuralEstimator(VersionedEstimator):
             device = resolve_device(self.device)
         except ValueError:
             message = f"device={self.device!r} cannot be used here, so this model runs on the CPU."
-            warnings.warn(message, SkbertWarning, stacklevel=2)
+            warn(SkbertWarning(message), stacklevel=2)
             device = "cpu"
         self._placed_for = self.device
         if needs_check(self.device):  # it moves there with its first batch

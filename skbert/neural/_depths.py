@@ -1,13 +1,13 @@
 """What a search over depths needs of fine-tuning: one run that scores them all, and its price."""
 
 import time
-import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
+from skbert._warnings import ignoring
 from skbert.backends import open_checkpoint
 from skbert.exceptions import SkbertWarning
 from skbert.neural._auto import auto_settings
@@ -102,8 +102,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
     names = ("model", "revision", "prefix", "pairs", "max_length", "long_texts", "device")
     trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
     rng, rates = np.random.default_rng(0), []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SkbertWarning)  # the real fits raise them
+    with ignoring(SkbertWarning):  # the real fits raise them
         sample = _safe_indexing(X, rng.integers(n_rows, size=500))
         length = float(np.mean([text.n_tokens for text in trial._read_inputs(sample, reset=True)]))
         size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / max(length, 1), 2, size))

@@ -1,5 +1,4 @@
 import os
-import warnings
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._target import CLASSES
+from skbert._warnings import warn
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.features import check_columns, check_input_features, record_columns
@@ -239,7 +239,7 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
             "are rare, set {option:'balanced'}."
         )
         label = str(self.classes_[answers.pop()])
-        warnings.warn(DataWarning(message, label=label, option="class_weight"), stacklevel=4)
+        warn(DataWarning(message, label=label, option="class_weight"), stacklevel=4)
 
 
 @with_shared_docs

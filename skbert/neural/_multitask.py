@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert._choices import check_choice
 from skbert._target import read_sample_weight, weigh_classes
+from skbert._warnings import warn
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
@@ -338,7 +338,7 @@ class BertMultitaskEstimator(EncoderTuning):
 def _pearson(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray, name: Any) -> float:
     if np.ptp(truth) == 0:
         message = f"The {len(truth)} true number(s) of the task {name!r} are equal, so r is NaN."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning(message), stacklevel=3)
         return np.nan
     if np.ptp(predicted) == 0:
         return 0.0

@@ -131,7 +131,8 @@ def _describe(row: dict[str, Any], params: dict[str, Any]) -> str:
     layer = row["layer"]
     blocks = "the word embeddings" if layer == 0 else f"the first {layer} block(s)"
     wordings = {
-        "ngrams": "a linear model on counts of tokens and of pairs of them",
+        "ngrams": "a linear model on counts of tokens"
+        + " and of pairs of them" * params.get("bigrams", True),
         "frozen": f"a linear model on layer {layer} of the frozen encoder",
         "tuned": f"{blocks} of the encoder, fine-tuned",
     }

@@ -1,7 +1,6 @@
 """Fit users' skorch callbacks into searches, pickles and checkpoints."""
 
 import copy
-import warnings
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType
@@ -15,6 +14,8 @@ from skorch.callbacks import (
     ParamMapper,
 )
 from skorch.callbacks.scoring import ScoringBase
+
+from skbert._warnings import ignoring
 
 # These change the weights. Any other callback is taken only to watch.
 _STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
@@ -64,8 +65,7 @@ def replay_history(net: Any, history: list[dict[str, Any]]) -> None:
             with suppress(KeyError):  # a score that the interruption kept from being recorded
                 net.call(callback, event, **details)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*lr_scheduler.step.*")
+    with ignoring(".*lr_scheduler.step.*"):
         for epoch in history:
             net.history.append(epoch | {"batches": []})
             notify("on_epoch_begin")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import tempfile
-import warnings
 import zlib
 from collections import defaultdict
 from contextlib import suppress
@@ -16,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from skbert._warnings import warn
 from skbert.exceptions import CheckpointWarning
 
 _FORMAT = 1
@@ -103,7 +103,7 @@ class CheckpointFile:
         self._warn(f"cannot be used ({reason}). Training starts from the beginning.")
 
     def _warn(self, problem: str) -> None:
-        warnings.warn(f"The checkpoint {self._path} {problem}", CheckpointWarning, stacklevel=3)
+        warn(CheckpointWarning(f"The checkpoint {self._path} {problem}"), stacklevel=3)
 
 
 def _file_name(facts: dict[str, Any], arrays: list[Any]) -> str:

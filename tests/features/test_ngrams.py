@@ -27,6 +27,8 @@ def test_it_equals_scikit_learn_on_the_tokens(model_folder, texts, family):
     shared = TfidfVectorizer(min_df=2, **options).fit(texts[:30]).vocabulary_
     expected = TfidfVectorizer(vocabulary={*singles, *shared}, **options).fit(texts[:30])
     found = TokenNgramVectorizer(model_folder(family)).fit(texts[:30])
+    alone = TokenNgramVectorizer(model_folder(family), bigrams=False).fit(texts[:30])
+    assert sorted(alone.get_feature_names_out()) == sorted(singles)
     names, new = found.get_feature_names_out(), [*texts[25:], "", "no no no no", "😀"]
     assert sorted(names) == sorted(expected.vocabulary_)
     columns = [expected.vocabulary_[name] for name in names]

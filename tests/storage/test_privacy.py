@@ -33,7 +33,8 @@ def test_no_two_words_of_a_single_text_are_kept_together(demo, pairs, tmp_path):
     texts = [*demo.text[:100], SECRET, SECRET.upper(), f"{SECRET} "]
     X = list(zip(demo.text[100:203], texts, strict=True)) if pairs else texts
     search = ModelSearchCV([TINY], kinds=["ngrams"], cv=2, pairs=pairs).fit(X, demo.label[:103])
-    skbert.save(search.best_estimator_, tmp_path / "model")
+    model = search.candidate(search.best_name_).set_params(estimator__features__bigrams=True)
+    skbert.save(model.fit(X, demo.label[:103]), tmp_path / "model")
     names = skbert.load(tmp_path / "model").estimator_["features"].get_feature_names_out()
     tokenize = load_reference(TINY)[0].tokenize
     distinct = [*demo.text[: 203 if pairs else 100], SECRET]
