@@ -1,4 +1,4 @@
-"""Write the four files of an export, and put the folder in place whole."""
+"""Write the files of an export, and put the folder in place whole."""
 
 import json
 import os
@@ -20,7 +20,8 @@ from skbert.export._reading import Reading
 from skbert.export._steps import Scores, Translator, output_of
 
 _FORMAT = {"format": "skbert-onnx", "format_version": 1}
-FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py")
+FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")
+_REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _LEFT_BY_USE = ("__pycache__", ".DS_Store")
 _MAX_BYTES = 2**31 - 1
 
@@ -65,6 +66,7 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
         reading.tokenizer_json,
         json.dumps(config, indent=2),
         script,
+        _REQUIREMENTS,
     )
     for file, content in zip(FILES, contents, strict=True):
         (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -105,17 +107,23 @@ def _check_replaceable(target: Path, name: str) -> None:
     if target.exists() and not target.is_dir():
         raise FileExistsError(f"{name!r} is a file. Name a new folder.")
     names = {path.name for path in target.glob("*")} - set(_LEFT_BY_USE)
-    if names and not _has_own_config(target):
+    version = _format_version(target)
+    if names and version is None:
         raise FileExistsError(f"The folder {name!r} is not empty, nor an export. Name a new one.")
-    if others := sorted(names - set(FILES)):
+    own, requirements = set(FILES), target / "requirements.txt"
+    if version == 1 and requirements.is_file() and requirements.read_bytes() != _REQUIREMENTS:
+        own.remove(requirements.name)  # format 1 had no such file, so the user wrote this one
+    if others := sorted(names - own):
         raise FileExistsError(
             f"The export in {name!r} also holds {others[0]!r}, which replacing it would delete. "
             "Move that, or name a new folder."
         )
 
 
-def _has_own_config(folder: Path) -> bool:
+def _format_version(folder: Path) -> int | None:
+    """Return None if the folder is not an export."""
     try:
-        return json.loads((folder / "config.json").read_bytes())["format"] == _FORMAT["format"]
+        config = json.loads((folder / "config.json").read_bytes())
+        return config["format_version"] if config["format"] == _FORMAT["format"] else None
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return None

@@ -1,5 +1,6 @@
 """Predict with the model in this folder. It needs only onnxruntime, tokenizers and NumPy.
 
+    pip install -r requirements.txt
     python predict.py "A first text." "And another."
     python predict.py < texts.txt
 
@@ -10,7 +11,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,7 @@ from tokenizers import Tokenizer
 
 TOKENS_PER_BATCH = 1024
 MAX_CHARACTERS_READ = 1_000_000
-FIELDS = {
-    "input_ids": "ids",
-    "token_type_ids": "type_ids",
-    "special_tokens_mask": "special_tokens_mask",
-}
+FIELDS = ("input_ids", "token_type_ids", "special_tokens_mask")  # the lists of a window
 
 
 class Model:
@@ -34,14 +31,14 @@ class Model:
         folder = Path(folder)
         self.config = json.loads((folder / "config.json").read_bytes())
         self.classes = self.config["classes"]
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.tokenizer.no_truncation()  # _windows does it, and can also cover the whole text
+        self._encode = _load_tokenizer(folder / "tokenizer.json")
+        self._n_parts = 2 if self.config["pairs"] == "joint" else 1
+        self._template = self._find_template()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         path = str(folder / "model.onnx")
         self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self.inputs = [item.name for item in self.session.get_inputs()]
-        self._fields = [name for name in FIELDS if name in self.inputs]
 
     def predict(self, texts: Iterable) -> np.ndarray:
         """Return a label, several as the model was given them, a value or an embedding for each."""
@@ -79,9 +76,10 @@ class Model:
         rows = [row for rows in texts for row in rows]
         is_real = np.arange(length) < np.array([len(row[0]) for row in rows])[:, None]
         feed = {"attention_mask": is_real.astype(np.int64)}
-        for position, name in enumerate(self._fields):
-            feed[name] = np.zeros(is_real.shape, np.int64)
-            feed[name][is_real] = [value for row in rows for value in row[position]]
+        for position, name in enumerate(FIELDS):
+            if name in self.inputs:
+                feed[name] = np.zeros(is_real.shape, np.int64)
+                feed[name][is_real] = [value for row in rows for value in row[position]]
         if "text_index" in self.inputs:
             feed["text_index"] = np.repeat(np.arange(len(texts)), [len(rows) for rows in texts])
         return self.session.run(None, feed)[0]
@@ -98,12 +96,9 @@ class Model:
                 needed = "a pair of strings" if pairs else "a string"
                 raise ValueError(f"Row {row} must be {needed}; got {item!r:.60}.")
             parts += [self.config["prefix"] + self._start(part) for part in own]
-        sequences = list(zip(parts[::2], parts[1::2], strict=True)) if pairs == "joint" else parts
-        # The fast call leaves out which text of a pair each token belongs to.
-        encode = self.tokenizer.encode_batch if pairs else self.tokenizer.encode_batch_fast
-        found = [self._windows(encoding) for encoding in encode(sequences)]
-        size = 2 if pairs == "separate" else 1
-        return [found[start : start + size] for start in range(0, len(found), size)]
+        ids = [encoding.ids for encoding in self._encode(parts, add_special_tokens=False)]
+        found = [self._windows(sequence) for sequence in _groups(ids, self._n_parts)]
+        return _groups(found, 2 if pairs == "separate" else 1)
 
     def _start(self, text: str) -> str:
         """Return as much of a text as can matter, without halves of surrogate pairs."""
@@ -113,29 +108,65 @@ class Model:
         enough = self.config["max_length"] + 128
         size = 16 * enough
         while size < min(len(text), MAX_CHARACTERS_READ):
-            if len(self.tokenizer.encode(text[:size], add_special_tokens=False)) >= enough:
+            if len(self._encode([text[:size]], add_special_tokens=False)[0]) >= enough:
                 return text[:size]
             size *= 4
         return text[:MAX_CHARACTERS_READ]
 
-    def _windows(self, encoding: Any) -> list:
+    def _find_template(self) -> list[tuple[int | None, int]]:
+        """Return the id and type id of each special token, with an id of None where a text goes."""
+        word = self._encode(["a"], add_special_tokens=False)[0].ids
+        (sample,) = self._encode([("a", "a") if self._n_parts == 2 else "a"])
+        template, place = [], 0
+        while place < len(sample):
+            is_text = sample.ids[place] == word[0]
+            template.append((None if is_text else sample.ids[place], sample.type_ids[place]))
+            place += len(word) if is_text else 1
+        return template
+
+    def _windows(self, parts: list) -> list:
         """Cut a sequence that is too long. Each window keeps the special tokens and the prefix."""
-        row, limit = [getattr(encoding, FIELDS[k]) for k in self._fields], self.config["max_length"]
-        if len(encoding) <= limit:
-            return [row]
+        limit, n_prefix = self.config["max_length"], self.config["n_prefix_tokens"]
+        room = limit - (len(self._template) - len(parts))
+        if sum(map(len, parts)) <= room:
+            return [self._fill_template(parts)]
         if self.config["long_texts"] == "error":
             raise ValueError(f"A text is longer than {limit} tokens. Shorten it.")
-        content = np.flatnonzero(np.logical_not(encoding.special_tokens_mask))
-        ends = [encoding.sequence_ids.count(0)] if self.config["pairs"] == "joint" else []
-        parts = [part[self.config["n_prefix_tokens"] :] for part in np.split(content, ends)]
-        frame = np.setdiff1d(np.arange(len(encoding)), np.concatenate(parts))
-        pieces = _pieces(parts, limit - len(frame), self.config["long_texts"] == "chunk")
-        table = np.array(row)
-        return [table[:, np.sort(np.concatenate([frame, *piece]))].tolist() for piece in pieces]
+        prefixes, bodies = [part[:n_prefix] for part in parts], [part[n_prefix:] for part in parts]
+        room -= sum(map(len, prefixes))
+        return [
+            self._fill_template([[*a, *b] for a, b in zip(prefixes, pieces, strict=True)])
+            for pieces in _pieces(bodies, room, self.config["long_texts"] == "chunk")
+        ]
+
+    def _fill_template(self, parts: list) -> tuple[list, list, list]:
+        """Put the special tokens around the ids of a text or a pair, and return the FIELDS."""
+        ids, type_ids, is_special, remaining = [], [], [], iter(parts)
+        for token, type_id in self._template:
+            tokens = next(remaining) if token is None else [token]
+            ids += tokens
+            type_ids += [type_id] * len(tokens)
+            is_special += [token is not None] * len(tokens)
+        return ids, type_ids, is_special
+
+
+def _load_tokenizer(path: Path) -> Callable[..., list]:
+    """Return a function that encodes a batch. It does not truncate, because _windows does."""
+    tokenizer = Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+        tokenizer.truncation = None
+        return tokenizer.compile().encode_batch
+    tokenizer.no_truncation()
+    return tokenizer.encode_batch_fast
+
+
+def _groups(items: list, size: int) -> list:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _pieces(parts: list, room: int, is_covered: bool) -> Iterator[Any]:
-    shorter, longer = sorted([parts[0][:0], *parts], key=len)[-2:]
+    """Yield, for each window, its piece of each part."""
+    shorter, longer = sorted([[], *parts], key=len)[-2:]
     if is_covered and len(shorter) > room // 2:  # both are long: walk through them side by side
         n = -(-(len(shorter) + len(longer)) // room)
         while -(-len(shorter) // n) + -(-len(longer) // n) > room:
@@ -145,7 +176,7 @@ def _pieces(parts: list, room: int, is_covered: bool) -> Iterator[Any]:
     shorter = shorter[: room // 2]
     size = room - len(shorter)
     for start in range(0, len(longer) if is_covered else 1, size):
-        yield shorter, longer[start : start + size]
+        yield [longer[start : start + size] if part is longer else shorter for part in parts]
 
 
 def main() -> None:

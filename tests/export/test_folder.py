@@ -28,7 +28,7 @@ from tests.models import TINY, write_model
 from tests.processes import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.TruncationWarning")
-FILES = ["config.json", "model.onnx", "predict.py", "tokenizer.json"]
+FILES = ["config.json", "model.onnx", "predict.py", "requirements.txt", "tokenizer.json"]
 
 
 def classifier(model, **options):
