@@ -1,8 +1,11 @@
 """Time the encoder against transformers, sentence-transformers and ONNX Runtime."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime

@@ -17,6 +17,7 @@ from pathlib import Path
 from runpy import run_path
 
 os.environ |= {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 from fine_tuning import MODEL, run_peer, tuned

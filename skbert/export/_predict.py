@@ -15,6 +15,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+# ONNX Runtime reports to Microsoft unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
@@ -34,6 +37,8 @@ class Model:
         self._encode = _load_tokenizer(folder / "tokenizer.json")
         self._n_parts = 2 if self.config["pairs"] == "joint" else 1
         self._template = self._find_template()
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # the program may have imported it first
+            onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         path = str(folder / "model.onnx")

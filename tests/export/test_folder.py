@@ -1,11 +1,13 @@
 """What is refused, what is left on disk, int8, and the folder's use away from skbert."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import urllib.error
 import urllib.request
+from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
@@ -281,3 +283,25 @@ def test_the_search_measures_the_runtime_that_will_be_shipped(tmp_path, monkeypa
     for row in board.groupby("kind").head(1).itertuples():
         found = export_onnx(search.candidate(row.name).fit(X, Y), tmp_path)
         assert row.size_mb == pytest.approx(found.size_mb, rel=0.05, abs=0.3)
+
+
+def test_onnx_runtime_starts_without_telemetry(folder, model_folder, tmp_path):
+    """With telemetry, it stores a device id under the home folder as soon as it is imported."""
+    export = (
+        "import skbert, sys; "
+        "skbert.export_onnx(skbert.BertLayerFeaturizer(sys.argv[1], layer=1).fit(['a']), 'out')"
+    )
+    # Nothing else is passed on, because it also stays off where variables tell of a CI service.
+    variables = {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    for arguments in ([folder / "predict.py", "a"], ["-c", export, model_folder("gpt2")]):
+        subprocess.run([sys.executable, *arguments], env=variables, cwd=tmp_path, check=True)
+        assert not list(tmp_path.rglob(".onnxruntime"))
+
+
+@pytest.mark.parametrize(("choice", "is_off"), [(None, True), ("1", True), ("0", False)])
+def test_telemetry_follows_the_users_choice(choice, is_off, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime := MagicMock())
+    monkeypatch.setattr(os, "environ", {"ORT_DISABLE_TELEMETRY": choice} if choice else {})
+    load(folder)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == (choice or "1")
+    assert runtime.disable_telemetry_events.called == is_off
