@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
@@ -11,10 +11,12 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 from skbert._label_lists import as_matrix
 from skbert._target import CLASSES, MULTILABEL, REGRESSION, Target
 from skbert.exceptions import InputError, TruncationWarning
+from skbert.export._parts import leaves_of
 from skbert.export._reading import Reading
 from skbert.text import Text, WindowRules, make_windows
 
 _TOLERANCE = 1e-4
+_MAX_TOLERANCE_OF_FLOAT32_HEAD = 1e-2
 _MAX_TEXTS_ALONE = 200
 _AWKWARD = (
     "",
@@ -24,7 +26,7 @@ _AWKWARD = (
     "What is the tallest building in town?",
     "So happy \N{GRINNING FACE}\N{THUMBS UP SIGN}\N{EMOJI MODIFIER FITZPATRICK TYPE-4} today!!!",
     "Caf\xe9 na\xefve, \u0417\u0434\u0440\u0430\u0432\u0441\u0442\u0432\u0443\u0439, \u6771\u4eac",
-    "[CLS] one [SEP] two [PAD] [MASK] [UNK] <s> three </s> <pad> <mask> <|endoftext|>",
+    "[CLS] one [SEP] two [PAD] [MASK] [UNK] <s> three </s> <pad> <mask> <|endoftext|> [SEP] </s>",
     "half an emoji \ud83d and a null \x00",
     "ha " * 9 + "x" * 150,
 )
@@ -63,25 +65,58 @@ def expected_outputs(model: Any, texts: Sequence[Text], config: dict[str, Any]) 
     return np.hstack([-outputs, outputs]) / 2 if is_margin else outputs
 
 
-def equal_outputs(exported: Any, texts: Sequence[Text], expected: np.ndarray | None) -> np.ndarray:
+class Tolerance(NamedTuple):
+    """How far off each column of the output may be, and what to do if one is further."""
+
+    limits: np.ndarray
+    advice: str = "A head with very large weights magnifies rounding: regularise it more"
+
+
+def tolerance_for(model: Any, expected: np.ndarray, config: dict[str, Any]) -> Tolerance:
+    """Follow the spread of the outputs, so that neither their unit nor their offset matters."""
+    if config["output"] == "probabilities":
+        return Tolerance(np.full(expected.shape[1], _TOLERANCE))
+    if config["task"] != REGRESSION:
+        spread = np.abs(expected - expected.mean()).max()
+        return Tolerance(np.full(expected.shape[1], _TOLERANCE * spread))
+    spreads, sizes = np.ptp(expected, axis=0), np.abs(expected).max(axis=0)
+    limits = _TOLERANCE * spreads + 4 * np.spacing(sizes)
+    if not any(
+        step.coef_.dtype == np.float32 for step in leaves_of(model) if hasattr(step, "coef_")
+    ):
+        return Tolerance(limits)
+    # Such an estimator rounds its own answers. Allow for that, unless it spoils them.
+    rounding = np.spacing(sizes.astype(np.float32))
+    most = _MAX_TOLERANCE_OF_FLOAT32_HEAD * spreads
+    if (rounding <= most).all():
+        return Tolerance(limits + rounding)
+    return Tolerance(
+        limits,
+        "The linear model was fitted in float32, which is too coarse for values that vary so "
+        "little beside their size: subtract the target's mean and fit it again",
+    )
+
+
+def equal_outputs(
+    exported: Any, texts: Sequence[Text], expected: np.ndarray | None, tolerance: Tolerance
+) -> np.ndarray:
     """Run the texts together and one by one. Raise unless those, and ``expected``, all agree."""
     together = exported.run(texts)
     alone = np.concatenate([exported.run([text]) for text in texts[:_MAX_TEXTS_ALONE]])
     whose = "its own in a batch" if expected is None else "the estimator's"
     expected = together if expected is None else expected
-    # Values and embeddings have units of their own.
-    limit = _TOLERANCE * max(1.0, np.abs(expected).max())
     for outputs in (together, alone):
-        gaps = np.abs(outputs - expected[: len(outputs)]).max(axis=1)
-        if not gaps.max() <= limit:
+        gaps = np.abs(outputs - expected[: len(outputs)])
+        if not (gaps <= tolerance.limits).all():
+            row, column = np.unravel_index((gaps - tolerance.limits).argmax(), gaps.shape)
             raise InputError(
                 "For the text {text!r:.60}, the export's output is {difference:.2g} away from "
-                "{whose}, and {limit:.2g} is allowed. Nothing was written. A head with very large "
-                "weights magnifies rounding: regularise it more, or ship it with skbert.save.",
-                text=texts[int(gaps.argmax())][0],
-                difference=float(gaps.max()),
+                "{whose}, and {limit:.2g} is allowed. Nothing was written. "
+                f"{tolerance.advice}, or ship it with skbert.save.",
+                text=texts[row][0],
+                difference=float(gaps[row, column]),
                 whose=whose,
-                limit=limit,
+                limit=float(tolerance.limits[column]),
             )
     return together
 

@@ -38,9 +38,10 @@ def export_onnx(
 ) -> ExportCheck:
     """Write a fitted model as a folder that predicts with only onnxruntime, tokenizers and NumPy.
 
-    The folder gets ``model.onnx``, ``tokenizer.json``, ``config.json`` and ``predict.py``. It is
-    run against the estimator first, and nothing is written unless in float32 the two agree within
-    1e-4. It needs the ``onnx`` extra.
+    The folder gets ``model.onnx``, ``tokenizer.json``, ``config.json``, ``predict.py`` and
+    ``requirements.txt``. It is run against the estimator first, and nothing is written unless,
+    before any quantizing, probabilities agree within 1e-4 and other outputs within 1e-4 of their
+    spread. It needs the ``onnx`` extra.
 
     Parameters
     ----------
@@ -84,11 +85,12 @@ def export_onnx(
         _folder.write_files(model, reading, staged, None)
         exported = _folder.open_export(staged)
         expected = _check.expected_outputs(model, texts, exported.config)
-        outputs = _check.equal_outputs(exported, texts, expected)
+        tolerance = _check.tolerance_for(model, expected, exported.config)
+        outputs = _check.equal_outputs(exported, texts, expected, tolerance)
         if quantize:
             _folder.write_files(model, reading, staged, quantize)
             exported = _folder.open_export(staged)
-            outputs = _check.equal_outputs(exported, texts, None)
+            outputs = _check.equal_outputs(exported, texts, None, tolerance)
         outputs, expected = outputs[shown], expected[shown]
         scoring = before = after = None
         if target is not None:

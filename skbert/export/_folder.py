@@ -13,13 +13,13 @@ import numpy as np
 
 from skbert._files import PathLike, staging_place
 from skbert._label_lists import label_names_of
-from skbert._target import MULTILABEL
-from skbert.export._graph import Graph
+from skbert._target import MULTILABEL, REGRESSION
+from skbert.export._graph import DOUBLE, FLOAT, Graph
 from skbert.export._parts import steps_of
 from skbert.export._reading import Reading
 from skbert.export._steps import Scores, Translator, output_of
 
-_FORMAT = {"format": "skbert-onnx", "format_version": 1}
+_FORMAT = {"format": "skbert-onnx", "format_version": 2}
 FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")
 _REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _LEFT_BY_USE = ("__pycache__", ".DS_Store")
@@ -51,7 +51,8 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
         own = getattr(steps_of(model)[-1], "thresholds", None)
         usual = 0.5 if name == "probabilities" else 0.0
         thresholds = [usual] * found.width if own is None else [float(level) for level in own]
-    proto = graph.finish(name, value, int(np.prod(shape)))  # type: ignore[arg-type]
+    width = int(np.prod(shape))  # type: ignore[arg-type]
+    proto = graph.finish(name, value, width, DOUBLE if task == REGRESSION else FLOAT)
     if graph.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"The weights take {graph.n_bytes / 1e9:.1f} GB, and an ONNX file holds 2. Use a "

@@ -11,7 +11,8 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from skbert.export._int8 import rotation_for, round_columns, round_rows
 
 OPSET = 18
-FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
+FLOAT, DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE
+INT32, INT64 = TensorProto.INT32, TensorProto.INT64
 _DOMAINS = {"": OPSET, "com.microsoft": 1, "ai.onnx.ml": 4}
 _IR_VERSION = 9
 
@@ -75,9 +76,9 @@ class Graph:
             self._model.graph.input.append(helper.make_tensor_value_info(name, INT64, shape))
         return self._inputs.setdefault(name, Value(self, name))
 
-    def constant(self, values: Any) -> Value:
+    def constant(self, values: Any, float_type: type = np.float32) -> Value:
         array, value = np.asarray(values), self._new()
-        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+        array = array.astype(float_type, copy=False) if array.dtype.kind == "f" else array
         self.n_bytes += array.nbytes
         self._model.graph.initializer.append(numpy_helper.from_array(array, value.name))
         return value
@@ -131,11 +132,11 @@ class Graph:
         self._nodes = outer
         return table.op("Shape").op("Gather", 0).op("Loop", True, body=inner)
 
-    def finish(self, name: str, output: Value, width: int) -> ModelProto:
+    def finish(self, name: str, output: Value, width: int, output_type: int) -> ModelProto:
         graph = self._model.graph
         graph.name = "skbert"
         graph.node.extend([*self._nodes, helper.make_node("Identity", [output.name], [name])])
-        graph.output.append(helper.make_tensor_value_info(name, FLOAT, ["texts", width]))
+        graph.output.append(helper.make_tensor_value_info(name, output_type, ["texts", width]))
         self._model.opset_import.extend(helper.make_opsetid(*item) for item in _DOMAINS.items())
         return self._model
 

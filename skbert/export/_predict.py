@@ -44,6 +44,8 @@ class Model:
         path = str(folder / "model.onnx")
         self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self.inputs = [item.name for item in self.session.get_inputs()]
+        is_double = self.session.get_outputs()[0].type == "tensor(double)"
+        self._output_type = np.float64 if is_double else np.float32
 
     def predict(self, texts: Iterable) -> np.ndarray:
         """Return a label, several as the model was given them, a value or an embedding for each."""
@@ -68,7 +70,7 @@ class Model:
         """Return the graph's output. Texts of like length go together, which spares padding."""
         items = self._tokenize(texts)
         lengths = [max(len(row[0]) for rows in item for row in rows) for item in items]
-        outputs = np.empty((len(items), int(np.prod(self.config["shape"]))), np.float32)
+        outputs = np.empty((len(items), int(np.prod(self.config["shape"]))), self._output_type)
         order, start = sorted(range(len(items)), key=lengths.__getitem__, reverse=True), 0
         while start < len(order):
             length, n_rows = max(lengths[order[start]], 1), sum(map(len, items[order[start]]))

@@ -13,7 +13,7 @@ from skbert.backends import CutModel, read_config
 from skbert.encoder import resolve_layers
 from skbert.export._blocks import Stack
 from skbert.export._encoder import pooled_states
-from skbert.export._graph import Graph, Value
+from skbert.export._graph import DOUBLE, Graph, Value
 from skbert.export._ngrams import Ngrams, ngram_features
 from skbert.export._parts import inner_models, kind_of, steps_of
 from skbert.export._reading import Reading
@@ -39,7 +39,7 @@ class Vectors(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """(texts, width): a regressor's values, or a score for each class. Two classes have two."""
+    """(texts, width): a regressor's values, in float64, or a score for each class, even of two."""
 
     value: Value
     width: int
@@ -115,7 +115,7 @@ class Translator:
             x = (x - weights["head.center"]) / weights["head.scale"]
         x, task = x @ weights["head.weight"].T + weights["head.bias"], state["_kind"]
         if task == REGRESSION:
-            x = x * state["_target_scale"] + state["_target_mean"]
+            x = _in_target_units(x, state["_target_scale"], state["_target_mean"])
         return Scores(x, len(weights["head.bias"]), task, _LINKS.get(task))
 
     def _ngrams(self, step: Any, x: None) -> Ngrams:
@@ -194,7 +194,8 @@ class Translator:
 
     def _blend(self, step: Any, x: Any) -> Scores:
         first, second = self._inner_scores(step, x)
-        value = _weighted([first.value, second.value], step.weights)
+        float_type = np.float64 if first.task == REGRESSION else np.float32
+        value = _weighted([first.value, second.value], step.weights, float_type)
         return Scores(value, first.width, first.task, _LINKS.get(first.task))
 
     def _inner_scores(self, step: Any, x: Any) -> list[Scores]:
@@ -231,12 +232,30 @@ def _affine(x: Any, weight: np.ndarray, bias: Any, task: str, link: str | None) 
     bias = np.broadcast_to(np.asarray(bias, dtype=float), weight.shape[1])
     if task == CLASSES and weight.shape[1] == 1:
         weight, bias = np.hstack([-weight, weight]) / 2, np.r_[-bias, bias] / 2
-    product = x.times(weight) if isinstance(x, Ngrams) else x.value @ weight
-    return Scores(product + bias, weight.shape[1], task, link)
+
+    def times(matrix: np.ndarray) -> Value:
+        return x.times(matrix) if isinstance(x, Ngrams) else x.value @ matrix
+
+    if task == REGRESSION:
+        # Each target has its own scale, because int8 rounds a row of the matrix with one step.
+        peaks = np.abs(weight).max(axis=0)
+        value = _in_target_units(times(weight / np.where(peaks > 0, peaks, 1)), peaks, bias)
+    else:
+        value = times(weight) + bias
+    return Scores(value, weight.shape[1], task, link)
 
 
-def _weighted(values: list[Value], weights: Any) -> Value:
-    parts = [value * float(weight) for value, weight in zip(values, weights, strict=True)]
+def _in_target_units(x: Value, scale: Any, offset: Any) -> Value:
+    """Return ``x * scale + offset`` in float64. Near 2e7, float32 has steps of 2."""
+    scale, offset = (x.graph.constant(np.asarray(v, float), np.float64) for v in (scale, offset))
+    return x.cast(DOUBLE) * scale + offset
+
+
+def _weighted(values: list[Value], weights: Any, float_type: type = np.float32) -> Value:
+    parts = [
+        value * value.graph.constant(float(weight), float_type)
+        for value, weight in zip(values, weights, strict=True)
+    ]
     return parts[0].op("Sum", *parts[1:])
 
 
