@@ -22,6 +22,9 @@ _PARTS: dict[str, Any] = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camem
 _PARTS |= {"mpnet": _MPNET, "distilbert": _DISTILBERT}
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu", "gelu_pytorch_tanh": "FastGelu"}
 _MASKED = -1e30
+# Attention scores take heads * queries * keys * 4 bytes: 3.2 GB for 12 heads and 8,192 tokens.
+_MAX_POSITIONS_UNSLICED = 1024
+_QUERIES_AT_ONCE = 256
 
 
 class Tokens(NamedTuple):
@@ -51,6 +54,14 @@ class Stack:
         names = ("hidden_activation", "hidden_act", "activation")
         return next((getattr(self.config, k) for k in names if hasattr(self.config, k)), None)
 
+    @property
+    def is_long(self) -> bool:
+        return self.config.max_position_embeddings > _MAX_POSITIONS_UNSLICED
+
+    @property
+    def attention_options(self) -> dict[str, Any]:
+        return {"num_heads": self.config.num_attention_heads, "mask_filter_value": _MASKED}
+
 
 def is_written_out(stack: Stack) -> bool:
     config = stack.config
@@ -76,25 +87,51 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
 
     words = graph.rows(stack.weights["embeddings.word_embeddings.weight"], tokens.ids)
     layers = [add_and_normalize(words, _places(stack, tokens), "embeddings.LayerNorm")]
-    mask = tokens.mask.cast(INT32) if stack.top else None
-    distances = _distance_bias(stack, tokens) if config.model_type == "mpnet" and mask else None
+    if not stack.top:
+        return layers
+    mask = tokens.mask.cast(INT32)
+    distances = _distance_bias(stack, tokens) if config.model_type == "mpnet" else None
     root = "transformer" if config.model_type == "distilbert" else "encoder"
     for block in range(stack.top):
         names = (f"{root}.layer.{block}.{part}" for part in _PARTS[config.model_type])
         query, key, value, output, norm, expand, contract, last_norm = names
         x, (weight, bias) = layers[-1], stack.affine(query, key, value)
-        if graph.is_int8:
+        if graph.is_int8 or stack.is_long:
             parts = graph.linear(x, weight, bias).op("Split", axis=-1, num_outputs=3, n_outputs=3)
-            kind, inputs = "MultiHeadAttention", [*parts, None, mask, distances]
+            mixed = _attention(stack, parts, mask, distances)
         else:
-            kind, inputs = "Attention", [x, weight, bias, mask, None, distances]
-        heads = {"num_heads": config.num_attention_heads, "mask_filter_value": _MASKED}
-        mixed = graph.op(f"com.microsoft.{kind}", *inputs, **heads)
+            inputs = x, weight, bias, mask, None, distances
+            mixed = graph.op("com.microsoft.Attention", *inputs, **stack.attention_options)
         x = add_and_normalize(graph.linear(mixed, *stack.affine(output)), x, norm)
         weight, bias = stack.affine(expand)
         wide = graph.linear(x, weight).op(f"com.microsoft.{_ACTIVATIONS[stack.activation]}", bias)
         layers.append(add_and_normalize(graph.linear(wide, *stack.affine(contract)), x, last_norm))
     return layers
+
+
+def _attention(
+    stack: Stack, parts: list[Value], mask: Value, bias: Value | None, reach: int | None = None
+) -> Value:
+    """Attend with the queries, keys and values of ``parts``, to keys at most ``reach`` away.
+
+    A long encoder takes its queries in slices, so memory grows with the length and not its square.
+    """
+    query, key, value = parts
+    graph, length = query.graph, query.size(1)
+
+    def attend(start: Value, stop: Value) -> Value:
+        seen, added = [key, value, mask], bias and bias.cut(start, stop, axis=2)
+        if reach is not None:
+            first, last, places = (start - reach).op("Max", 0), stop + reach, query.positions(1)
+            seen = [part.cut(first, last, axis=1) for part in seen]
+            gaps = _distances(places.cut(start, stop, axis=0), places.cut(first, last, axis=0))
+            added = (gaps.op("Abs").op("Greater", reach).cast(FLOAT) * _MASKED).new_axis(0, 1)
+        inputs = query.cut(start, stop, axis=1), *seen[:2], None, seen[2], added
+        return graph.op("com.microsoft.MultiHeadAttention", *inputs, **stack.attention_options)
+
+    if stack.is_long:
+        return graph.in_slices(length, _QUERIES_AT_ONCE, attend, axis=1)
+    return attend(graph.constant([0]), length)
 
 
 def _places(stack: Stack, tokens: Tokens) -> Value:
@@ -113,10 +150,9 @@ def _places(stack: Stack, tokens: Tokens) -> Value:
     return graph.rows(table, positions) + graph.op("Gather", segments, tokens.segments)
 
 
-def _distances(tokens: Tokens) -> Value:
-    """Return the key's position less the query's, as (tokens, tokens)."""
-    positions = tokens.ids.positions(1)
-    return positions.new_axis(0) - positions.new_axis(1)
+def _distances(queries: Value, keys: Value) -> Value:
+    """Return each key's position less each query's, as (queries, keys)."""
+    return keys.new_axis(0) - queries.new_axis(1)
 
 
 def _distance_bias(stack: Stack, tokens: Tokens) -> Value:
@@ -127,7 +163,8 @@ def _distance_bias(stack: Stack, tokens: Tokens) -> Value:
     reach = stack.config.max_position_embeddings
     buckets = MPNetEncoder.relative_position_bucket(torch.arange(-reach, reach + 1)).numpy()
     table = stack.weights["encoder.relative_attention_bias.weight"][buckets].T
-    return tokens.ids.graph.op("Gather", table, _distances(tokens) + reach, axis=1).new_axis(0)
+    places = tokens.ids.positions(1)
+    return places.graph.op("Gather", table, _distances(places, places) + reach, axis=1).new_axis(0)
 
 
 def _modernbert(stack: Stack, tokens: Tokens) -> list[Value]:
@@ -151,19 +188,13 @@ def _modernbert(stack: Stack, tokens: Tokens) -> list[Value]:
     words = graph.rows(stack.weights["embeddings.tok_embeddings.weight"], tokens.ids)
     layers, mask = [normalize(words, "embeddings.norm")], tokens.mask.cast(INT32)
     turns = {kind: _rotation(config, kind, tokens) for kind in sorted(set(kinds))}
-    is_far = _distances(tokens).op("Abs").op("Greater", config.sliding_window)
-    window = (is_far.cast(FLOAT) * _MASKED).new_axis(0, 1)
     for block, kind in enumerate(kinds):
         x, name = layers[-1], f"layers.{block}"
         normal = normalize(x, f"{name}.attn_norm") if block else x
         query, key, value = split(linear(normal, f"{name}.attn.Wqkv"), 3)
-        mixed = graph.op(
-            "com.microsoft.MultiHeadAttention",
-            *(rotate(query, *turns[kind]), rotate(key, *turns[kind]), value, None, mask),
-            window if kind == "sliding_attention" else None,
-            num_heads=n_heads,
-            mask_filter_value=_MASKED,
-        )
+        parts = [rotate(query, *turns[kind]), rotate(key, *turns[kind]), value]
+        reach = config.sliding_window if kind == "sliding_attention" else None
+        mixed = _attention(stack, parts, mask, None, reach)
         x = x + linear(mixed, f"{name}.attn.Wo")
         wide, gate = split(linear(normalize(x, f"{name}.mlp_norm"), f"{name}.mlp.Wi"), 2)
         layers.append(x + linear(wide.op("com.microsoft.Gelu") * gate, f"{name}.mlp.Wo"))

@@ -7,6 +7,7 @@ from skbert.export._graph import FLOAT, Graph, Value
 from skbert.export._reading import Reading
 
 _FAR_BELOW = 1e30
+_TOKENS_AT_ONCE = 1024
 
 
 def pooled_states(
@@ -36,17 +37,21 @@ def pooled_states(
         weights = _chosen_tokens(some.mask, skipped, pooling)
         return graph.concat([_pool(states, weights, mode) for mode in modes])
 
-    def run_alone(row: Value) -> Value:
-        def own(table: Value) -> Value:
-            return table.op("Gather", row).new_axis(0)
-
-        length = own(tokens.mask).sum(1, keep=False).op("Max", 1)
-        *parts, skipped = (v and own(v).cut(0, length, axis=1) for v in (*tokens, special))
+    def run_rows(start: Value, stop: Value) -> Value:
+        """Run some rows, without the padding that all of them have."""
+        lengths = tokens.mask.cut(start, stop, axis=0).sum(1, keep=False)
+        length = lengths.op("ReduceMax").op("Max", 1)
+        *parts, skipped = (
+            v and v.cut(start, stop, axis=0).cut(0, length, axis=1) for v in (*tokens, special)
+        )
         return run(Tokens(*parts), skipped)  # type: ignore[arg-type]
 
     # In int8, a product's input has one scale, which no other text or padding may take part in.
     if graph.is_int8 and stack.top:
-        vectors = graph.for_each_row(tokens.ids, run_alone)
+        vectors = graph.in_slices(tokens.ids.size(0), 1, run_rows, axis=0)
+    elif reading.long_texts == "chunk":  # one text may have any number of windows
+        n_rows = graph.op("Div", _TOKENS_AT_ONCE, tokens.ids.size(1)).op("Max", 1)
+        vectors = graph.in_slices(tokens.ids.size(0), n_rows, run_rows, axis=0)
     else:
         vectors = run(tokens, special)
     if (members := reading.membership(graph)) is None:

@@ -12,7 +12,7 @@ from skbert.export._int8 import rotation_for, round_columns, round_rows
 
 OPSET = 18
 FLOAT, DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE
-INT32, INT64 = TensorProto.INT32, TensorProto.INT64
+BOOL, INT32, INT64 = TensorProto.BOOL, TensorProto.INT32, TensorProto.INT64
 _DOMAINS = {"": OPSET, "com.microsoft": 1, "ai.onnx.ml": 4}
 _IR_VERSION = 9
 
@@ -53,6 +53,10 @@ class Value:
         """Slice one axis. A bound is an int, a Value of shape (1,), or None for the end."""
         bounds = (2**62 if bound is None else bound for bound in (start, stop))
         return self.op("Slice", *([b] if isinstance(b, int) else b for b in bounds), [axis], [step])
+
+    def size(self, axis: int) -> "Value":
+        """Return the length of an axis, in shape (1,)."""
+        return self.op("Shape", start=axis, end=axis + 1)
 
     def positions(self, axis: int) -> "Value":
         """Return 0, 1, 2 and so on, as far as an axis is long."""
@@ -117,20 +121,34 @@ class Graph:
         turned = (turn @ weight.reshape(-1, size, weight.shape[1])).reshape(weight.shape)
         return x.op("com.microsoft.DynamicQuantizeMatMul", *round_columns(turned), None, bias)
 
-    def for_each_row(self, table: Value, body: Callable[[Value], Value]) -> Value:
-        """Run ``body`` on each row's number, and stack the arrays of one row that it returns."""
+    def in_slices(
+        self, length: Value, step: Any, body: Callable[[Value, Value], Value], axis: int
+    ) -> Value:
+        """Run ``body(start, stop)`` on one slice after another, and join the results on ``axis``.
+
+        Only one slice's intermediate values are in memory at a time. The last ``stop`` may lie
+        beyond ``length``. All these numbers have shape (1,).
+        """
         outer, self._nodes = self._nodes, []
-        row, going = self._new(), self._new()
-        still_going, result = going.op("Identity"), body(row).op("Squeeze", [0])
-        describe = helper.make_tensor_value_info
+        number, going, results = self._new(), self._new(), self._new()
+        start = number.op("Reshape", [1]) * step
+        more_results = results.op("SequenceInsert", body(start, start + step))
+        still_going = going.op("Identity")
+        tensor, sequence = helper.make_tensor_value_info, helper.make_tensor_sequence_value_info
         inner = helper.make_graph(
             self._nodes,
-            "one_row",
-            [describe(row.name, INT64, []), describe(going.name, TensorProto.BOOL, [])],
-            [describe(still_going.name, TensorProto.BOOL, []), describe(result.name, FLOAT, None)],
+            "one_slice",
+            [
+                tensor(number.name, INT64, []),
+                tensor(going.name, BOOL, []),
+                sequence(results.name, FLOAT, None),
+            ],
+            [tensor(still_going.name, BOOL, []), sequence(more_results.name, FLOAT, None)],
         )
         self._nodes = outer
-        return table.op("Shape").op("Gather", 0).op("Loop", True, body=inner)
+        n_slices = ((length + step - 1) / step).op("Squeeze")
+        found = n_slices.op("Loop", True, self.op("SequenceEmpty"), body=inner)
+        return found.op("ConcatFromSequence", axis=axis)
 
     def finish(self, name: str, output: Value, width: int, output_type: int) -> ModelProto:
         graph = self._model.graph

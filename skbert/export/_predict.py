@@ -69,11 +69,15 @@ class Model:
     def run(self, texts: Iterable) -> np.ndarray:
         """Return the graph's output. Texts of like length go together, which spares padding."""
         items = self._tokenize(texts)
-        lengths = [max(len(row[0]) for rows in item for row in rows) for item in items]
+        shapes = [
+            (max(len(row[0]) for rows in item for row in rows), sum(map(len, item)))
+            for item in items
+        ]
         outputs = np.empty((len(items), int(np.prod(self.config["shape"]))), self._output_type)
-        order, start = sorted(range(len(items)), key=lengths.__getitem__, reverse=True), 0
+        order, start = sorted(range(len(items)), key=shapes.__getitem__, reverse=True), 0
         while start < len(order):
-            length, n_rows = max(lengths[order[start]], 1), sum(map(len, items[order[start]]))
+            length, n_rows = shapes[order[start]]
+            length = max(length, 1)
             some = order[start : start + max(TOKENS_PER_BATCH // (length * n_rows), 1)]
             outputs[some] = self._run_batch([rows for k in some for rows in items[k]], length)
             start += len(some)

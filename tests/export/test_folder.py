@@ -190,12 +190,11 @@ def test_no_two_rounded_weights_can_overflow_16_bits(n_rows):
 
 
 def test_an_int8_graph_that_mixes_its_rows_is_refused(model, tmp_path, monkeypatch):
-    def whole_batch(graph, table, body):
-        alone = for_each_row(graph, table, body)
-        return graph.linear(alone, np.eye(32))
+    def whole_batch(graph, *arguments, **options):
+        return graph.linear(in_slices(graph, *arguments, **options), np.eye(32))
 
-    for_each_row = _graph.Graph.for_each_row
-    monkeypatch.setattr(_graph.Graph, "for_each_row", whole_batch)
+    in_slices = _graph.Graph.in_slices
+    monkeypatch.setattr(_graph.Graph, "in_slices", whole_batch)
     with pytest.raises(InputError, match="its own in a batch"):
         export_onnx(model, tmp_path, quantize="int8")
 
