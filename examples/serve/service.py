@@ -1,47 +1,54 @@
-"""Serve an export over HTTP, with nothing but its own needs: python service.py FOLDER [PORT]
+"""Serve an export over HTTP: python service.py FOLDER [PORT]
 
+It needs the export's own requirements, and: pip install flask waitress
 POST {"texts": ["A text."]} to /predict. It listens on this machine only; put a proxy before it.
 """
 
-import json
 import runpy
 import sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import waitress
+from flask import Flask, abort, request
+from werkzeug.exceptions import HTTPException
+
 MAX_BYTES = 1_000_000
+MAX_TEXTS = 256
 
 
-class Handler(BaseHTTPRequestHandler):
-    timeout = 30
+def create_app(folder):
+    model = runpy.run_path(str(Path(folder, "predict.py")))["Model"](folder)
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
 
-    def do_POST(self):
-        size = self.headers.get("Content-Length", "")
-        if self.path != "/predict":
-            return self.reply(404, {"error": "Post to /predict."})
-        if not size.isdecimal() or int(size) > MAX_BYTES:
-            return self.reply(413, {"error": f"Send a Content-Length of at most {MAX_BYTES}."})
+    @app.post("/predict")
+    def predict():
         try:
-            outputs = model.run(json.loads(self.rfile.read(int(size)))["texts"])
+            texts = request.get_json(force=True)["texts"]
+            if isinstance(texts, list) and len(texts) > MAX_TEXTS:
+                abort(413, f"Send at most {MAX_TEXTS} texts in a request; got {len(texts)}.")
+            outputs = model.run(texts)
         except (KeyError, RecursionError, TypeError, ValueError) as error:
-            return self.reply(400, {"error": f'Send {{"texts": [...]}}. The cause: {error}'})
+            abort(400, f'Send {{"texts": [...]}}. The cause: {error}')
         answer = {"predictions": model.decide(outputs).tolist()}
         if model.config["output"] == "probabilities":
             answer |= {"classes": model.classes, "probabilities": outputs.tolist()}
-        return self.reply(200, answer)
+        return answer
 
-    def reply(self, status, answer):
-        body = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+    @app.errorhandler(HTTPException)
+    def describe(error):
+        return {"error": error.description}, error.code
+
+    return app
 
 
 if __name__ == "__main__":
-    folder, port = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 8000
-    model = runpy.run_path(str(folder / "predict.py"))["Model"](folder)
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        print(f"http://127.0.0.1:{server.server_port}/predict", flush=True)
-        server.serve_forever()
+    server = waitress.create_server(
+        create_app(sys.argv[1]),
+        host="127.0.0.1",
+        port=int(sys.argv[2]) if len(sys.argv) > 2 else 8000,
+        # Waitress stores a whole body before Flask sees it, and hangs up on one above this size.
+        max_request_body_size=10 * MAX_BYTES,
+    )
+    print(f"http://127.0.0.1:{server.effective_port}/predict", flush=True)
+    server.run()

@@ -7,12 +7,15 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.requirements import Requirement
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -143,6 +146,27 @@ def test_only_an_export_is_replaced(model, folder, bert, tmp_path):
         assert (contents(out), contents(encoder)) == before
 
 
+def test_an_export_of_format_1_is_replaced_but_not_its_owners_requirements(model, folder, tmp_path):
+    old = ROOT / "tests/stored/06cd16a/best-blend-onnx"
+    export_onnx(model, shutil.copytree(old, tmp_path / "plain"))
+    assert contents(tmp_path / "plain") == contents(folder)
+    out = shutil.copytree(old, tmp_path / "out")
+    (out / "requirements.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"requirements\.txt"):
+        export_onnx(model, out)
+    shutil.copy(folder / "requirements.txt", out)
+    export_onnx(model, out)
+    assert contents(out) == contents(folder)
+
+
+def test_the_requirements_have_upper_bounds_and_allow_what_is_tested(folder):
+    needs = [Requirement(line) for line in (folder / "requirements.txt").read_text().splitlines()]
+    assert [need.name for need in needs] == ["numpy", "onnxruntime", "tokenizers"]
+    for need in needs:
+        assert version(need.name) in need.specifier
+        assert "99" not in need.specifier
+
+
 @pytest.mark.parametrize(
     "labels",
     [[3, 2**60], [False, True], [1.0, 2.0], ["1", "01"], ['"""\nimport os', "é{}\\ \u2028"]],
@@ -245,7 +269,10 @@ def test_the_script_answers_each_line(model, folder, bert, tmp_path):
     assert (done.returncode, done.stderr[:14]) == (1, b"Line 2 must be")
 
 
-def test_the_service_of_the_manual(model, folder):
+@pytest.fixture(scope="module")
+def post(folder):
+    """Start the manual's service, and give a function that returns a status and an answer."""
+
     def post(body):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
@@ -259,13 +286,26 @@ def test_the_service_of_the_manual(model, folder):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
-            for body in ("{", "[]", '{"texts": "one"}', '{"texts": [1]}'):
-                assert post(body)[0] == 400
-            status, answer = post(json.dumps({"texts": NEW}))
+            yield post
         finally:
             server.kill()
-    assert (status, answer["predictions"]) == (200, model.predict(NEW).tolist())
-    assert_allclose(answer["probabilities"], model.predict_proba(NEW), atol=1e-4)
+
+
+def test_the_service_answers_many_clients_at_once(model, post):
+    texts = [*NEW, *["a" * 9000] * 20]
+    labels, probabilities = model.predict(texts).tolist(), model.predict_proba(texts)
+    with ThreadPoolExecutor(32) as clients:
+        for status, answer in clients.map(post, [json.dumps({"texts": texts})] * 96):
+            assert (status, answer["predictions"]) == (200, labels)
+            assert_allclose(answer["probabilities"], probabilities, atol=1e-4)
+
+
+def test_the_service_refuses_what_is_malformed_or_too_much(post):
+    for body in ("{", "[]", "[" * 100_000, '{"texts": "one"}', '{"texts": [1]}', '{"texts": 1}'):
+        assert post(body)[0] == 400
+    for texts, status in [([""] * 256, 200), ([""] * 257, 413), (["a" * 1_000_000], 413)]:
+        assert post(json.dumps({"texts": texts}))[0] == status
+    assert "at most 256 texts" in post(json.dumps({"texts": [""] * 240_000}))[1]["error"]
 
 
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
