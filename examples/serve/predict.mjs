@@ -1,23 +1,77 @@
-// Classify texts with an export, from Node: node predict.mjs FOLDER "A text." "And another."
+// Predict with an export, from Node: node predict.mjs FOLDER "A text." "And another."
+// A pair is one argument, with a tab between its texts. Each answer is a line of JSON.
 // It needs the two packages in package.json: npm install
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Tokenizer } from "@huggingface/tokenizers";
-import ort from "onnxruntime-node";
+import { Tokenizer } from "tokenizers";
 
-const [folder, ...texts] = process.argv.slice(2);
-const read = (name) => JSON.parse(readFileSync(join(folder, name), "utf8"));
-const config = read("config.json");
-const tokenizer = new Tokenizer(read("tokenizer.json"), {});
+// ONNX Runtime reports to Microsoft unless this is set before it is imported.
+process.env.ORT_DISABLE_TELEMETRY ??= "1";
+const { default: ort } = await import("onnxruntime-node");
+
+const [folder, ...lines] = process.argv.slice(2);
+const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
+if (config.format_version > 2) throw new Error("This script reads only formats 1 and 2.");
+if (config.classes?.some((label) => Number.isInteger(label) && !Number.isSafeInteger(label))) {
+  throw new Error("A label is too large for a JavaScript number. Fit the model on strings.");
+}
+const tokenizer = Tokenizer.fromFile(join(folder, "tokenizer.json"));
+tokenizer.disableTruncation(); // tokensOf does it
 const session = await ort.InferenceSession.create(join(folder, "model.onnx"));
-const row = (values) => new ort.Tensor("int64", values.map(BigInt), [1, values.length]);
 
-for (const text of texts) {
-  const { ids } = tokenizer.encode(config.prefix + text);
-  // This tokenizer does not truncate. Keep the start, and the special token at the end.
-  ids.splice(config.max_length - 1, Math.max(ids.length - config.max_length, 0));
-  const outputs = await session.run({ input_ids: row(ids), attention_mask: row(ids.map(() => 1)) });
-  const probabilities = Array.from(outputs.probabilities.data);
-  const prediction = config.classes[probabilities.indexOf(Math.max(...probabilities))];
-  console.log(JSON.stringify({ prediction, probabilities }));
+/** Return the tokens of a text or a pair. If it is too long, its longer text loses tokens first. */
+async function tokensOf(texts) {
+  const found = await tokenizer.encode(...texts);
+  const [types, specials] = [found.getTypeIds(), found.getSpecialTokensMask()];
+  const tokens = found.getIds().map((id, k) => ({ id, type: types[k], special: specials[k] }));
+  if (tokens.length > config.max_length && config.long_texts !== "truncate") {
+    const advice = config.long_texts === "chunk" ? "predict.py can cut it up" : "Shorten it";
+    throw new Error(`A text is longer than ${config.max_length} tokens. ${advice}.`);
+  }
+  const owners = found.getSequenceIds();
+  const parts = [0, 1].map((n) => tokens.filter((token, k) => !token.special && owners[k] === n));
+  const [shorter, longer] = parts.sort((a, b) => a.length - b.length);
+  const room = config.max_length - specials.filter(Boolean).length;
+  const n = Math.min(shorter.length, Math.floor(room / 2));
+  const kept = new Set([...shorter.slice(0, n), ...longer.slice(0, room - n)]);
+  return tokens.filter((token) => token.special || kept.has(token));
+}
+
+async function run(line) {
+  const texts = (config.pairs ? line.split("\t") : [line]).map((text) => config.prefix + text);
+  if (config.pairs && texts.length !== 2) throw new Error("Put one tab between a pair's texts.");
+  const sequences = config.pairs === "joint" ? [texts] : texts.map((text) => [text]);
+  const rows = await Promise.all(sequences.map(tokensOf));
+  const width = Math.max(1, ...rows.map((row) => row.length));
+  const tensor = (values, shape) => new ort.Tensor("int64", values.map(BigInt), shape);
+  const pad = (values) => Array.from({ length: width }, (_, k) => values[k] ?? 0);
+  const table = (read) => tensor(rows.flatMap((row) => pad(row.map(read))), [rows.length, width]);
+  const inputs = {
+    input_ids: table((token) => token.id),
+    attention_mask: table(() => 1),
+    token_type_ids: table((token) => token.type),
+    special_tokens_mask: table((token) => token.special),
+    text_index: tensor([...rows.keys()], [rows.length]),
+  };
+  const feed = Object.fromEntries(session.inputNames.map((name) => [name, inputs[name]]));
+  return Array.from((await session.run(feed))[config.output].data);
+}
+
+function decide(output) {
+  if (config.task === "classes") return config.classes[output.indexOf(Math.max(...output))];
+  if (config.task === "multilabel") {
+    const flags = output.map((value, k) => Number(value > config.thresholds[k]));
+    return config.label_lists ? config.classes.filter((_, k) => flags[k]) : flags;
+  }
+  if (config.shape.length === 2) {
+    const [layers, size] = config.shape;
+    return Array.from({ length: layers }, (_, k) => output.slice(k * size, (k + 1) * size));
+  }
+  return config.shape.length === 1 ? output : output[0];
+}
+
+for (const line of lines) {
+  const output = await run(line);
+  const probabilities = config.output === "probabilities" ? output : undefined;
+  console.log(JSON.stringify({ prediction: decide(output), probabilities }));
 }

@@ -152,7 +152,8 @@ class Model:
 
     def _fill_template(self, parts: list) -> tuple[list, list, list]:
         """Put the special tokens around the ids of a text or a pair, and return the FIELDS."""
-        ids, type_ids, is_special, remaining = [], [], [], iter(parts)
+        ids: list[int] = []
+        type_ids, is_special, remaining = [], [], iter(parts)
         for token, type_id in self._template:
             tokens = next(remaining) if token is None else [token]
             ids += tokens
@@ -163,7 +164,7 @@ class Model:
 
 def _load_tokenizer(path: Path) -> Callable[..., list]:
     """Return a function that encodes a batch. It does not truncate, because _windows does."""
-    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer: Any = Tokenizer.from_file(str(path))
     if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
         tokenizer.truncation = None
         return tokenizer.compile().encode_batch
@@ -177,7 +178,7 @@ def _groups(items: list, size: int) -> list:
 
 def _pieces(parts: list, room: int, is_covered: bool) -> Iterator[Any]:
     """Yield, for each window, its piece of each part."""
-    shorter, longer = sorted([[], *parts], key=len)[-2:]
+    shorter, longer = sorted(parts, key=len) if len(parts) == 2 else ([], parts[0])
     if is_covered and len(shorter) > room // 2:  # both are long: walk through them side by side
         n = -(-(len(shorter) + len(longer)) // room)
         while -(-len(shorter) // n) + -(-len(longer) // n) > room:
