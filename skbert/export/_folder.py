@@ -1,4 +1,4 @@
-"""Write the four files of an export, and put the folder in place whole."""
+"""Write the files of an export, and put the folder in place whole."""
 
 import json
 import os
@@ -13,14 +13,15 @@ import numpy as np
 
 from skbert._files import PathLike, staging_place
 from skbert._label_lists import label_names_of
-from skbert._target import MULTILABEL
-from skbert.export._graph import Graph
+from skbert._target import MULTILABEL, REGRESSION
+from skbert.export._graph import DOUBLE, FLOAT, Graph
 from skbert.export._parts import steps_of
 from skbert.export._reading import Reading
 from skbert.export._steps import Scores, Translator, output_of
 
-_FORMAT = {"format": "skbert-onnx", "format_version": 1}
-FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py")
+_FORMAT = {"format": "skbert-onnx", "format_version": 2}
+FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")
+_REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _LEFT_BY_USE = ("__pycache__", ".DS_Store")
 _MAX_BYTES = 2**31 - 1
 
@@ -50,7 +51,8 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
         own = getattr(steps_of(model)[-1], "thresholds", None)
         usual = 0.5 if name == "probabilities" else 0.0
         thresholds = [usual] * found.width if own is None else [float(level) for level in own]
-    proto = graph.finish(name, value, int(np.prod(shape)))  # type: ignore[arg-type]
+    width = int(np.prod(shape))  # type: ignore[arg-type]
+    proto = graph.finish(name, value, width, DOUBLE if task == REGRESSION else FLOAT)
     if graph.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"The weights take {graph.n_bytes / 1e9:.1f} GB, and an ONNX file holds 2. Use a "
@@ -65,6 +67,7 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
         reading.tokenizer_json,
         json.dumps(config, indent=2),
         script,
+        _REQUIREMENTS,
     )
     for file, content in zip(FILES, contents, strict=True):
         (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -105,17 +108,23 @@ def _check_replaceable(target: Path, name: str) -> None:
     if target.exists() and not target.is_dir():
         raise FileExistsError(f"{name!r} is a file. Name a new folder.")
     names = {path.name for path in target.glob("*")} - set(_LEFT_BY_USE)
-    if names and not _has_own_config(target):
+    version = _format_version(target)
+    if names and version is None:
         raise FileExistsError(f"The folder {name!r} is not empty, nor an export. Name a new one.")
-    if others := sorted(names - set(FILES)):
+    own, requirements = set(FILES), target / "requirements.txt"
+    if version == 1 and requirements.is_file() and requirements.read_bytes() != _REQUIREMENTS:
+        own.remove(requirements.name)  # format 1 had no such file, so the user wrote this one
+    if others := sorted(names - own):
         raise FileExistsError(
             f"The export in {name!r} also holds {others[0]!r}, which replacing it would delete. "
             "Move that, or name a new folder."
         )
 
 
-def _has_own_config(folder: Path) -> bool:
+def _format_version(folder: Path) -> int | None:
+    """Return None if the folder is not an export."""
     try:
-        return json.loads((folder / "config.json").read_bytes())["format"] == _FORMAT["format"]
+        config = json.loads((folder / "config.json").read_bytes())
+        return config["format_version"] if config["format"] == _FORMAT["format"] else None
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return None
