@@ -62,6 +62,10 @@ def models():
     ]
     search = skbert.ModelSearchCV([TINY], kinds=["ngrams"], time_limit=None, cv=2)
     yield "label-lists", search.fit(X, names), [*X[:20], *TEXTS]
+    search.set_params(
+        class_weight=dict(zip(np.unique(Y).tolist(), [9, 1, 1, 1, 1, 1], strict=False))
+    )
+    yield "weighted", search.fit(X, Y), [*X[:20], *TEXTS]
     for name, head, y in [
         ("flags", RidgeClassifier(), FLAGS | FLAGS[::-1]),
         ("margins", RidgeClassifier(), Y),

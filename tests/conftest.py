@@ -1,4 +1,5 @@
 import gc
+import os
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 import skbert
 from skbert.datasets import load_demo
 
+# The scripts of stored exports do not switch this off themselves.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 settings.register_profile(
     "seeded",
     derandomize=True,

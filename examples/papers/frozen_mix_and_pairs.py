@@ -26,7 +26,8 @@ def read(name):
 def compare_mixes(name):
     df = read(name)
     X = BertLayerFeaturizer(layer="all", cache=cache).fit_transform(df.text)
-    search = LayerSearchCV("precomputed", cv=FOLDS, baselines=False).fit(X, df.label)
+    search = LayerSearchCV("precomputed", cv=FOLDS, baselines=False, calibrate=False)
+    search.fit(X, df.label)
     print(f"{name}: the best single layer scores {search.best_score_:.4f}, {search.best_params_}")
     for weights in ("softmax", "mean"):
         pipe = make_pipeline(LayerMixTransformer(weights), search.best_estimator_["probe"])

@@ -58,7 +58,10 @@ async function run(line) {
 }
 
 function decide(output) {
-  if (config.task === "classes") return config.classes[output.indexOf(Math.max(...output))];
+  if (config.task === "classes") {
+    const multiples = output.map((value, k) => value / (config.thresholds?.[k] ?? 1));
+    return config.classes[multiples.indexOf(Math.max(...multiples))];
+  }
   if (config.task === "multilabel") {
     const flags = output.map((value, k) => Number(value > config.thresholds[k]));
     return config.label_lists ? config.classes.filter((_, k) => flags[k]) : flags;

@@ -1,6 +1,5 @@
 """Hold an export to the answers of the estimator that it came from."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from skbert._label_lists import as_matrix
 from skbert._target import CLASSES, MULTILABEL, REGRESSION, Target
+from skbert._warnings import ignoring
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._parts import leaves_of
 from skbert.export._reading import Reading
@@ -57,9 +57,10 @@ def expected_outputs(model: Any, texts: Sequence[Text], config: dict[str, Any]) 
     method = {"embeddings": "transform", REGRESSION: "predict"}.get(config["task"])
     if method is None:
         method = "predict_proba" if config["output"] == "probabilities" else "decision_function"
-    with warnings.catch_warnings(), config_context(transform_output="default"):
-        warnings.simplefilter("ignore", TruncationWarning)
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
+    with (
+        ignoring(TruncationWarning, "X does not have valid feature names"),
+        config_context(transform_output="default"),
+    ):
         outputs = np.asarray(getattr(model, method)(X), dtype=np.float64).reshape(len(X), -1)
     is_margin = config["task"] == CLASSES and outputs.shape[1] == 1
     return np.hstack([-outputs, outputs]) / 2 if is_margin else outputs
@@ -139,7 +140,9 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
     if task == MULTILABEL:
         if target.label_names is not None:  # those that the model never saw come last
             predicted = np.pad(predicted, [(0, 0), (0, target.y.shape[1] - predicted.shape[1])])
-        return "f1_macro", float(f1_score(target.y, predicted, average="macro", zero_division=0))
+        # A label that no row has may not have been marked at all, so it is left out.
+        options = {"labels": np.flatnonzero(target.y.any(axis=0)), "zero_division": 0}
+        return "f1_macro", float(f1_score(target.y, predicted, average="macro", **options))
     y = target.y
     if not {y.dtype.kind, predicted.dtype.kind} <= set("biuf"):  # a file's "1" is the class 1
         y, predicted = y.astype(str), predicted.astype(str)

@@ -1,5 +1,4 @@
 import tempfile
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from skbert._choices import check_choice
 from skbert._files import PathLike, check_path
 from skbert._label_lists import label_names_of
 from skbert._target import Target
+from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
 from skbert.text import read_texts
 
@@ -57,7 +57,7 @@ def export_onnx(
     check_texts : list, array, Series or table, optional
         Texts or pairs to compare on, besides some built-in awkward ones.
     check_labels : array-like, optional
-        Their labels, to score both models.
+        Their labels, to score both models. With several a row, only those that occur are scored.
 
     Returns
     -------
@@ -145,4 +145,4 @@ def _warn_of_loss(found: ExportCheck) -> None:
     else:
         return
     message = problem + " on {n_texts} texts. To keep the answers, export without {option}."
-    warnings.warn(SkbertWarning(message, option="quantize", **found._asdict()), stacklevel=3)
+    warn(SkbertWarning(message, option="quantize", **found._asdict()), stacklevel=3)

@@ -15,7 +15,6 @@ from skbert._files import PathLike, staging_place
 from skbert._label_lists import label_names_of
 from skbert._target import MULTILABEL, REGRESSION
 from skbert.export._graph import DOUBLE, FLOAT, Graph
-from skbert.export._parts import steps_of
 from skbert.export._reading import Reading
 from skbert.export._steps import Scores, Translator, output_of
 
@@ -47,10 +46,10 @@ def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None
     task, shape, thresholds = "embeddings", getattr(found, "shape", None), None
     if isinstance(found, Scores):
         task, shape = found.task, [found.width] if found.width > 1 else []
-    if task == MULTILABEL:
-        own = getattr(steps_of(model)[-1], "thresholds", None)
-        usual = 0.5 if name == "probabilities" else 0.0
-        thresholds = [usual] * found.width if own is None else [float(level) for level in own]
+        if found.thresholds is not None:
+            thresholds = [float(level) for level in found.thresholds]
+        elif task == MULTILABEL:
+            thresholds = [0.5 if name == "probabilities" else 0.0] * found.width
     width = int(np.prod(shape))  # type: ignore[arg-type]
     proto = graph.finish(name, value, width, DOUBLE if task == REGRESSION else FLOAT)
     if graph.n_bytes > _MAX_BYTES:

@@ -59,7 +59,8 @@ class Model:
 
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         if self.config["task"] == "classes":
-            return np.array(self.classes)[outputs.argmax(axis=1)]
+            multiples = outputs / np.array(self.config["thresholds"] or 1)
+            return np.array(self.classes)[multiples.argmax(axis=1)]
         if self.config["task"] == "multilabel":
             flags = outputs > np.array(self.config["thresholds"])
             lists = ([self.classes[k] for k in np.flatnonzero(row)] for row in flags)

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn.base import is_classifier
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
@@ -45,7 +46,8 @@ class Scores(NamedTuple):
     width: int
     task: str
     link: str | None = None  # what makes probabilities of them, if anything does
-    fixed: Any = 0.0  # added before a sigmoid, for labels that never varied
+    offsets: Any = 0.0  # added on the way to probabilities, and not to the scores themselves
+    thresholds: Any = None  # for the probabilities, where the usual ones do not decide
 
 
 class Translator:
@@ -116,7 +118,11 @@ class Translator:
         x, task = x @ weights["head.weight"].T + weights["head.bias"], state["_kind"]
         if task == REGRESSION:
             x = _in_target_units(x, state["_target_scale"], state["_target_mean"])
-        return Scores(x, len(weights["head.bias"]), task, _LINKS.get(task))
+        found = Scores(x, len(weights["head.bias"]), task, _LINKS.get(task))
+        if (offsets := getattr(step, "proba_offsets_", None)) is None:
+            return found
+        thresholds = (special.softmax if task == CLASSES else special.expit)(offsets)
+        return found._replace(offsets=offsets, thresholds=thresholds)
 
     def _ngrams(self, step: Any, x: None) -> Ngrams:
         return ngram_features(self._graph, self._reading, step.ngrams_, step.idf_)
@@ -182,7 +188,9 @@ class Translator:
         found = _affine(x, weight, bias, task, link if _is_logistic(step.estimator) else None)
         is_fixed = np.array([hasattr(part, "y_") for part in step.estimators_])
         return (
-            found._replace(fixed=is_fixed * (2 * bias - 1) * _CERTAIN) if is_fixed.any() else found
+            found._replace(offsets=is_fixed * (2 * bias - 1) * _CERTAIN)
+            if is_fixed.any()
+            else found
         )
 
     def _calibrated(self, step: Any, x: Any) -> Scores:
@@ -190,7 +198,11 @@ class Translator:
         value = scores.value / float(step.temperature)
         if step.offsets is not None:
             value = value + np.asarray(step.offsets, dtype=float)
-        return Scores(value, scores.width, scores.task, _LINKS[scores.task])
+        cutoffs: Any = 0.0
+        if step.thresholds is not None:
+            cutoffs = (np.log if scores.task == CLASSES else special.logit)(step.thresholds)
+        link = _LINKS[scores.task]
+        return Scores(value - cutoffs, scores.width, scores.task, link, cutoffs, step.thresholds)
 
     def _blend(self, step: Any, x: Any) -> Scores:
         first, second = self._inner_scores(step, x)
@@ -218,9 +230,10 @@ def output_of(found: Scores | Vectors) -> tuple[str, Value]:
         return "embeddings", found.value
     if found.link is None:
         return "values", found.value
+    logits = found.value + found.offsets
     if found.link == "softmax":
-        return "probabilities", found.value.op("Softmax", axis=1)
-    chances = (found.value + found.fixed).op("Sigmoid")
+        return "probabilities", logits.op("Softmax", axis=1)
+    chances = logits.op("Sigmoid")
     return "probabilities", _unit(chances, "l1") if found.link == "shares" else chances
 
 

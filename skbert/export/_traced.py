@@ -1,12 +1,12 @@
 """Any other family's graph, as torch's exporter finds it."""
 
 import logging
-import warnings
 from typing import Any
 
 import torch
 from onnx import helper, numpy_helper
 
+from skbert._warnings import ignoring
 from skbert.backends import build_from, cut_config, encoder_of
 from skbert.export._blocks import Stack, Tokens
 from skbert.export._graph import OPSET, Graph, Value
@@ -39,8 +39,7 @@ def traced_states(stack: Stack, tokens: Tokens, layers: list[int]) -> dict[int, 
     level = logger.level
     try:
         logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring(Warning):
             program: Any = torch.onnx.export(
                 _Layers(stack, layers).eval(),
                 example,

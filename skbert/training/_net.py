@@ -34,6 +34,11 @@ class Net(NeuralNet):
         self.recipe = recipe
         self.precision = precision
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # skorch asks torch for a restricted load, which refuses pickled tensors in torch 2.16. This
+        # runs inside a pickle, so the restriction would protect nothing.
+        super().__setstate__(state | {"torch_load_kwargs": {"weights_only": False}})
+
     def initialize(self) -> Self:
         with seeded("cpu", self.recipe.seed if self.recipe else 0):
             super().initialize()

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import skbert
+from skbert._sklearn_versions import logistic_regression
 from tests.export.helpers import load
 
 
@@ -13,7 +13,7 @@ def model(bert, data, tmp_path):
     data["label"] = data.label.factorize()[0]
     data.to_csv(tmp_path / "data.csv", index=False)
     steps = make_pipeline(
-        skbert.BertLayerFeaturizer(bert, layer=1), LogisticRegression(C=100, max_iter=5000)
+        skbert.BertLayerFeaturizer(bert, layer=1), logistic_regression(100, max_iter=5000)
     )
     skbert.save(steps.fit(data.text, data.label), tmp_path / "model")
     return steps

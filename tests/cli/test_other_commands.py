@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, DiscriminabilityScorer
+from skbert._sklearn_versions import logistic_regression
 from skbert.cli import _chunks
 from skbert.encoder import _encoder
 from tests.models import reference_vectors
@@ -30,7 +31,7 @@ def small_chunks(monkeypatch):
 
 @pytest.fixture
 def model(bert, data, command):
-    fitted = make_pipeline(BertLayerFeaturizer(bert, layer=1), LogisticRegression(C=0.1))
+    fitted = make_pipeline(BertLayerFeaturizer(bert, layer=1), logistic_regression(0.1))
     skbert.save(fitted.fit(data.text, data.label), "model")
     return fitted
 

@@ -1,5 +1,7 @@
 """Whatever exports gives the estimator's answers."""
 
+import runpy
+
 import numpy as np
 import onnx
 import pytest
@@ -27,6 +29,7 @@ from skbert import (
     SiameseFeaturizer,
     TokenNgramVectorizer,
 )
+from tests.data import read
 from tests.export.helpers import FLAGS, NEW, NEW_PAIRS, NUMBERS, PAIRS, X, Y, assert_exports, load
 from tests.models import write_model
 
@@ -210,3 +213,26 @@ def test_the_graph_is_valid_and_holds_only_the_blocks_used(layer, bert, tmp_path
     assert [item.name for item in model.graph.input] == ["input_ids", "attention_mask"]
     assert [item.name for item in model.graph.output] == ["embeddings"]
     assert sum(list(tensor.dims) == [32, 48] for tensor in model.graph.initializer) == layer
+
+
+@pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
+@pytest.mark.parametrize(
+    "kind", ["search", "net", "net of several labels", "layers of several labels"]
+)
+def test_class_weights_move_the_export_s_answers_as_they_do_the_model_s(kind, bert, tmp_path):
+    texts, y = read("rare-train")
+    texts, y = texts[:300], y[:300]
+    if "several" in kind:
+        y = np.column_stack([y == "fault", np.arange(300) % 9 == 0]).astype(int)
+    model = {
+        "search": skbert.ModelSearchCV([bert], kinds=["ngrams"], cv=2),
+        "net": skbert.BertFineTuneClassifier(bert, layer=1, max_epochs=1),
+        "layers": skbert.LayerSearchCV(skbert.BertLayerFeaturizer(bert), layers=[1], cv=2),
+    }[kind.split()[0]]
+    skbert.export_onnx(model.set_params(class_weight="balanced").fit(texts, y), tmp_path)
+    exported = runpy.run_path(str(tmp_path / "predict.py"))["Model"](tmp_path)
+    proba, predicted = model.predict_proba(texts), model.predict(texts)
+    likeliest = proba > 0.5 if "several" in kind else model.classes_[proba.argmax(axis=1)]
+    assert (predicted != likeliest).mean() > 0.03
+    assert exported.predict(texts).tolist() == predicted.tolist()
+    np.testing.assert_allclose(exported.predict_proba(texts), proba, atol=1e-4)

@@ -25,6 +25,7 @@ from tokenizers import Tokenizer
 
 import skbert
 from skbert import BertLayerFeaturizer, TokenNgramVectorizer, export_onnx
+from skbert._sklearn_versions import logistic_regression
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.export import _export, _folder, _graph, _int8, _steps
 from skbert.model_search import _latency
@@ -37,7 +38,7 @@ FILES = ["config.json", "model.onnx", "predict.py", "requirements.txt", "tokeniz
 
 
 def classifier(model, **options):
-    steps = BertLayerFeaturizer(model, **options), StandardScaler(), LogisticRegression(C=0.1)
+    steps = BertLayerFeaturizer(model, **options), StandardScaler(), logistic_regression(0.1)
     return make_pipeline(*steps)
 
 

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from skbert._sklearn_versions import logistic_regression
 from skbert.linear import _quasi_newton, logistic_folds, ridge_folds
 
 
@@ -94,7 +95,7 @@ def assert_near_the_optimum(X, y, counts, weights, Cs, atol):
         for fold, solution in zip(counts, solutions, strict=True):
             rows = np.repeat(np.arange(len(X)), fold.astype(int))
             scaled = StandardScaler().fit(exact[rows]).transform(exact)
-            model = LogisticRegression(C=C, tol=1e-10, max_iter=9999)
+            model = logistic_regression(C, tol=1e-10, max_iter=9999)
             expected = model.fit(scaled[rows], y[rows], weights[rows]).predict_proba(scaled)
             logits = outputs(X, solution)
             found = expit(logits * [-1, 1]) if y.max() == 1 else softmax(logits, axis=1)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skbert import DiscriminabilityScorer, LayerSearchCV
+from skbert._sklearn_versions import logistic_regression
 from skbert.exceptions import BaselineWarning, DataWarning
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -45,7 +46,7 @@ def slow_model(probe, target, strength, class_weight=None):
         return Ridge(strength)
     if probe == "ridge":
         return RidgeClassifier(strength, class_weight=class_weight)
-    model = LogisticRegression(C=strength, class_weight=class_weight, tol=1e-9, max_iter=9999)
+    model = logistic_regression(strength, class_weight=class_weight, tol=1e-9, max_iter=9999)
     return make_pipeline(
         StandardScaler(), OneVsRestClassifier(model) if target == "multilabel" else model
     )

@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score, silhouette_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,6 +22,7 @@ from skbert import (
     BiLSTMClassifier,
     ShallowClassifier,
 )
+from skbert._sklearn_versions import logistic_regression
 from skbert.exceptions import DataWarning
 from skbert.neural import _auto, _probe_head, outputs_by_depth
 from skbert.training._losses import contrastive_loss
@@ -194,7 +195,7 @@ def test_step_0_is_the_frozen_probe(bert, rows, one_strength, layer, class_weigh
     vectors = StandardScaler().fit_transform(
         BertLayerFeaturizer(bert, layer=layer).fit_transform(X)
     )
-    probe = LogisticRegression(C=0.03, tol=1e-8, class_weight=class_weight).fit(vectors, y, weights)
+    probe = logistic_regression(0.03, tol=1e-8, class_weight=class_weight).fit(vectors, y, weights)
     weighted = special.softmax(model.decision_function(X), axis=1)
     assert_allclose(weighted, probe.predict_proba(vectors), atol=2e-3)
 
@@ -207,7 +208,7 @@ def test_step_0_for_several_labels_and_for_numbers_of_pairs(bert, rows, one_stre
         probe = make_pipeline(
             BertLayerFeaturizer(bert, layer=2),
             StandardScaler(),
-            LogisticRegression(C=0.03, tol=1e-8),
+            logistic_regression(0.03, tol=1e-8),
         )
         assert_allclose(found, probe.fit(X, column).predict_proba(X)[:, 1], atol=2e-3)
     pairs, prices = (
@@ -358,7 +359,7 @@ def test_few_rows_are_drawn_together_by_class_and_the_head_is_then_their_probe(d
     vectors = model.transform(train.text)
     assert model.loss_ == "contrastive"
     assert silhouette_score(vectors, train.label) > silhouette_score(frozen, train.label) + 0.1
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, tol=1e-8))
+    probe = make_pipeline(StandardScaler(), logistic_regression(0.03, tol=1e-8))
     assert_allclose(
         model.predict_proba(train.text),
         probe.fit(vectors, train.label).predict_proba(vectors),

@@ -39,6 +39,7 @@ from skbert import (
     ShallowClassifier,
     SiameseFeaturizer,
 )
+from skbert._sklearn_versions import logistic_regression
 from skbert.datasets import stack_tasks
 from tests.models import FAMILIES, N_BLOCKS, TINY, reference_vectors, write_model
 from tests.processes import run_python
@@ -231,7 +232,7 @@ def test_a_server_keeps_several_included_models_loaded(bert, texts, tmp_path, mo
 
 def test_a_new_process_predicts_offline_with_an_empty_model_cache(texts, labels, tmp_path):
     models = [
-        make_pipeline(BertLayerFeaturizer(TINY, layer=1), LogisticRegression(C=0.1)),
+        make_pipeline(BertLayerFeaturizer(TINY, layer=1), logistic_regression(0.1)),
         BertFineTuneClassifier(TINY, layer=1, max_epochs=1),
     ]
     for number, model in enumerate(models):
