@@ -77,7 +77,7 @@ class ModelSearchCV(VersionedEstimator):
         Lists of names or a 0/1 matrix as ``y`` make a classification multilabel.
     time_limit : float or None, default=600
         Seconds for all of ``fit``, with the refit and without downloads. With None every candidate
-        is scored on every fold, and the winner does not depend on the machine's speed.
+        is scored on every fold, and ties go to the model with the fewest operations.
     max_latency_ms : float or None, default=None
         The winner must answer one text of median length in this time, on one thread.
     runtime : {"python", "onnx"}, default="python"

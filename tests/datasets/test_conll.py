@@ -33,6 +33,12 @@ WORDS = ["L'", "été", "du", "du", "chat", ",", "do", "n't", "#1", "au", "au", 
 TAGS = "DET NOUN ADP DET NOUN PUNCT AUX PART SYM ADP DET SYM NUM"
 
 
+def test_a_value_may_hold_an_equals_sign(read):
+    assert read("1\tgoes\tgo\tVERB\t_\t_\t0\troot\t_\tGloss=go=3SG\n", label="Gloss")[
+        1
+    ].tolist() == ["go=3SG"]
+
+
 @pytest.fixture
 def read(tmp_path):
     def write_and_read(content, name="corpus.conllu", **options):
