@@ -4,11 +4,10 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skbert import _process  # noqa: F401 (it makes forking safe)
-from skbert._moved import MovedModules
+from skbert.utils import process as _process  # noqa: F401 (it makes forking safe)
+from skbert.utils.moved import MovedModules
 
 if TYPE_CHECKING:
-    from skbert._dask import dask_backend as dask_backend
     from skbert.cache import cache_info as cache_info
     from skbert.cache import clear_cache as clear_cache
     from skbert.cache import limit_cache as limit_cache
@@ -23,10 +22,11 @@ if TYPE_CHECKING:
     from skbert.neural import *
     from skbert.reporting import *
     from skbert.storage import *
+    from skbert.utils.dask import dask_backend as dask_backend
 
 # Names load on first use, so that a program pays only for the packages that it needs.
 _EXPORTS = {
-    "_dask": ["dask_backend"],
+    "utils.dask": ["dask_backend"],
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "ensemble": [

@@ -1,6 +1,6 @@
 """The warnings and errors that skbert raises, to filter or to catch."""
 
-from skbert._wording import HasFields
+from skbert.utils.wording import HasFields
 
 __all__ = [
     "BaselineWarning",

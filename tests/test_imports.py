@@ -37,7 +37,7 @@ def violations(package, source):
         if package == "cli":
             is_allowed = other in FOR_THE_COMMAND
         else:
-            is_allowed = other not in PACKAGES or other in reachable(package)
+            is_allowed = other not in PACKAGES or other in {"utils", *reachable(package)}
         if not is_allowed or (other in PACKAGES and any(part.startswith("_") for part in rest)):
             found.append(name)
     return found
@@ -45,14 +45,16 @@ def violations(package, source):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_a_package_imports_only_what_the_table_allows_and_nothing_private(package):
-    for path in (ROOT / "skbert" / package).glob("*.py"):
+    for path in (ROOT / "skbert" / package).rglob("*.py"):
         assert violations(package, path.read_text()) == [], path
 
 
-def test_the_modules_at_the_root_import_no_package():
-    for path in set(ROOT.glob("skbert/*.py")) - set(ROOT.glob("skbert/__*.py")):
-        used = {name.split(".")[1] for name in imported(path.read_text()) if "skbert." in name}
-        assert not used & set(PACKAGES), path
+def test_the_root_holds_no_helpers():
+    assert {path.stem for path in ROOT.glob("skbert/*.py")} == {
+        "__init__",
+        "__main__",
+        "exceptions",
+    }
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def test_the_modules_at_the_root_import_no_package():
         ("neural", "from skbert.features import _columns"),
         ("cache", "def late():\n    import skbert.backends"),
         ("cli", "from skbert.encoder import Encoder"),
-        ("cli", "from skbert._files import written_whole"),
+        ("cli", "from skbert.utils.files import written_whole"),
     ],
 )
 def test_each_kind_of_violation_is_noticed(package, line):

@@ -9,7 +9,7 @@ import pytest
 
 import skbert
 from skbert import BertLayerFeaturizer, LayerMixTransformer
-from skbert._process import PROCESS
+from skbert.utils.process import PROCESS
 
 
 @dataclass(eq=False, repr=False)

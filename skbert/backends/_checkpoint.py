@@ -10,9 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from skbert._process import PROCESS
-from skbert._warnings import ignoring
-from skbert._workers import expect_model_in_worker
 from skbert.backends._hub import (
     TOKENIZER_SETTINGS,
     ask_for_trouble,
@@ -22,6 +19,9 @@ from skbert.backends._hub import (
 )
 from skbert.backends._tokenizer import SharedTokenizer
 from skbert.exceptions import ModelError
+from skbert.utils.process import PROCESS
+from skbert.utils.warnings import ignoring
+from skbert.utils.workers import expect_model_in_worker
 
 _MODEL_SUFFIXES = {".safetensors", ".bin", ".model", ".spm", ".codes"}
 _MODEL_FILE = re.compile(

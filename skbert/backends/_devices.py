@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from skbert._process import PROCESS
-from skbert._warnings import warn
 from skbert.exceptions import InputError, SkbertWarning
+from skbert.utils.process import PROCESS
+from skbert.utils.warnings import warn
 
 # "auto" takes this device only once it has given the CPU's numbers.
 _UNPROVEN = "mps"

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from skbert._process import PROCESS
 from skbert.exceptions import ModelError
+from skbert.utils.process import PROCESS
 
 _SECONDS_TO_ASK = 5
 TOKENIZER_SETTINGS = "tokenizer_config.json"

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from skbert._files import staging_place
-from skbert._process import PROCESS
 from skbert.backends._checkpoint import (
     Checkpoint,
     SharedTokenizer,
@@ -18,6 +16,8 @@ from skbert.backends._checkpoint import (
     cut_config,
     quiet_loading,
 )
+from skbert.utils.files import staging_place
+from skbert.utils.process import PROCESS
 
 _CONFIG = "config.json"
 # With these a configuration can ask transformers to fetch code, as a kernel from the hub.

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skbert._process import PROCESS
-from skbert._workers import in_dask_task, in_worker_process
 from skbert.backends._checkpoint import Checkpoint, SharedTokenizer
 from skbert.backends._interface import Runner, Tokens
 from skbert.backends._library import EarlyExitRunner, PlainRunner
 from skbert.backends._packed import PACKED_FAMILIES, PackedRunner
+from skbert.utils.process import PROCESS
+from skbert.utils.workers import in_dask_task, in_worker_process
 
 # Whole models, and those from saved files, which are cut and of which a server may hold several.
 _MAX_MODELS, _MAX_INCLUDED_MODELS = 2, 8

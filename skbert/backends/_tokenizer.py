@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from skbert._process import PROCESS
+from skbert.utils.process import PROCESS
 
 
 class SharedTokenizer:

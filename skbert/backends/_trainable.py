@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skbert._warnings import warn
 from skbert.backends._checkpoint import Checkpoint
 from skbert.backends._interface import Tokens
 from skbert.backends._library import find_blocks, padded_inputs
@@ -17,6 +16,7 @@ from skbert.backends._packed_training import run_packed
 from skbert.backends._portable import build_model, load_cut_model, read_tokenizer
 from skbert.backends._runners import probe_windows
 from skbert.exceptions import SkbertWarning
+from skbert.utils.warnings import warn
 
 
 class TunedEncoder(nn.Module):

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-from skbert._warnings import warn
 from skbert.exceptions import CacheWarning
+from skbert.utils.warnings import warn
 
 FORMAT_VERSION = 1
 _KEYS_PER_QUERY = 500

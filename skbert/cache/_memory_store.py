@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from skbert._process import PROCESS
+from skbert.utils.process import PROCESS
 
 # What Python spends on an entry beside its value: the key, two headers and the dict's slot.
 ENTRY_OVERHEAD = 200

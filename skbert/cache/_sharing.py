@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
-from skbert._process import PROCESS
-from skbert._workers import in_worker_process
+from skbert.utils.process import PROCESS
+from skbert.utils.workers import in_worker_process
 
 _PREFIX = "skbert-workers-"
 _OWNER = "owner-"

@@ -1,7 +1,6 @@
 """Turn the ``cache`` parameter into stores, and show and empty them."""
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,13 +9,14 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from skbert._files import written_whole
-from skbert._process import PROCESS
-from skbert._workers import in_worker_process
 from skbert.cache._disk_store import DiskStore
 from skbert.cache._memory_store import MemoryStore, Store
 from skbert.cache._sharing import remove_orphaned_folders, shared_folder
 from skbert.exceptions import InputError
+from skbert.utils.files import written_whole
+from skbert.utils.private_api import is_pickling_for_worker
+from skbert.utils.process import PROCESS
+from skbert.utils.workers import in_worker_process
 
 _BUDGET_VARIABLE = "SKBERT_CACHE_MB"
 _DEFAULT_BUDGET_MB = 3072
@@ -103,8 +103,7 @@ def open_stores(cache: Any) -> Stores | None:
 
 def share_if_dispatching() -> None:
     """Put this process's cache where workers find it, if it is pickling a task for one."""
-    # joblib has no hook for this, but its process pool pickles tasks in a thread of this name.
-    if threading.current_thread().name != "QueueFeederThread":
+    if not is_pickling_for_worker():
         return
     for name, budget in _budgets().items():
         entries = iter(_memory_store(name).export().items())

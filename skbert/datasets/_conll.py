@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from skbert._files import PathLike, check_path
-from skbert._warnings import warn
 from skbert.datasets._conll_columns import ColumnReader, is_word
 from skbert.datasets._conll_lines import Line, Word, blocks_of, decode
 from skbert.datasets._conllu import COLUMNS, ConlluReader, looks_like_conllu
 from skbert.exceptions import DataWarning, InputError
+from skbert.utils.files import PathLike, check_path
+from skbert.utils.warnings import warn
 
 _NO_WORDS = "It holds no words. Check that this is the right file."
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skbert._files import PathLike
 from skbert.exceptions import InputError
+from skbert.utils.files import PathLike
 
 _ADVICE = "Save it as UTF-8, or name its encoding with {option}."
 

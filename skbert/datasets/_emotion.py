@@ -1,6 +1,6 @@
 import pandas as pd
 
-from skbert._choices import check_choice
+from skbert.utils.choices import check_choice
 
 _REPOSITORY = "dair-ai/emotion"
 _FILES = {name: f"split/{name}-00000-of-00001.parquet" for name in ("train", "validation", "test")}

@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from skbert._process import PROCESS
-from skbert._progress import progress_bar
-from skbert._workers import in_dask_task, in_joblib_task
 from skbert.cache import (
     WriteBuffer,
     claim_each,
@@ -27,6 +24,9 @@ from skbert.encoder._planning import Pending, Planner, fits, share_name
 from skbert.encoder._settings import Settings
 from skbert.encoder._token_states import TokenStates
 from skbert.text import Text, Tokenized, Window, report_long_texts
+from skbert.utils.process import PROCESS
+from skbert.utils.progress import progress_bar
+from skbert.utils.workers import in_dask_task, in_joblib_task
 
 _LOOKUP_BATCH_SIZE = 1000
 _JOBS_PER_WORKER = 32

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skbert._warnings import warn
 from skbert.cache import Stores
 from skbert.encoder._forward import Job, Outcome, batch_tokens
 from skbert.encoder._settings import Settings
 from skbert.exceptions import CacheWarning
 from skbert.text import Tokenized
+from skbert.utils.warnings import warn
 
 
 @dataclass(slots=True)

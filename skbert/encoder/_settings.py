@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from skbert._choices import check_choice
 from skbert.backends import Checkpoint, needs_check, resolve_device
 from skbert.exceptions import InputError
 from skbert.text import Text, Tokenized, WindowRules, make_windows
+from skbert.utils.choices import check_choice
 
 POOLINGS = ("mean", "cls", "max", "last", None)
 LONG_TEXTS = ("truncate", "chunk", "error")

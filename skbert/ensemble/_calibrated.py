@@ -7,8 +7,8 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._estimator import VersionedEstimator
 from skbert.ensemble._scores import FromScores, as_cutoffs, fit_with_weights, scores_of
+from skbert.utils.estimator import VersionedEstimator
 
 
 @dataclass(eq=False, repr=False)

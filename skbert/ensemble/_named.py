@@ -8,10 +8,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._estimator import VersionedEstimator
-from skbert._label_lists import as_answers
-from skbert._target import MULTILABEL, Target, accuracy_of
 from skbert.ensemble._scores import chances_of_labels, fit_with_weights
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.label_lists import as_answers
+from skbert.utils.target import MULTILABEL, Target, accuracy_of
 
 
 def _estimator_has(method: str) -> Any:

@@ -9,10 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 
-from skbert._label_lists import as_answers
-from skbert._target import Target, accuracy_of
+from skbert.utils.label_lists import as_answers
+from skbert.utils.private_api import take
+from skbert.utils.target import Target, accuracy_of
 
 _MIN_CHANCE = 1e-7
 
@@ -32,7 +33,7 @@ def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         # liblinear drops rows of weight 0. If a class goes with them, the others' scores shift.
         kept = np.flatnonzero(sample_weight)
         X, y, sample_weight = (
-            _safe_indexing(X, kept),
+            take(X, kept),
             np.asarray(y)[kept],
             np.asarray(sample_weight)[kept],
         )

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
-from skbert._label_lists import as_matrix
-from skbert._target import CLASSES, MULTILABEL, REGRESSION, Target
-from skbert._warnings import ignoring
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._parts import leaves_of
 from skbert.export._reading import Reading
 from skbert.text import Text, WindowRules, make_windows
+from skbert.utils.label_lists import as_matrix
+from skbert.utils.target import CLASSES, MULTILABEL, REGRESSION, Target
+from skbert.utils.warnings import ignoring
 
 _TOLERANCE = 1e-4
 _MAX_TOLERANCE_OF_FLOAT32_HEAD = 1e-2

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from sklearn.base import is_regressor
 
-from skbert._choices import check_choice
-from skbert._files import PathLike, check_path
-from skbert._label_lists import label_names_of
-from skbert._target import Target
-from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
 from skbert.text import read_texts
+from skbert.utils.choices import check_choice
+from skbert.utils.files import PathLike, check_path
+from skbert.utils.label_lists import label_names_of
+from skbert.utils.target import Target
+from skbert.utils.warnings import warn
 
 _MAX_LOSS = 0.01
 # Without labels. Changed answers are wrong about as often as they are put right.

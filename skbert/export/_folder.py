@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from skbert._files import PathLike, staging_place
-from skbert._label_lists import label_names_of
-from skbert._target import MULTILABEL, REGRESSION
 from skbert.export._graph import DOUBLE, FLOAT, Graph
 from skbert.export._reading import Reading
 from skbert.export._steps import Scores, Translator, output_of
+from skbert.utils.files import PathLike, staging_place
+from skbert.utils.label_lists import label_names_of
+from skbert.utils.target import MULTILABEL, REGRESSION
 
 _FORMAT = {"format": "skbert-onnx", "format_version": 2}
 FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")

@@ -9,7 +9,6 @@ from scipy import special
 from sklearn.base import is_classifier
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
-from skbert._target import CLASSES, MULTILABEL, REGRESSION
 from skbert.backends import CutModel, read_config
 from skbert.encoder import resolve_layers
 from skbert.export._blocks import Stack
@@ -18,6 +17,8 @@ from skbert.export._graph import DOUBLE, Graph, Value
 from skbert.export._ngrams import Ngrams, ngram_features
 from skbert.export._parts import inner_models, kind_of, steps_of
 from skbert.export._reading import Reading
+from skbert.utils.private_api import was_fitted_on_several_labels
+from skbert.utils.target import CLASSES, MULTILABEL, REGRESSION
 
 # The logit of a label that was always on, or always off.
 _CERTAIN = 1e4
@@ -167,9 +168,7 @@ class Translator:
 
     def _linear(self, step: Any, x: Vectors | Ngrams) -> Scores:
         weight = np.atleast_2d(step.coef_).T
-        # RidgeClassifier alone takes several labels, and tells so only through its binarizer.
-        read_as = getattr(getattr(step, "_label_binarizer", None), "y_type_", "")
-        task = MULTILABEL if read_as.startswith("multilabel") else CLASSES
+        task = MULTILABEL if was_fitted_on_several_labels(step) else CLASSES
         task = task if is_classifier(step) else REGRESSION
         return _affine(
             x, weight, step.intercept_, task, _LINKS[task] if _is_logistic(step) else None

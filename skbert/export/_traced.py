@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from onnx import helper, numpy_helper
 
-from skbert._warnings import ignoring
 from skbert.backends import build_from, cut_config, encoder_of
 from skbert.export._blocks import Stack, Tokens
 from skbert.export._graph import OPSET, Graph, Value
+from skbert.utils.warnings import ignoring
 
 
 class _Layers(torch.nn.Module):

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._layer_axis import with_layers
 from skbert.backends import Checkpoint, open_checkpoint
 from skbert.encoder import Encoder, TokenStates, resolve_layers, resolve_settings
 from skbert.features._columns import check_columns
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import refuse_table_of_tokens, wants_table
 from skbert.text import read_texts, warn_if_unsuited
+from skbert.utils.choices import check_choice
+from skbert.utils.layer_axis import with_layers
 
 
 @dataclass(eq=False, repr=False)

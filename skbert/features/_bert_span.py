@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._layer_axis import with_layers
 from skbert.backends import Checkpoint, open_checkpoint
 from skbert.encoder import (
     SPAN_POOLINGS,
@@ -22,6 +20,8 @@ from skbert.exceptions import InputError
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import wants_table
 from skbert.text import Spans, read_spans, warn_if_unsuited
+from skbert.utils.choices import check_choice
+from skbert.utils.layer_axis import with_layers
 
 
 @dataclass(eq=False, repr=False)

@@ -9,13 +9,13 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import State, VersionedEstimator
-from skbert._progress import check_verbose
 from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint
 from skbert.cache import check_cache, share_if_dispatching
 from skbert.encoder import Encoder, resolve_layers
 from skbert.features._columns import check_input_features, record_columns
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import State, VersionedEstimator
+from skbert.utils.progress import check_verbose
 
 
 class FrozenFeaturizer(TransformerMixin, VersionedEstimator):

@@ -7,14 +7,14 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skbert._choices import check_choice
-from skbert._estimator import VersionedEstimator
-from skbert._layer_axis import layers_of, split_layers, with_layers
-from skbert._target import TASKS, Target, read_sample_weight
 from skbert.encoder import TokenStates
 from skbert.features._columns import check_input_features
 from skbert.features._output import refuse_table_of_tokens
 from skbert.linear import fit_mix
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.layer_axis import layers_of, split_layers, with_layers
+from skbert.utils.target import TASKS, Target, read_sample_weight
 
 _LEARNED = ("softmax", "free")
 

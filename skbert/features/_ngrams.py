@@ -12,8 +12,6 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import VersionedEstimator
 from skbert.backends import describe_model, open_checkpoint, read_tokenizer
 from skbert.encoder import resolve_settings
 from skbert.features._columns import check_columns, check_input_features, record_columns
@@ -26,6 +24,8 @@ from skbert.text import (
     read_texts,
     report_long_texts,
 )
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import VersionedEstimator
 
 # A key is (first id + 1, or 0 for a lone token) << 32 | last id << 1 | whether both texts have it.
 _FIRST_SHIFT = 32

@@ -4,11 +4,12 @@ from typing import Any
 
 from sklearn import get_config
 
+from skbert.utils.private_api import output_setting
+
 
 def wants_table(transformer: Any) -> bool:
     """Tell whether ``set_output`` or the global setting asks for a DataFrame."""
-    own = getattr(transformer, "_sklearn_output_config", {})
-    return own.get("transform", get_config()["transform_output"]) != "default"
+    return (output_setting(transformer) or get_config()["transform_output"]) != "default"
 
 
 def refuse_table_of_tokens(transformer: Any) -> None:

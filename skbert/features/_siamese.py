@@ -7,14 +7,14 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import VersionedEstimator
-from skbert._layer_axis import like
 from skbert.encoder import TokenStates
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._output import wants_table
 from skbert.text import read_texts
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.layer_axis import like
 
 _PARTS = ("u", "v", "difference", "product")
 

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from typing import Any
 
-from skbert._scripts import UNSPACED
+from skbert.utils.scripts import UNSPACED
 
 TEXT_NAMES = {"texts", "sentence", "message", "review", "comment", "tweet", "body", "content"}
 TEXT_NAMES |= {"document", "utterance", "description", "feedback", "question", "query"}

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from skbert._choices import check_choice
 from skbert.formats import _archives, _delimited, _folders, _labelled_lines
 from skbert.formats._encoding import check_encoding, find_encoding, read_blocks, read_lines
 from skbert.formats._json import is_json, open_json
@@ -24,6 +23,7 @@ from skbert.formats._records import (
     reporting_damage,
 )
 from skbert.formats._workbooks import open_workbook, open_xls
+from skbert.utils.choices import check_choice
 
 _GZIP, _XLS, _PARQUET = b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")

@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
 
-from skbert._warnings import ignoring
 from skbert.exceptions import InputError
 from skbert.formats._cells import as_cell, folded, listed, n_filled
 from skbert.formats._records import (
@@ -23,6 +22,7 @@ from skbert.formats._records import (
     check_limit,
     reporting_damage,
 )
+from skbert.utils.warnings import ignoring
 
 _MAX_SHEET_ROWS = 2**20
 _MAX_CELLS = 10**8

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbert._choices import check_choice
-from skbert._progress import progress_bar
 from skbert.backends import open_checkpoint
 from skbert.geometry._files import read_questions
 from skbert.geometry._states import (
@@ -21,6 +19,8 @@ from skbert.geometry._states import (
     unit_rows,
 )
 from skbert.geometry._vocabulary import ids_of, whole_words
+from skbert.utils.choices import check_choice
+from skbert.utils.progress import progress_bar
 
 _WORDS = ["a", "b", "c", "d"]
 # The places of the word subtracted, the two added, and the answer.

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbert._choices import check_choice
 from skbert.backends import open_checkpoint
 from skbert.cache import check_cache
 from skbert.encoder import Encoder, resolve_settings
 from skbert.geometry._states import check_known, read_column, text_states, unit_rows
+from skbert.utils.choices import check_choice
 
 _POOLINGS = ("mean", "cls", "max", "last")
 

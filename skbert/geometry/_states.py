@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from skbert._progress import check_verbose, progress_bar
-from skbert._warnings import warn
 from skbert.backends import Checkpoint
 from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
 from skbert.encoder import (
@@ -21,6 +19,8 @@ from skbert.encoder import (
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry._vocabulary import ids_of
 from skbert.text import Text, Tokenized, Window, read_texts, report_long_texts
+from skbert.utils.progress import check_verbose, progress_bar
+from skbert.utils.warnings import warn
 
 TABLE = "table"
 _TRIAL = [("It rained.",), ("The old boat left at nine.",)]

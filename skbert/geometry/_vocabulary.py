@@ -7,9 +7,9 @@ of it in the middle of a sentence.
 
 from collections.abc import Sequence
 
-from skbert._process import PROCESS
 from skbert.backends import Checkpoint
 from skbert.text import replace_surrogates
+from skbert.utils.process import PROCESS
 
 _WORDS_PER_CALL = 10_000
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from skbert._choices import check_choice
 from skbert.backends import open_checkpoint
 from skbert.geometry._states import (
     TABLE,
@@ -18,6 +17,7 @@ from skbert.geometry._states import (
 )
 from skbert.geometry._vocabulary import ids_of, require_ids, whole_words
 from skbert.metrics import uses_faiss
+from skbert.utils.choices import check_choice
 
 _SPARE_CANDIDATES = 20
 

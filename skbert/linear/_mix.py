@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from skbert._warnings import warn
+from skbert.utils.warnings import warn
 
 # The head's penalty is this times √n, near what cross-validation picks for a probe.
 _PENALTY = 10.0

@@ -5,8 +5,8 @@ from typing import Protocol
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
+from skbert.utils.warnings import warn
 
 _MEMORY = 16
 _MAX_STEPS = 2000

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from skbert._choices import check_choice
-from skbert._target import Target, is_regression
-from skbert._warnings import warn
 from skbert.exceptions import DataWarning
 from skbert.metrics._neighbors import Neighbors, find_neighbors
 from skbert.metrics._points import Points
 from skbert.metrics._silhouette import silhouettes
 from skbert.metrics._spectral import log_evidence, one_hot, shrunk_h_score
+from skbert.utils.choices import check_choice
+from skbert.utils.target import Target, is_regression
+from skbert.utils.warnings import warn
 
 PER_SAMPLE = ("ratio", "silhouette", "knn")
 _SHARE_THAT_DISTORTS = 0.02

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skbert._warnings import warn
 from skbert.exceptions import DataWarning
 from skbert.metrics._criteria import Criterion, warn_of_duplicates
 from skbert.metrics._inputs import read_features, read_target
+from skbert.utils.warnings import warn
 
 
 def discriminability_samples(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from skbert._target import CLASSES, REGRESSION, Target, is_regression
+from skbert.utils.target import CLASSES, REGRESSION, Target, is_regression
 
 _MAX_DENSE_BYTES = 2**30
 

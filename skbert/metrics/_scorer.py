@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skbert._estimator import VersionedEstimator
-from skbert._layer_axis import layers_of, split_layers
-from skbert._target import is_regression
 from skbert.metrics._criteria import PER_SAMPLE, Criterion, warn_of_duplicates
 from skbert.metrics._inputs import read_features, read_target
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.layer_axis import layers_of, split_layers
+from skbert.utils.target import is_regression
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,15 +10,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
-from skbert._progress import is_shown
-from skbert._target import Target
 from skbert.model_search._board import FAILED, OUT_OF_TIME, SCORED, Board, Entry
 from skbert.model_search._clock import Clock
 from skbert.model_search._encoders import Model
 from skbert.model_selection import FoldOutputs, Journal, settings_of
 from skbert.text import Text
+from skbert.utils.private_api import take
+from skbert.utils.progress import is_shown
+from skbert.utils.target import Target
 
 # Estimates of a refit are stretched by this, and this share of the limit is kept for the end.
 _SAFETY = 1.1
@@ -68,7 +68,7 @@ class Bench:
         return [text if len(text) == 2 else text[0]] * n_rows
 
     def rows(self, rows: np.ndarray) -> Any:
-        return _safe_indexing(self.X, rows)
+        return take(self.X, rows)
 
     def spare(self, refit_seconds: float = 0.0) -> float:
         """Return the seconds left for scoring, after the winner's refit or this longer one."""

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import special
 from sklearn.exceptions import FitFailedWarning
 
-from skbert._confidence import confidence_of
-from skbert._per_class import score_each_class
-from skbert._warnings import warn
 from skbert.ensemble import fit_with_weights
 from skbert.exceptions import InputError, ModelError, SkbertWarning
 from skbert.model_search._bench import Bench
 from skbert.model_search._board import FAILED, Board, Entry
 from skbert.model_search._tuned import with_deadline
 from skbert.model_selection import Recording, recorded_model
+from skbert.utils.confidence import confidence_of
+from skbert.utils.per_class import score_each_class
+from skbert.utils.warnings import warn
 
 # The best of many tries at pure noise lies up to about this many standard errors above guessing.
 _CLEAR_GAP = 3

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from skbert._target import Target
 from skbert.export import trial_export
+from skbert.utils.target import Target
 
 RUNTIMES = PYTHON, ONNX = "python", "onnx"
 _MIN_ROUNDS, _MAX_ROUNDS = 3, 15

@@ -12,7 +12,6 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 
-from skbert._target import Target
 from skbert.ensemble import BlendClassifier, BlendRegressor
 from skbert.features import TokenizedRows, TokenNgramVectorizer
 from skbert.model_search._bench import ROWS_TIMED, Bench
@@ -20,6 +19,7 @@ from skbert.model_search._board import FAILED, Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._latency import ONNX, least_labels, measure_latencies
 from skbert.model_selection import Fold, FoldOutputs, Recording, fit_weighted, raw_outputs
+from skbert.utils.target import Target
 
 # The strengths that are tried with 2-grams, and without.
 _CS = {True: (0.1, 0.3, 1.0, 3.0), False: (0.3, 1.0)}

@@ -13,14 +13,6 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_stat
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._confidence import Threshold, threshold_for
-from skbert._estimator import VersionedEstimator
-from skbert._per_class import never_predicted
-from skbert._plain import to_plain
-from skbert._progress import check_verbose
-from skbert._target import REGRESSION, Target
-from skbert._warnings import Ignored, ignoring, recording_warnings, warn
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
@@ -47,6 +39,14 @@ from skbert.model_selection import (
     without_leaks,
 )
 from skbert.text import digests_of, read_texts
+from skbert.utils.choices import check_choice
+from skbert.utils.confidence import Threshold, threshold_for
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.per_class import never_predicted
+from skbert.utils.plain import to_plain
+from skbert.utils.progress import check_verbose
+from skbert.utils.target import REGRESSION, Target
+from skbert.utils.warnings import Ignored, ignoring, recording_warnings, warn
 
 # Each fold of each candidate would raise these. The winner's refit raises them once.
 _REPEATED: tuple[Ignored, ...] = (

@@ -7,13 +7,13 @@ from typing import Any
 
 from sklearn.base import clone
 
-from skbert._progress import duration
 from skbert.model_search._bench import ROWS_TIMED, Bench
 from skbert.model_search._board import FAILED, Entry
 from skbert.model_search._encoders import Model
 from skbert.model_search._latency import least_labels, measure_latencies
 from skbert.model_selection import FoldOutputs, Recording, TunedFitter, tuner_like
 from skbert.neural import Pace, measure_pace
+from skbert.utils.progress import duration
 
 
 class TunedDepths:

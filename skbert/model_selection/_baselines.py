@@ -14,10 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
-from skbert._scripts import UNSPACED
-from skbert._sklearn_versions import logistic_regression
-from skbert._target import Target
-from skbert._warnings import warn
 from skbert.exceptions import BaselineWarning
 from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
@@ -25,6 +21,11 @@ from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._scoring import Scoring
 from skbert.model_selection._words import PerWordClassifier, PerWordRegressor
 from skbert.text import read_texts
+from skbert.utils.private_api import response_methods
+from skbert.utils.scripts import UNSPACED
+from skbert.utils.sklearn_versions import logistic_regression
+from skbert.utils.target import Target
+from skbert.utils.warnings import warn
 
 # Words of two letters or more; in scripts that use no spaces, single characters.
 _TOKENS = rf"[{UNSPACED}]|[^\W{UNSPACED}]{{2,}}"
@@ -110,7 +111,7 @@ def _linear_model(target: Target, scoring: Scoring, class_weight: Any) -> Any:
     if target.is_regression:
         return Ridge()
     scorer = scoring.scorers.get(scoring.selecting)
-    if scorer is None or "predict" in np.atleast_1d(getattr(scorer, "_response_method", "")):
+    if scorer is None or "predict" in response_methods(scorer):
         model = LinearSVC(class_weight=class_weight, random_state=0, max_iter=10_000)
     else:  # the scorer may need probabilities
         model = logistic_regression(10, class_weight=class_weight, max_iter=5000)

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 
-from skbert._target import Target
 from skbert.ensemble import fit_with_weights, taking_labels_of
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._probes import Probe, fit_weighted
+from skbert.utils.private_api import take
+from skbert.utils.target import Target
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class ProbeFitter:
 
     def _fit_alone(self, target: Target, train: np.ndarray, test: np.ndarray) -> FoldFit:
         start, probe, target = time.perf_counter(), self.probe, target.take(train)
-        X, X_test = _safe_indexing(self.X, train), _safe_indexing(self.X, test)
+        X, X_test = take(self.X, train), take(self.X, test)
         if self.transformer is not None:
             transformer = clone(self.transformer)
             X, X_test = transformer.fit_transform(X, target.y), transformer.transform(X_test)

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 
-from skbert._progress import duration, is_shown
-from skbert._target import Target, is_regression
 from skbert.ensemble import for_all_classes
 from skbert.features import BertLayerFeaturizer
 from skbert.model_selection import _results
@@ -26,6 +24,9 @@ from skbert.neural import (
     outputs_by_depth,
 )
 from skbert.text import read_texts
+from skbert.utils.private_api import take
+from skbert.utils.progress import duration, is_shown
+from skbert.utils.target import Target, is_regression
 
 FINE_TUNE = "fine-tune"
 # How far a shared run can understate a lower layer.
@@ -63,7 +64,7 @@ class TunedFitter:
 
     def outputs(self, target: Target, fold: Fold) -> FoldOutputs:
         start, train = time.perf_counter(), target.take(fold[0])
-        X, X_test = (_safe_indexing(self.X, rows) for rows in fold)
+        X, X_test = (take(self.X, rows) for rows in fold)
         values, classes = outputs_by_depth(
             self.estimator, self.depths, X, train.y, train.sample_weight, X_test
         )

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
-from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from skbert._progress import progress_bar
-from skbert._target import Target
-from skbert._warnings import ignoring, with_these_warnings
 from skbert.model_selection._candidates import Candidate, Family, Fitter
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs
 from skbert.model_selection._pooling import pooled_by_fold, record_outputs
 from skbert.model_selection._scoring import Scoring
+from skbert.utils.private_api import take
+from skbert.utils.progress import progress_bar
+from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring, with_these_warnings
 
 _BYTES_IN_FLIGHT = 2**29
 # The first is Dask's remark on our tasks. The second is scikit-learn's on a label that a training
@@ -161,7 +161,7 @@ class Evaluator:
             raw = None
             if self.calibration_step:
                 some = np.arange(0, len(target), self.calibration_step)
-                raw = raw_outputs(model, _safe_indexing(X, some), target)
+                raw = raw_outputs(model, take(X, some), target)
             trials.append(
                 Trial(scores | shared, predicted, seconds / len(models), taken, outputs, raw)
             )

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
-from skbert._target import Target
-from skbert._warnings import ignoring, warn
 from skbert.exceptions import DataWarning, InputError
+from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring, warn
 
 Fold = tuple[np.ndarray, np.ndarray]
 

@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from skbert._plain import to_plain
-from skbert._target import Target
 from skbert.ensemble import FromScores, as_cutoffs
 from skbert.linear import fit_average, fit_link, fit_thresholds
 from skbert.model_selection._candidates import FoldFit
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._outputs import FoldOutputs
+from skbert.utils.plain import to_plain
+from skbert.utils.target import Target
 
 _MAX_SCORES_FITTED = 500_000
 _MIN_ROWS_FITTED = 3000

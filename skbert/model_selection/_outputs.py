@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skbert._process import PROCESS
-from skbert._target import Target
 from skbert.cache import entry_key, open_stores
 from skbert.ensemble import scores_of
 from skbert.model_selection._folds import Fold
+from skbert.utils.process import PROCESS
+from skbert.utils.target import Target
 
 # No encoder has this many layers, so the cache's own entries never have such a key.
 _AS_LAYER = 0xFFFF

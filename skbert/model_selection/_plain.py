@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skbert._label_lists import as_matrix
-from skbert._target import MULTILABEL, Target
+from skbert.utils.label_lists import as_matrix
+from skbert.utils.target import MULTILABEL, Target
 
 
 def read_cv_results(plain: dict[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from skbert._target import Target
-from skbert._warnings import ignoring
+from skbert.utils.private_api import response_methods
+from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring
 
 _NO_CHANCE = {"predict_proba": 0.0, "decision_function": -1e30}
 
@@ -20,7 +21,7 @@ def record_outputs(model: Any, X: Any, scorers: list[Any], target: Target) -> di
     """Return what the scorers would ask of a model, with a column for each of all the classes."""
     outputs = {}
     for scorer in scorers:
-        methods = np.atleast_1d(scorer._response_method).tolist()
+        methods = response_methods(scorer)
         method = next((name for name in methods if hasattr(model, name)), methods[0])
         if method != "predict" and method not in outputs:
             outputs[method] = _for_all_classes(getattr(model, method)(X), model, method, target)

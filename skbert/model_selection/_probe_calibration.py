@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skbert._target import Target
 from skbert.model_selection._evaluator import Evaluator, Scored
 from skbert.model_selection._links import Link, LinkRule, recorded_model
+from skbert.utils.target import Target
 
 # Each layer keeps up to this many scores until one is chosen, but those of at least so many rows.
 _MAX_SCORES_KEPT = 2**22

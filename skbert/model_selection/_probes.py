@@ -21,10 +21,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from skbert._sklearn_versions import logistic_regression
-from skbert._target import Target, is_regression, weigh_classes
 from skbert.ensemble import fit_with_weights
 from skbert.linear import Float64Ridge, logistic_folds, ridge_folds
+from skbert.utils.sklearn_versions import logistic_regression
+from skbert.utils.target import Target, is_regression, weigh_classes
 
 DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
 _MAX_SMALL_PRODUCT = 2**24

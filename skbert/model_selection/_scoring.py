@@ -11,13 +11,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import class_likelihood_ratios, get_scorer, r2_score
 from sklearn.utils.metaestimators import available_if
 
-from skbert._label_lists import as_matrix, label_names_of
-from skbert._target import Target, find_positive
-from skbert._warnings import ignoring, warn
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.metrics import DiscriminabilityScorer
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
 from skbert.model_selection._probes import Probe
+from skbert.utils.label_lists import as_matrix, label_names_of
+from skbert.utils.private_api import metric_of, response_methods, set_positive_class
+from skbert.utils.target import Target, find_positive
+from skbert.utils.warnings import ignoring, warn
 
 _OF_ONE_CLASS = {"f1", "precision", "recall", "jaccard", "average_precision"}
 _OF_ONE_CLASS |= {"neg_brier_score", "d2_brier_score"}
@@ -60,7 +61,7 @@ class Scoring:
     @property
     def of_outputs(self) -> dict[str, Any]:
         """scikit-learn's own scorers, which ask a model only for its outputs."""
-        return {k: v for k, v in self.scorers.items() if hasattr(v, "_response_method")}
+        return {k: v for k, v in self.scorers.items() if response_methods(v)}
 
     def split(self) -> tuple["Scoring", "Scoring"]:
         """Return the part that can be pooled over the folds, and the part that cannot."""
@@ -75,7 +76,7 @@ class Scoring:
 
     @property
     def needs_only_predictions(self) -> bool:
-        return all(getattr(s, "_response_method", None) == "predict" for s in self.scorers.values())
+        return all(response_methods(s) == ["predict"] for s in self.scorers.values())
 
     @property
     def reads_features(self) -> bool:
@@ -182,7 +183,7 @@ def make_scoring(scoring: Any, refit: Any, target: Target, positive: Any = None)
         positive = find_positive(positive, target.classes if target.is_single_label else None)
         for name, scorer in scorers.items():
             if isinstance(named[name], str) and named[name] in _OF_ONE_CLASS:
-                scorer._kwargs["pos_label"] = positive  # get_scorer gave a copy
+                set_positive_class(scorer, positive)  # get_scorer gave a copy
     return Scoring(usual[0], scorers, selecting, positive)
 
 
@@ -229,10 +230,8 @@ def _read_scorer(scorer: Any) -> Any:
 
 
 def _function_name(scorer: Any) -> str:
-    return getattr(getattr(scorer, "_score_func", None), "__name__", "")
+    return getattr(metric_of(scorer), "__name__", "")
 
 
 def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "_accept_sample_weight"):
-        return scorer._accept_sample_weight()
-    return "sample_weight" in inspect.signature(scorer).parameters
+    return "sample_weight" in inspect.signature(metric_of(scorer) or scorer).parameters

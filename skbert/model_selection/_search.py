@@ -14,13 +14,6 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import VersionedEstimator
-from skbert._per_class import never_predicted, score_each_class
-from skbert._plain import to_plain
-from skbert._progress import check_verbose
-from skbert._target import REGRESSION, TASKS, Target
-from skbert._warnings import recording_warnings, warn, warn_again
 from skbert.ensemble import CalibratedClassifier
 from skbert.features import BertLayerFeaturizer, with_default_featurizer
 from skbert.model_selection import _plain, _results
@@ -35,6 +28,13 @@ from skbert.model_selection._sources import ArraySource, TextSource, TunedSource
 from skbert.model_selection._span_source import SpanSource
 from skbert.model_selection._training_rows import remember_training_rows
 from skbert.model_selection._words import add_control, control_evaluator
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.per_class import never_predicted, score_each_class
+from skbert.utils.plain import to_plain
+from skbert.utils.progress import check_verbose
+from skbert.utils.target import REGRESSION, TASKS, Target
+from skbert.utils.warnings import recording_warnings, warn, warn_again
 
 
 def _probe_has(method: str) -> Callable[[Any], bool]:

@@ -12,11 +12,8 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 
-from skbert._layer_axis import layers_of
-from skbert._target import Target
-from skbert._warnings import warn
 from skbert.backends import count_parameters, open_checkpoint
 from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
@@ -32,6 +29,10 @@ from skbert.model_selection._evaluator import Evaluator, Scored
 from skbert.model_selection._folds import Fold, split, without_leaks
 from skbert.model_selection._probes import Probe
 from skbert.text import Text, digests_of, read_texts
+from skbert.utils.layer_axis import layers_of
+from skbert.utils.private_api import take
+from skbert.utils.target import Target
+from skbert.utils.warnings import warn
 
 
 class Source:
@@ -249,9 +250,9 @@ class TextSource(Source):
         while isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
             position, entry = self._branch(step)
             if isinstance(step, Pipeline) and position > 0:
-                X = clone(step[:position]).fit(_safe_indexing(X, train), y[train]).transform(X)
+                X = clone(step[:position]).fit(take(X, train), y[train]).transform(X)
             if isinstance(step, ColumnTransformer):
-                X = _safe_indexing(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
+                X = take(X, entry[2](X) if callable(entry[2]) else entry[2], axis=1)
             step = entry[1]
         return X, step
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
-from skbert._target import Target
-from skbert._warnings import warn
 from skbert.exceptions import DataWarning, InputError
 from skbert.model_selection._folds import Fold, check_folds, split
+from skbert.utils.target import Target
+from skbert.utils.warnings import warn
 
 
 def make_span_folds(

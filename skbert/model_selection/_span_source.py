@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbert._target import Target
 from skbert.cache import SpilledLayers, temporary_file
 from skbert.features import span_batches, wants_table
 from skbert.model_selection._candidates import Candidate, Family
@@ -16,6 +15,7 @@ from skbert.model_selection._sources import TextSource, layer_family
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.model_selection._words import word_types
 from skbert.text import digests_of, read_spans
+from skbert.utils.target import Target
 
 
 class SpanSource(TextSource):

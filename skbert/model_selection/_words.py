@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
-from skbert._target import Target, read_sample_weight
 from skbert.exceptions import InputError
 from skbert.model_selection._evaluator import Evaluator, Scored
 from skbert.text import Spans
+from skbert.utils.target import Target, read_sample_weight
 
 CONTROL, SELECTIVITY = "control", "selectivity"
 

@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import State, VersionedEstimator
-from skbert._progress import check_verbose, progress_bar
-from skbert._target import read_sample_weight
-from skbert._warnings import warn
-from skbert._workers import expect_model_in_worker
 from skbert.backends import checked_device, needs_check, resolve_device
 from skbert.exceptions import SkbertWarning
 from skbert.neural._numbers import check_numbers
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import State, VersionedEstimator
+from skbert.utils.progress import check_verbose, progress_bar
+from skbert.utils.target import read_sample_weight
+from skbert.utils.warnings import warn
+from skbert.utils.workers import expect_model_in_worker
 
 if TYPE_CHECKING:
     from skbert.training import Net, Recipe, Rows

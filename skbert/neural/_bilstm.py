@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from skbert._choices import check_choice
-from skbert._layer_axis import layers_of
 from skbert.encoder import TokenStates
 from skbert.neural._auto import enough_epochs
 from skbert.neural._base import MIXES
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
+from skbert.utils.choices import check_choice
+from skbert.utils.layer_axis import layers_of
 
 _ACCEPTED = "Pass what BertLayerFeaturizer(pooling=None) gives, or a list of (tokens, d) arrays."
 

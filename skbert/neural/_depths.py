@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing
 
-from skbert._warnings import ignoring
 from skbert.backends import open_checkpoint
 from skbert.exceptions import SkbertWarning
 from skbert.neural._auto import auto_settings
 from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor
 from skbert.neural._probe_head import MAX_PROBED_ROWS
+from skbert.utils.private_api import take
+from skbert.utils.warnings import ignoring
 
 if TYPE_CHECKING:
     from skbert.training import Rows
@@ -103,7 +103,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
     trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
     rng, rates = np.random.default_rng(0), []
     with ignoring(SkbertWarning):  # the real fits raise them
-        sample = _safe_indexing(X, rng.integers(n_rows, size=500))
+        sample = take(X, rng.integers(n_rows, size=500))
         length = float(np.mean([text.n_tokens for text in trial._read_inputs(sample, reset=True)]))
         size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / max(length, 1), 2, size))
         rows = np.arange(size * _BATCHES_TIMED)
@@ -111,7 +111,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
             watch, start = Stopwatch(), time.perf_counter()
             trial.set_params(layer=layer, batch_size=size, callbacks=[watch])
             try:
-                trial.fit(_safe_indexing(sample, rows), rows % 2)
+                trial.fit(take(sample, rows), rows % 2)
             except ValueError:
                 if layer:
                     raise

@@ -9,9 +9,6 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._target import CLASSES
-from skbert._warnings import warn
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.features import check_columns, check_input_features, record_columns
@@ -21,6 +18,9 @@ from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
 from skbert.neural._probe_head import set_head_to_probe
 from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
 from skbert.text import read_texts
+from skbert.utils.choices import check_choice
+from skbert.utils.target import CLASSES
+from skbert.utils.warnings import warn
 
 if TYPE_CHECKING:
     from skbert.training import Net, Rows

@@ -7,9 +7,6 @@ from scipy import special
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._target import read_sample_weight, weigh_classes
-from skbert._warnings import warn
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.neural import _tasks
@@ -20,6 +17,9 @@ from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
 from skbert.neural._tuning import EncoderTuning
 from skbert.text import Tokenized, read_texts
+from skbert.utils.choices import check_choice
+from skbert.utils.target import read_sample_weight, weigh_classes
+from skbert.utils.warnings import warn
 
 if TYPE_CHECKING:
     from skbert.training import Rows

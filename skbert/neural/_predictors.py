@@ -9,10 +9,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 
-from skbert._label_lists import as_answers
-from skbert._target import CLASSES, MULTILABEL, Target, accuracy_of
 from skbert.neural._base import NeuralEstimator
 from skbert.neural._offsets import fit_offsets
+from skbert.utils.label_lists import as_answers
+from skbert.utils.target import CLASSES, MULTILABEL, Target, accuracy_of
 
 if TYPE_CHECKING:
     from skbert.training import Rows

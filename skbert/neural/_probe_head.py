@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from skbert._target import CLASSES, MULTILABEL, REGRESSION
 from skbert.linear import logistic_folds, ridge_folds
+from skbert.utils.target import CLASSES, MULTILABEL, REGRESSION
 
 if TYPE_CHECKING:
     from skbert.training import Net, Rows

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
 from skbert.backends import describe_model, open_checkpoint, read_tokenizer, write_model
 from skbert.encoder import resolve_layers, resolve_settings
 from skbert.neural._base import MIXES, NeuralEstimator
@@ -22,6 +21,7 @@ from skbert.text import (
     report_long_texts,
     warn_if_unsuited,
 )
+from skbert.utils.choices import check_choice
 
 if TYPE_CHECKING:
     from skbert.training import Rows

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skbert._confidence import calibration_error, coverage_curve, reliability
 from skbert.plot._display import COLORS, GREY, Display, add_legend
+from skbert.utils.confidence import calibration_error, coverage_curve, reliability
 
 _MAX_POINTS = 400
 

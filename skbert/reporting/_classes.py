@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from skbert._per_class import never_predicted
-from skbert._wording import OptionWording
+from skbert.utils.per_class import never_predicted
+from skbert.utils.wording import OptionWording
 
 _ROWS_PRINTED = 12
 

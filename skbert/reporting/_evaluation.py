@@ -8,12 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from skbert._confidence import confidence_of
-from skbert._label_lists import as_matrix, label_names_of
-from skbert._per_class import never_predicted, score_each_class
-from skbert._target import Target, find_positive
-from skbert._warnings import warn
-from skbert._wording import OptionWording
 from skbert.cache import check_cache
 from skbert.exceptions import DataWarning, InputError
 from skbert.model_selection import find_training_rows
@@ -23,6 +17,12 @@ from skbert.reporting._predictions import predictions_of
 from skbert.reporting._recommendation import figures_for
 from skbert.reporting._report import Report, describe_file
 from skbert.text import Spans, read_texts, spans_if_any
+from skbert.utils.confidence import confidence_of
+from skbert.utils.label_lists import as_matrix, label_names_of
+from skbert.utils.per_class import never_predicted, score_each_class
+from skbert.utils.target import Target, find_positive
+from skbert.utils.warnings import warn
+from skbert.utils.wording import OptionWording
 
 _UNCHECKED = (
     "These rows could not be checked against the model's training texts. That needs the cache of "

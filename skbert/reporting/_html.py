@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from skbert._target import Target
 from skbert.reporting._classes import class_table
 from skbert.reporting._recommendation import figures_of
 from skbert.text import spans_if_any
+from skbert.utils.target import Target
 
 N_EXAMPLES = 15
 _LIBRARIES = ("skbert", "scikit-learn", "numpy", "scipy", "pandas", "torch", "transformers")

@@ -9,10 +9,10 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from skbert._confidence import confidence_of
-from skbert._target import Target
-from skbert._warnings import ignoring
 from skbert.model_selection import make_scoring
+from skbert.utils.confidence import confidence_of
+from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring
 
 _MIN_PROBA = 1e-15
 _N_SHUFFLES = 5

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skbert._confidence import calibration_error, threshold_for
-from skbert._wording import OptionWording, fill_in
 from skbert.reporting._classes import on_unpredicted, worst_calibrated
 from skbert.reporting._recommendation import figures_of
 from skbert.reporting._text import aligned, describe_rows, laid_out
+from skbert.utils.confidence import calibration_error, threshold_for
+from skbert.utils.wording import OptionWording, fill_in
 
 _ROWS_PRINTED = 12
 _WANTED_ACCURACY = 0.95

@@ -5,12 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from skbert import plot
-from skbert._layer_axis import layers_of
-from skbert._target import Target
-from skbert._warnings import ignoring
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, FrozenFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
@@ -26,6 +22,10 @@ from skbert.reporting._recommendation import name_baseline
 from skbert.reporting._reproduction import write_code
 from skbert.reporting._text import heading, layer_table
 from skbert.text import spans_if_any
+from skbert.utils.layer_axis import layers_of
+from skbert.utils.private_api import take
+from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring
 
 # Separability takes n² time, and the mix holds all layers at once.
 _MAX_ROWS = 10_000
@@ -65,7 +65,7 @@ def _look_at_rows(
     )
     found["unit"] = unit
     sample, layers = _sample(rows, target, X), [row["layer"] for row in result["layers"]]
-    stack = None if X is None else _stack(search, _safe_indexing(X, sample.index), layers)
+    stack = None if X is None else _stack(search, take(X, sample.index), layers)
     if stack is not None:
         displays |= _layer_displays(stack, target.take(sample.index), layers, result["task"])
         found["n_sampled"] = len(sample)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbert._confidence import confidence_of
-from skbert._label_lists import as_matrix, label_names_of
 from skbert.exceptions import InputError
+from skbert.utils.confidence import confidence_of
+from skbert.utils.label_lists import as_matrix, label_names_of
 
 
 def predict_table(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from skbert._wording import OptionWording, fill_in
 from skbert.reporting._classes import on_unpredicted
+from skbert.utils.wording import OptionWording, fill_in
 
 BASELINE_NAMES = {
     "majority": "always the commonest label",

@@ -3,9 +3,9 @@ import html
 from functools import cached_property
 from typing import Any
 
-from skbert._files import PathLike, written_whole
-from skbert._wording import OptionWording
 from skbert.reporting import _models, _recommendation, _text
+from skbert.utils.files import PathLike, written_whole
+from skbert.utils.wording import OptionWording
 
 _DETAILS = ("baseline_metric", "calibration", "cv_results", "cv_predictions", "held_out")
 _IN_RECOMMENDATION = {"winner", "classes"}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from skbert._files import PathLike, written_whole
+from skbert.utils.files import PathLike, written_whole
 
 FORMAT_VERSION = 1
 ESTIMATOR = "estimator.skops"

@@ -6,9 +6,6 @@ from typing import Any
 import safetensors.numpy
 from sklearn.pipeline import Pipeline
 
-from skbert._estimator import VersionedEstimator
-from skbert._files import PathLike, check_path
-from skbert._sklearn_versions import adapt_stored
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import InputError
@@ -16,6 +13,10 @@ from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, Archive, open_archiv
 from skbert.storage._encoders import find_encoders
 from skbert.storage._packing import Unpacker
 from skbert.storage._trust import built_in_names, names_of
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.files import PathLike, check_path
+from skbert.utils.private_api import skops_protocol
+from skbert.utils.sklearn_versions import adapt_stored
 
 
 def load(
@@ -71,11 +72,10 @@ def load(
 
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
     import skops.io  # late: it imports all of scikit-learn, and through that torch
-    from skops.io._protocol import PROTOCOL
 
     content = archive.read(ESTIMATOR)
     with reporting_damage(archive.name), zipfile.ZipFile(io.BytesIO(content)) as inner:
-        is_newer = json.loads(inner.read("schema.json"))["protocol"] > PROTOCOL
+        is_newer = json.loads(inner.read("schema.json"))["protocol"] > skops_protocol()
     if is_newer:
         raise ValueError(f"{archive.name!r} was saved with a newer skops. Upgrade skops.")
     with reporting_damage(archive.name):

@@ -6,17 +6,17 @@ from typing import Any
 
 import safetensors.numpy
 from sklearn.pipeline import Pipeline
-from sklearn.utils._metadata_requests import MetadataRequest, MethodMetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
-from skbert._choices import check_choice
-from skbert._estimator import VersionedEstimator
-from skbert._files import PathLike, check_writable
-from skbert._warnings import warn
 from skbert.exceptions import SkbertWarning
 from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, write_archive
 from skbert.storage._encoders import record_encoders
 from skbert.storage._packing import Packer, Trail, Unstorable
+from skbert.utils.choices import check_choice
+from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.files import PathLike, check_writable
+from skbert.utils.private_api import is_metadata_request
+from skbert.utils.warnings import warn
 
 _LIBRARIES = ("skbert", "scikit-learn", "skops", "numpy", "torch", "transformers")
 
@@ -84,7 +84,7 @@ class _Parts:
         state = dict(vars(item))
         if isinstance(item, Pipeline):
             state["memory"] = None
-        elif isinstance(item, MetadataRequest | MethodMetadataRequest):
+        elif is_metadata_request(item):
             # The owner is only named in messages.
             state["owner"] = (
                 item.owner if isinstance(item.owner, str) else type(item.owner).__name__

@@ -9,9 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from skbert._choices import check_choice
-from skbert._files import PathLike
-from skbert._warnings import warn
 from skbert.exceptions import DataWarning, InputError
 from skbert.formats import Layout, count_words, folded, value_of
 from skbert.tables._columns import choose_columns, find_stray_words, find_unused_texts
@@ -19,6 +16,9 @@ from skbert.tables._labels import LabelOptions, read_labels
 from skbert.tables._problems import drop_incomplete, find_total
 from skbert.tables._several_labels import flags_as_lists
 from skbert.tables._table import Table, open_table
+from skbert.utils.choices import check_choice
+from skbert.utils.files import PathLike
+from skbert.utils.warnings import warn
 
 Column = str | int | None
 _CHARACTERS_PER_CHUNK = 2 * 10**7

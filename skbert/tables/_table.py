@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbert._files import PathLike
 from skbert.exceptions import InputError
 from skbert.formats import (
     HEAD_ROWS,
@@ -30,6 +29,7 @@ from skbert.formats import (
 from skbert.tables._broken_rows import LongRows, find_swallowed_rows
 from skbert.tables._header import find_header
 from skbert.tables._problems import is_blank
+from skbert.utils.files import PathLike
 
 
 class Table:

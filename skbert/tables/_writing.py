@@ -13,10 +13,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from skbert._files import written_whole
 from skbert.formats import as_text
 from skbert.tables._writing_parquet import parquet_writer
 from skbert.tables._writing_xlsx import check_fits_a_sheet, xlsx_writer
+from skbert.utils.files import written_whole
 
 Rows = list[list[Any]]
 _JSON_LINES = (".jsonl", ".ndjson")

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from skbert._process import PROCESS
-from skbert._warnings import warn
 from skbert.exceptions import TokenizerWarning
 from skbert.text._reading import Text
 from skbert.text._windows import Tokenizer
+from skbert.utils.process import PROCESS
+from skbert.utils.warnings import warn
 
 _TEXTS_SAMPLED = 200
 _CHARACTERS_SAMPLED = 300

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from skbert._warnings import warn
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.text._reading import Text
+from skbert.utils.warnings import warn
 
 _CHARACTERS_PER_CALL = 200_000
 # Truncation reads no further than this, however few tokens it has found.

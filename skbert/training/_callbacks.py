@@ -15,7 +15,7 @@ from skorch.callbacks import (
 )
 from skorch.callbacks.scoring import ScoringBase
 
-from skbert._warnings import ignoring
+from skbert.utils.warnings import ignoring
 
 # These change the weights. Any other callback is taken only to watch.
 _STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)

@@ -15,8 +15,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from skbert._warnings import warn
 from skbert.exceptions import CheckpointWarning
+from skbert.utils.warnings import warn
 
 _FORMAT = 1
 

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from skbert.utils.private_api import sparse_rows
+
 
 class SeenRows:
     """Stands in for an embedding table in the optimiser, with only the rows of the training tokens.
@@ -30,8 +32,8 @@ class SeenRows:
         if found is not None:
             if self.rows.grad is None:
                 self.rows.grad = self._gradient.zero_()
-            places = torch.searchsorted(self._ids, found._indices()[0])
-            self.rows.grad.index_add_(0, places, found._values())
+            ids, values = sparse_rows(found)
+            self.rows.grad.index_add_(0, torch.searchsorted(self._ids, ids), values)
 
     def read_table(self) -> None:
         self.rows.data.copy_(self.table.data[self._ids])
@@ -61,9 +63,10 @@ class BatchRows(SeenRows):
         found, self.table.grad, self.touched = self.table.grad, None, None
         if found is None:
             return []
-        self._read, places = found._indices()[0].unique(return_inverse=True)
+        ids, values = sparse_rows(found)
+        self._read, places = ids.unique(return_inverse=True)
         self.touched = self.table.data[self._read]
-        gradient = torch.zeros_like(self.touched).index_add_(0, places, found._values())
+        gradient = torch.zeros_like(self.touched).index_add_(0, places, values)
         self.touched.grad = gradient.div_(scale)
         return [self.touched]
 

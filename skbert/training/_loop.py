@@ -10,11 +10,11 @@ from skorch.callbacks import Callback
 from skorch.helper import predefined_split
 from torch import Tensor
 
-from skbert._progress import progress_bar
 from skbert.training._callbacks import replay_history, stoppers_with_weights
 from skbert.training._checkpoints import CheckpointFile, Snapshot
 from skbert.training._net import Net, StopTraining
 from skbert.training._rows import Rows
+from skbert.utils.progress import progress_bar
 
 
 class _Progress(Callback):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import torch
 
-from skbert._process import PROCESS
+from skbert.utils.process import PROCESS
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import skbert
 from skbert import BertLayerFeaturizer
-from skbert._process import PROCESS
 from skbert.encoder import _forward, _planning
+from skbert.utils.process import PROCESS
 from tests.models import FAMILIES, N_BLOCKS, POOL, TINY, reference_states, reference_vectors
 
 ODD_TEXTS = ["a", " ", "a <pad> typed </s> here", "nul\0byte", "naïve 😀", "a"]

@@ -16,7 +16,6 @@ from sklearn.pipeline import Pipeline
 
 import skbert
 from skbert import BertLayerFeaturizer
-from skbert._process import PROCESS
 from skbert.backends import Checkpoint
 from skbert.cache import _disk_store, _stores
 from skbert.cache._disk_store import DiskStore
@@ -24,6 +23,7 @@ from skbert.cache._memory_store import MemoryStore
 from skbert.cache._write_buffer import WriteBuffer
 from skbert.encoder import Encoder, Settings, _encoder
 from skbert.exceptions import CacheWarning
+from skbert.utils.process import PROCESS
 from tests.models import N_BLOCKS, TINY, reference_vectors, write_model
 
 

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert import BertLayerFeaturizer
-from skbert._process import PROCESS
 from skbert.cache import _sharing
 from skbert.cache._disk_store import DiskStore
 from skbert.encoder import _encoder
+from skbert.utils.process import PROCESS
 from tests.models import N_BLOCKS
 from tests.processes import finish, run_python, start_python
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import skbert
-from skbert._sklearn_versions import logistic_regression
+from skbert.utils.sklearn_versions import logistic_regression
 from tests.export.helpers import load
 
 

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, DiscriminabilityScorer
-from skbert._sklearn_versions import logistic_regression
 from skbert.cli import _chunks
 from skbert.encoder import _encoder
+from skbert.utils.sklearn_versions import logistic_regression
 from tests.models import reference_vectors
 
 

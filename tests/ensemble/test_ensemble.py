@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbert import BlendClassifier, BlendRegressor, CalibratedClassifier, LayerSearchCV
-from skbert._confidence import calibration_error
+from skbert.utils.confidence import calibration_error
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4))

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.metrics import f1_score
 
-from skbert._confidence import calibration_error, threshold_for
 from skbert.linear import fit_average, fit_link, fit_thresholds
+from skbert.utils.confidence import calibration_error, threshold_for
 
 
 def test_planted_weights_are_recovered_whatever_the_scale_and_the_rows_weights():

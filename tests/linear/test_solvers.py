@@ -13,8 +13,8 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from skbert._sklearn_versions import logistic_regression
 from skbert.linear import _quasi_newton, logistic_folds, ridge_folds
+from skbert.utils.sklearn_versions import logistic_regression
 
 
 @st.composite

@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skbert import DiscriminabilityScorer, LayerSearchCV
-from skbert._sklearn_versions import logistic_regression
 from skbert.exceptions import BaselineWarning, DataWarning
+from skbert.utils.sklearn_versions import logistic_regression
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 

@@ -18,13 +18,13 @@ from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert import BertLayerFeaturizer, BertSpanFeaturizer, LayerSearchCV
-from skbert._target import Target
 from skbert.cache import _spill
 from skbert.encoder import _encoder
 from skbert.exceptions import BaselineWarning, DataWarning, InputError
 from skbert.model_selection import Evaluator, _probes, _words, make_scoring
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.plot import LayerScoreDisplay
+from skbert.utils.target import Target
 from tests.corpus import tagged_words
 from tests.models import N_BLOCKS, WIDTH, write_model
 

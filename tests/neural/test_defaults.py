@@ -22,10 +22,10 @@ from skbert import (
     BiLSTMClassifier,
     ShallowClassifier,
 )
-from skbert._sklearn_versions import logistic_regression
 from skbert.exceptions import DataWarning
 from skbert.neural import _auto, _probe_head, outputs_by_depth
 from skbert.training._losses import contrastive_loss
+from skbert.utils.sklearn_versions import logistic_regression
 from tests.models import TINY
 from tests.neural.helpers import Interrupt, Record, weights_of
 from tests.stored.samples import DATA, FOLDER, resumable

@@ -39,8 +39,8 @@ from skbert import (
     ShallowClassifier,
     SiameseFeaturizer,
 )
-from skbert._sklearn_versions import logistic_regression
 from skbert.datasets import stack_tasks
+from skbert.utils.sklearn_versions import logistic_regression
 from tests.models import FAMILIES, N_BLOCKS, TINY, reference_vectors, write_model
 from tests.processes import run_python
 

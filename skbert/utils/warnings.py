@@ -13,8 +13,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from skbert import exceptions
-from skbert._plain import to_plain
 from skbert.exceptions import CacheWarning, CheckpointWarning, SkbertWarning
+from skbert.utils.plain import to_plain
+from skbert.utils.private_api import active_warning_filters
 
 # A category, or a pattern for the start of another library's message.
 Ignored = type[Warning] | str
@@ -102,7 +103,7 @@ def _using(state: _State) -> Iterator[None]:
     filters: list[Any] = [("ignore", None, _IgnoredCategory, None, 0)]
     patterns = (re.compile(item, re.I) for item in state.ignored if isinstance(item, str))
     filters += [("ignore", pattern, _AnyWithThatMessage, None, 0) for pattern in patterns]
-    active: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    active = active_warning_filters()
     active[:0], token = filters, _STATE.set(state)
     try:
         yield

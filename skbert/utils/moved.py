@@ -6,6 +6,8 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 _NEW_NAMES = {
+    "skbert._confidence": "skbert.utils.confidence",
+    "skbert._layer_axis": "skbert.utils.layer_axis",
     "skbert.datasets._reading": "skbert.tables._reading",
     "skbert.encoder._cache": "skbert.cache._stores",
     "skbert.encoder._checkpoint": "skbert.backends._checkpoint",

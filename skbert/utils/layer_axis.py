@@ -10,7 +10,7 @@ class LayerStack(np.ndarray):
     """(n, n_layers, d) of some of an encoder's layers. A Pipeline passes on nothing but the array.
 
     Indexing, copying, arithmetic and pickling keep the numbers. Whatever else might move the
-    layers forgets them. Pickles name this class, so it stays in this module.
+    layers forgets them.
     """
 
     layers: list[int] | None = None

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skbert._confidence import calibration_error
 from skbert.exceptions import NeverPredictedWarning
+from skbert.utils.confidence import calibration_error
 
 _NAMES_LISTED = 5
 

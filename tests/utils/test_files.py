@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from skbert._files import check_writable, written_whole
+from skbert.utils.files import check_writable, written_whole
 from tests.processes import start_python
 
 WRITE = """
     import sys, time
-    from skbert._files import written_whole
+    from skbert.utils.files import written_whole
     with written_whole(sys.argv[1]) as file:
         file.write(b"half")
         print("writing", flush=True)

@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 from typing import Any
 
+from skbert.utils.private_api import dask_backend_without_scatter
+
 
 def dask_backend(client: Any = None) -> Any:
     """Return a backend for ``joblib.parallel_config`` that runs on a Dask cluster.
@@ -21,18 +23,4 @@ def dask_backend(client: Any = None) -> Any:
             "Running on a cluster needs Dask, which is skbert's extra 'dask'. Install it with: "
             'pip install "dask[distributed]"'
         )
-    from joblib._dask import DaskDistributedBackend
-
-    class Backend(DaskDistributedBackend):
-        def start_call(self) -> None:
-            super().start_call()
-            self.call_data_futures = _NothingScattered()
-
-    return Backend(client=client)
-
-
-class _NothingScattered(dict[Any, Any]):
-    """Tells joblib that each argument has been sent already, and that it stands for itself."""
-
-    async def __getitem__(self, argument: Any) -> Any:
-        return argument
+    return dask_backend_without_scatter(client)

@@ -3,8 +3,9 @@
 import multiprocessing
 import sys
 
-from joblib.externals.loky import process_executor
 from joblib.parallel import get_active_backend
+
+from skbert.utils.private_api import allow_worker_growth
 
 _WORKER_GROWTH_BYTES = 4 * 2**30
 
@@ -28,7 +29,5 @@ def in_worker_process() -> bool:
 
 def expect_model_in_worker() -> None:
     """Keep joblib from taking a loaded model for a memory leak, and restarting its worker."""
-    # It allows 300 MB of growth after the first task, and has no setting for that.
     if in_worker_process():
-        allowed = getattr(process_executor, "_MAX_MEMORY_LEAK_SIZE", 0)
-        process_executor._MAX_MEMORY_LEAK_SIZE = max(allowed, _WORKER_GROWTH_BYTES)
+        allow_worker_growth(_WORKER_GROWTH_BYTES)

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import skbert
-from skbert._warnings import ignoring
 from skbert.exceptions import DataWarning
+from skbert.utils.warnings import ignoring
 
 
 def with_a_rare_class(seed):

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from sklearn.base import BaseEstimator
 
-from skbert._sklearn_versions import adapt_stored
+from skbert.utils.sklearn_versions import adapt_stored
 
 _VERSION_KEY = "_skbert_state_version"
 

@@ -8,8 +8,9 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
-from skbert._choices import check_choice
-from skbert._label_lists import (
+from skbert.exceptions import InputError
+from skbert.utils.choices import check_choice
+from skbert.utils.label_lists import (
     CELLS_OF_MANY,
     as_flags,
     as_lists,
@@ -17,7 +18,6 @@ from skbert._label_lists import (
     label_names_of,
     read_lists,
 )
-from skbert.exceptions import InputError
 
 CLASSES, MULTILABEL, REGRESSION = "classes", "multilabel", "regression"
 TASKS = ("classification", MULTILABEL, REGRESSION)

@@ -18,8 +18,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import skbert
 from skbert import LayerSearchCV, ModelSearchCV
-from skbert._target import Target
 from skbert.exceptions import DataWarning, InputError
+from skbert.utils.target import Target
 
 NAMES = np.array(["late", "lost", "wet"])
 STACK = np.random.default_rng(0).normal(size=(60, 2, 3))
