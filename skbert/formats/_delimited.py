@@ -12,7 +12,6 @@ from skbert.exceptions import InputError
 from skbert.formats._cells import KNOWN_NAMES, count_words, folded, is_number, listed, n_filled
 from skbert.formats._encoding import read_blocks, read_lines
 from skbert.formats._records import MAX_CHARACTERS, File, Record, Source
-from skbert.formats._regular_csv import read_regular_csv
 
 _SEPARATORS = ("\t", ";", ",", "|")
 _RARE_SEPARATORS = "@^~\x01\x1f§¦"
@@ -48,10 +47,7 @@ def open_delimited(
     if may_be_bare and _has_bare_quotes(lines, separator):
         dialect["quoting"] = csv.QUOTE_NONE
     dialect["quotechar"] = quote or '"'
-    source = Source(lambda: _parse(lines(), dialect, bool(hint)), "line", None, separator, notes)
-    if not hint:
-        source.all_at_once = partial(read_regular_csv, file, encoding, dialect)
-    return source
+    return Source(lambda: _parse(lines(), dialect, bool(hint)), "line", None, separator, notes)
 
 
 def _parse(lines: Iterable[str], dialect: dict[str, Any], skipped: int = 0) -> Iterator[Record]:

@@ -1,6 +1,5 @@
 """Turn a file's bytes into text."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,10 +41,6 @@ def check_encoding(encoding: str) -> None:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError as error:
         raise ValueError(f"There is no encoding {encoding!r}. Try 'utf-8' or 'cp1251'.") from error
-
-
-def is_utf8(encoding: str) -> bool:
-    return codecs.lookup(encoding).name.startswith("utf-8")
 
 
 @contextmanager

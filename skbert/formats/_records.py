@@ -43,10 +43,10 @@ class Record(NamedTuple):
 
 @dataclass
 class Source:
-    """``records`` starts from the top at each call. ``names`` is set where the format has them.
+    """An opened table. Each call of ``records`` reads it again from the first row.
 
-    ``all_at_once(after, width)`` is a shortcut to the records past the place ``after``: a
-    DataFrame indexed by place, or None if the file is not regular enough.
+    ``unit`` is the word for a row's place in messages, such as "line". ``names`` is set only where
+    the format itself names the columns.
     """
 
     records: Callable[[], Iterator[Record]]
@@ -56,7 +56,6 @@ class Source:
     notes: list[str] = field(default_factory=list)
     encoding: str | None = None
     arrow_types: dict[str, Any] = field(default_factory=dict)
-    all_at_once: Callable[[int, int], Any] | None = None
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "Split it.") -> None:

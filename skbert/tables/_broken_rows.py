@@ -23,10 +23,10 @@ class LongRows:
         rows = [cells for place, cells in head if place > self._start]
         usual = Counter(map(_length, [header.cells] if header else rows)).most_common(1)[0][0]
         self._n_named = min(usual, width)
-        self.has_unnamed_columns = bool(source.separator) and self._n_named < width
+        has_unnamed_columns = bool(source.separator) and self._n_named < width
         last = [cells[self._n_named - 1] for cells in rows if len(cells) >= self._n_named]
         self._ends_in_texts = sum(map(count_words, last)) >= 2 * len(last) < 4 * len(set(last))
-        self._joins = self.has_unnamed_columns and self._ends_in_texts and self._texts_run_on()
+        self._joins = has_unnamed_columns and self._ends_in_texts and self._texts_run_on()
         self.skipped: set[int] = set()
         self._joined: set[int] = set()
 

@@ -16,8 +16,6 @@ def are_measurements(distinct: pd.Series) -> bool:
     has_fractions = distinct.str.contains(r"[.,][0-9]*[1-9]")
     if not has_fractions.any():
         return False
-    if _are_plain(distinct):
-        return len(distinct) > 2
     labels = {label.strip() for label in distinct if label.strip().casefold() not in NO_NUMBER}
     numbers = [label for label in labels if is_number(label)]
     return any(map(is_number, distinct[has_fractions])) and len(numbers) > max(2, 0.8 * len(labels))
@@ -27,16 +25,9 @@ def read_numbers(
     frame: pd.DataFrame, unit: str, decimal: str | None, separator: str | None
 ) -> pd.Series:
     firsts = frame.drop_duplicates("label")
-    if _are_plain(firsts.label) and (decimal == "." or (decimal is None and separator != ";")):
-        return frame.label.astype("float64[pyarrow]").astype(float)
     labels, places = firsts.label.tolist(), [f"{unit} {place}" for place in firsts.place]
     numbers = _read_either_mark(labels, places, decimal, separator)
     return frame.label.map(dict(zip(labels, numbers, strict=True)))
-
-
-def _are_plain(labels: pd.Series) -> bool:
-    """Such numbers need no Python for each, and most files have no others."""
-    return bool(labels.str.fullmatch(r"-?[0-9]{1,99}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?").all())
 
 
 def _read_either_mark(

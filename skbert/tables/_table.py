@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from skbert.exceptions import InputError
@@ -28,7 +27,6 @@ from skbert.formats import (
 )
 from skbert.tables._broken_rows import LongRows, find_swallowed_rows
 from skbert.tables._header import find_header
-from skbert.tables._problems import is_blank
 from skbert.utils.files import PathLike
 
 
@@ -59,20 +57,14 @@ class Table:
         names = self._find_names(head, wanted, layout.header) if names is None else names
         self._is_one_column = len(names) == 1
         self._long_rows = LongRows(source, head, self._header, len(names), layout.skip_ragged)
-        self._frame = self._all_at_once(names) if is_held_whole and not is_aligned else None
-        if self._frame is None:
-            self._kept = self._survey_rows(names, MAX_ROWS if is_held_whole else None)
-        else:
-            self._kept = self._survey_frame(names, self._frame)
+        self._kept = self._survey_rows(names, MAX_ROWS if is_held_whole else None)
         self.problems: list[Any] = [*self._long_rows.problems()]
         self.notes += self._long_rows.notes()
         if not self.n_rows:
             raise ValueError("It has a header, but no rows.")
-        check_limit(self.n_rows if is_held_whole else 0, MAX_ROWS, "rows")
         self.n_rows += 0 if is_aligned else len(self._long_rows.skipped)
         if self.separator and self.has_line_breaks and not self._is_one_column:
-            rows = self._body() if self._frame is None else _rows_before_gaps(self._frame)
-            self.problems.extend(find_swallowed_rows(rows, head, self.separator))
+            self.problems.extend(find_swallowed_rows(self._body(), head, self.separator))
         names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
         self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
         self.header_names = [names[k] for k in self._kept]
@@ -83,9 +75,6 @@ class Table:
 
     def columns(self, positions: list[int]) -> pd.DataFrame:
         """Return some columns whole, under their positions, and each row's ``place``."""
-        if self._frame is not None:
-            found = self._frame[[self._kept[k] for k in positions]].set_axis(positions, axis=1)
-            return found.reset_index(names="place")
         rows = [(place, *(cells[k] for k in positions)) for place, cells in self.rows()]
         return pd.DataFrame(rows, columns=["place", *positions])
 
@@ -150,47 +139,9 @@ class Table:
                 check_limit(self.n_rows, max_rows, "rows")
         return sorted(used)
 
-    def _all_at_once(self, names: list[str]) -> pd.DataFrame | None:
-        """Return the rows of ``_body`` by the source's shortcut, if it has one."""
-        read = self._source.all_at_once
-        if read is None or self._is_one_column or self._long_rows.has_unnamed_columns:
-            return None
-        if _has_line_break(names):
-            return None
-        frame = read(self._header.place if self._header else 0, len(names))
-        if frame is None:
-            return None
-        last = frame.iloc[:, -1]
-        if not (is_blank(last) | (last == names[-1])).any():
-            return frame
-        is_repeat = (frame == names).all(axis=1) & bool(self._header)
-        return frame[~(is_repeat | frame.apply(is_blank).all(axis=1))]
-
-    def _survey_frame(self, names: list[str], frame: pd.DataFrame) -> list[int]:
-        self.n_rows, step = len(frame), 1
-        while self.n_rows > (2 * HEAD_ROWS - 1) * step:
-            step *= 2
-        is_sampled = np.zeros(len(frame), dtype=bool)
-        is_sampled[::step] = True
-        self._sample = _cells_of(frame, is_sampled)
-        self.has_line_breaks = any(_has_line_break(cells) for _, cells in _rows_before_gaps(frame))
-        return [k for k, name in enumerate(names) if name.strip() or not is_blank(frame[k]).all()]
-
 
 def _has_line_break(cells: list[str]) -> bool:
     return any("\n" in cell or "\r" in cell for cell in cells)
-
-
-def _rows_before_gaps(frame: pd.DataFrame) -> Iterator[Record]:
-    """Only the last row, or one that the next does not follow at once, can have several lines."""
-    is_before_gap = np.diff(frame.index, append=0) != 1
-    return map(Record, frame.index[is_before_gap].tolist(), _cells_of(frame, is_before_gap))
-
-
-def _cells_of(frame: pd.DataFrame, is_wanted: np.ndarray) -> list[list[str]]:
-    # The frame's own indexing would first copy each column into one piece.
-    columns = (column.array[is_wanted].tolist() for _, column in frame.items())
-    return list(map(list, zip(*columns, strict=True)))
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import tarfile
-import warnings
 import zipfile
 from pathlib import Path
 
@@ -16,8 +15,7 @@ from hypothesis import strategies as st
 
 from skbert.datasets import read_table, read_table_in_chunks
 from skbert.exceptions import DataWarning, InputError
-from skbert.formats import _archives, _delimited, _json, _regular_csv
-from skbert.tables import _table
+from skbert.formats import _archives, _json
 from tests.tables.test_read_table import HEADER, cells, spell
 
 INPUTS = Path(__file__).with_name("inputs")
@@ -388,57 +386,7 @@ def test_a_folder_for_each_class(file, tmp_path):
         read_table(tmp_path)
 
 
-PIECES = [
-    "a b",
-    "é",
-    ",",
-    '"',
-    '""',
-    '"x,y"',
-    '"p\nq"',
-    '"r\r\ns"',
-    "\n",
-    "\r\n",
-    "\r",
-    " ",
-    "\ufeff",
-    "\0",
-    "\t",
-    "NA",
-    "\\",
-    "#",
-    "007",
-]
-ROW = st.one_of(
-    st.sampled_from(["one,x\n", '"two, ""2""",y\r\n', '"3\n4,x",y\n', "\n", ",\n", "text,label\n"]),
-    st.lists(st.sampled_from(PIECES), max_size=4).map(lambda parts: "".join(parts) + ",x\n"),
-)
-
-
-@settings(max_examples=60)
-@given(st.lists(ROW, max_size=8), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.booleans())
-def test_the_shortcut_gives_what_the_csv_module_does(file, rows, encoding, is_ended):
-    content = "A title\ntext,label\nfirst,x\nsecond,y\n" + "".join(rows)
-    path = file((content if is_ended else content.rstrip("\n")).encode(encoding))
-
-    def outcome():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                table = read_table(path, line_numbers=True, verbose=False)
-            except InputError as error:
-                return str(error)
-        return table.to_dict(), table.attrs, [str(each.message) for each in caught]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_regular_csv, "_BLOCK_BYTES", 32)
-        quick = outcome()
-        patch.setattr(_delimited, "read_regular_csv", lambda *arguments: None)
-        assert quick == outcome()
-
-
-def test_a_usual_file_takes_the_shortcut(file, monkeypatch):
-    monkeypatch.setattr(_table.Table, "_survey_rows", None)
+def test_a_row_has_the_number_of_its_first_line(file):
     rows = [['A "quoted", text\nof two lines', "é"], *CLEAN]
     for encoding in ("utf-8-sig", "cp1252"):
         table = read_table(
