@@ -1,16 +1,23 @@
-"""Write a file whole or not at all."""
+"""Write a file atomically: it appears whole or not at all.
+
+New content is written inside a hidden staging folder beside its target, and then renamed. The
+writer holds a lock file in that folder. The system frees the lock if the writer is killed, so the
+next writer can tell that the folder was abandoned, and removes it.
+"""
 
 import errno
 import os
 import secrets
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-_STAGED = f".skbert-{'[0-9a-f]' * 16}.part"
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_STAGING_PATTERN = f".skbert-{'[0-9a-f]' * 16}.part"
 PathLike = str | os.PathLike[str]
 
 
@@ -23,7 +30,7 @@ def check_writable(path: PathLike) -> None:
     """Fail now, not after long work, if ``written_whole`` could not write ``path``."""
     target = _target(path)
     if not _is_stream(target):
-        with _staged(target, path):
+        with _staged_file(target, path):
             pass
 
 
@@ -35,7 +42,7 @@ def written_whole(path: PathLike) -> Iterator[BinaryIO]:
         with target.open("wb") as stream:
             yield stream
         return
-    with _staged(target, path) as file:
+    with _staged_file(target, path) as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -53,51 +60,52 @@ def written_whole(path: PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def staging_place(folder: Path, *, is_folder: bool = False) -> Iterator[Path]:
-    """Yield a new file or folder, and remove it afterwards. After a kill, the next one does."""
+    """Yield an empty file or folder in a new staging folder, which is removed afterwards."""
     remove_abandoned(folder)
-    while True:
-        place = folder / f".skbert-{secrets.token_hex(8)}.part"
-        place.mkdir() if is_folder else place.touch(exist_ok=False)
-        # Another process may take it for abandoned before it is locked.
-        with _locked(place) as is_ours:
-            if is_ours and place.exists():
-                try:
-                    yield place
-                finally:
-                    _remove(place)
-                return
+    staging, lock = _make_staging_folder(folder)
+    try:
+        place = staging / "content"
+        place.mkdir() if is_folder else place.touch()
+        yield place
+    finally:
+        lock.release()
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def remove_abandoned(folder: Path) -> None:
-    for place in folder.glob(_STAGED):
-        with suppress(OSError), _locked(place, if_unknown=False) as is_free:
-            # Windows has no such lock, but refuses to remove a file that its writer has open.
-            if is_free or (sys.platform == "win32" and place.is_file()):
-                _remove(place)
+    """Remove what killed writers left in ``folder``, and skip what is still locked."""
+    for staging in folder.glob(_STAGING_PATTERN):
+        with suppress(OSError, NotImplementedError):
+            if staging.is_symlink():
+                continue
+            if staging.is_file():  # earlier releases staged a bare file
+                staging.unlink()
+                continue
+            with _lock_of(staging):
+                shutil.rmtree(staging, ignore_errors=True)
+            staging.rmdir()  # Windows removes the lock file only when it is released
 
 
-@contextmanager
-def _locked(place: Path, *, if_unknown: bool = True) -> Iterator[bool]:
-    """Yield whether the lock was got. The system frees it when its process dies."""
-    with ExitStack() as stack:
-        is_locked = if_unknown
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                handle = os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_locked = True
-            except (BlockingIOError, FileNotFoundError):
-                is_locked = False
-            except OSError:  # a file system without locks
-                pass
-        yield is_locked
+def _make_staging_folder(parent: Path) -> tuple[Path, "BaseFileLock"]:
+    """Try again if another process removes the new folder before it is locked."""
+    while True:
+        staging = parent / f".skbert-{secrets.token_hex(8)}.part"
+        staging.mkdir()
+        lock = _lock_of(staging)
+        try:
+            lock.acquire()
+        except (TimeoutError, FileNotFoundError):
+            continue
+        except (OSError, NotImplementedError):  # the file system has no locks
+            pass
+        if staging.exists():
+            return staging, lock
 
 
-def _remove(place: Path) -> None:
-    shutil.rmtree(place, ignore_errors=True) if place.is_dir() else place.unlink(missing_ok=True)
+def _lock_of(staging: Path) -> "BaseFileLock":
+    from filelock import FileLock  # imported late, since reading files does not need it
+
+    return FileLock(staging / "lock", timeout=0, thread_local=False)
 
 
 def _target(path: PathLike) -> Path:
@@ -114,7 +122,7 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _staged(target: Path, path: PathLike) -> Iterator[BinaryIO]:
+def _staged_file(target: Path, path: PathLike) -> Iterator[BinaryIO]:
     name = os.fspath(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {name!r}: its folder does not exist. Make it first.")
