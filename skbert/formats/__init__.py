@@ -14,5 +14,14 @@ from skbert.formats._cells import (
     parse_number,
     value_of,
 )
-from skbert.formats._opening import Layout, open_source
-from skbert.formats._records import HEAD_ROWS, MAX_COLUMNS, MAX_ROWS, Record, Source, check_limit
+from skbert.formats._encoding import check_encoding, read_lines
+from skbert.formats._opening import Layout, naming_file_in_errors, open_source
+from skbert.formats._records import (
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    File,
+    Record,
+    Source,
+    check_limit,
+)

@@ -24,7 +24,7 @@ from skbert.formats._records import (
 
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"}
 _TABLES |= {".xlsx", ".xls", ".ods"}
-_REMARKS = ("readme", "license", "licence", "copying", "changelog", "citation")
+_NOT_DATA = ("readme", "license", "licence", "copying", "changelog", "citation")
 _ADVICE = "Unpack it, or split it."
 
 
@@ -35,19 +35,19 @@ def unpack_gzip(file: File) -> File:
             yield unpacked
 
     with file.open() as stream:
-        # The last four bytes state the size, modulo 4 GB. In a file that was cut they are noise,
-        # but no byte unpacks to more than 1,032.
+        # The last four bytes state the unpacked size, modulo 4 GB. They are arbitrary in a
+        # truncated file, so a size beyond Deflate's best ratio, 1,032 to 1, is ignored.
         packed = stream.seek(0, io.SEEK_END)
         stream.seek(max(packed - 4, 0))
         stated = int.from_bytes(stream.read(), "little")
     if stated <= 1032 * packed:
         advice = f"{_ADVICE} If it should be smaller, it was cut short: fetch it again."
         check_limit(stated, MAX_BYTES, "bytes when unpacked", advice)
-    return measured(File(file.name.lower().removesuffix(".gz"), open_unpacked))
+    return check_unpacked_size(File(file.name.lower().removesuffix(".gz"), open_unpacked))
 
 
 def members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """Leave out folders, and what operating systems add."""
+    """Return the archive's files, without hidden ones such as .DS_Store."""
     return {
         member.filename: member
         for member in archive.infolist()
@@ -60,7 +60,7 @@ def is_hidden(name: str) -> bool:
 
 
 def unpack_members(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]) -> list[File]:
-    # zipfile unpacks no more than a member's stated size, but with bzip2 or LZMA all at once.
+    # zipfile stops at a member's stated size, but unpacks bzip2 and LZMA without a memory limit.
     size = sum(member.file_size for member in members)
     check_limit(size, MAX_BYTES, "bytes when unpacked", _ADVICE)
     if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
@@ -70,7 +70,7 @@ def unpack_members(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]) -> 
 
 def choose_member(names: list[str], wanted: str | None) -> str:
     if wanted is None:
-        data = [n for n in names if not PurePosixPath(n).name.lower().startswith(_REMARKS)]
+        data = [n for n in names if not PurePosixPath(n).name.lower().startswith(_NOT_DATA)]
         found = [n for n in data if PurePosixPath(n).suffix.lower() in _TABLES] or data
     else:
         found = [wanted] if wanted in names else [n for n in names if n.endswith(f"/{wanted}")]
@@ -87,8 +87,8 @@ def choose_member(names: list[str], wanted: str | None) -> str:
     )
 
 
-def measured(file: File) -> File:
-    """Go through the bytes once, so that too many, or damage, stop the reading at its start."""
+def check_unpacked_size(file: File) -> File:
+    """Unpack the file once, to refuse it early if it is too large or damaged, and return it."""
     size, in_line, line_ends = 0, 0, np.zeros(2, int)
     for block in _blocks(file):
         ends = [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
@@ -101,7 +101,7 @@ def measured(file: File) -> File:
 
 
 def in_memory(file: File) -> File:
-    """For formats that are read out of order: each step back would unpack all again."""
+    """Unpack a format that needs seeking, since each backward seek would unpack it again."""
     size = sum(map(len, _blocks(file)))
     check_limit(size, MAX_BYTES_AT_ONCE, "bytes when unpacked", _ADVICE)
     return File(file.name, partial(io.BytesIO, file.start(size)))

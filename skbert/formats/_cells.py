@@ -16,7 +16,7 @@ PAIR_NAMES = [("text", "text_pair"), ("text", "text pair"), ("premise", "hypothe
     for stem in ("text", "sentence", "question")
     for first, second in (("1", "2"), ("_1", "_2"), (" 1", " 2"), ("_a", "_b"), (" a", " b"))
 ]
-# The first of these sets that names any column must name just one.
+# Usual names of the label column, from the likeliest set to the least likely.
 LABEL_NAMES = (
     {"label"},
     {"labels", "target", "class", "y"},
@@ -42,8 +42,8 @@ _AS_PYTHON = {
 }
 
 
-class _Typed(str):
-    """The text of a number, a list or the like, which keeps that value to be written again."""
+class _TypedCell(str):
+    """The text of a number, a list or the like. It keeps the value, for output with its type."""
 
     __slots__ = ("value",)
     value: Any
@@ -51,18 +51,18 @@ class _Typed(str):
 
 def as_cell(value: Any) -> str:
     if isinstance(value, str):
-        return whole_characters(value)
-    cell = _Typed(whole_characters(as_text(value)))
+        return replace_lone_surrogates(value)
+    cell = _TypedCell(replace_lone_surrogates(as_text(value)))
     cell.value = value
     return cell
 
 
 def value_of(cell: str) -> Any:
-    return cell.value if isinstance(cell, _Typed) else cell
+    return cell.value if isinstance(cell, _TypedCell) else cell
 
 
 def as_text(value: Any) -> str:
-    """Spell a typed value as a CSV file would."""
+    """Write a value as it would appear in a CSV file."""
     if isinstance(value, str):
         return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -78,8 +78,8 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def whole_characters(text: str) -> str:
-    """JSON and Excel can hold half of a surrogate pair, which no file or table can."""
+def replace_lone_surrogates(text: str) -> str:
+    """JSON and Excel can hold half of a surrogate pair, which UTF-8 cannot encode."""
     return (
         text
         if text.isascii()
@@ -96,7 +96,7 @@ def is_number(text: str) -> bool:
 
 
 def parse_number(text: str, decimal_mark: str) -> float:
-    """Return NaN for what is no finite number."""
+    """Return NaN if the text is not a finite number."""
     if not _NUMBERS[decimal_mark].fullmatch(text.strip()):
         return math.nan
     value = float(text.strip().translate(_AS_PYTHON[decimal_mark]))
@@ -108,7 +108,7 @@ def n_filled(cells: list[str]) -> int:
 
 
 def folded(text: str) -> str:
-    """Return what is left when case, spacing and the coding of accents do not count."""
+    """Normalize case, white space and Unicode, for comparing names."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").split()).casefold()
 
 

@@ -20,14 +20,14 @@ def find_encoding(file: File) -> str:
 
     with file.open() as stream:
         blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
-        # The first accent may come after gigabytes of ASCII, which says nothing.
-        telling = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
-        sample = b"".join(islice(telling, _SAMPLE_BYTES // _BLOCK_BYTES + 1))
+        # Skip leading ASCII, which fits every encoding and may run for gigabytes.
+        informative = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
+        sample = b"".join(islice(informative, _SAMPLE_BYTES // _BLOCK_BYTES + 1))
     encoding = chardet.detect(
         sample,
         max_bytes=_SAMPLE_BYTES,
         prefer_superset=True,
-        # Among all that it knows, it takes some Windows-1252 files for Mac Roman or Latin-9.
+        # With all encodings allowed, chardet takes some Windows-1252 for Mac Roman or Latin-9.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
     )["encoding"]
     if encoding is None:
@@ -40,7 +40,8 @@ def check_encoding(encoding: str) -> None:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError as error:
-        raise ValueError(f"There is no encoding {encoding!r}. Try 'utf-8' or 'cp1251'.") from error
+        message = "There is no encoding {name!r}. Try {option:'utf-8'} or {option:'cp1251'}."
+        raise InputError(message, name=encoding, option="encoding") from error
 
 
 @contextmanager

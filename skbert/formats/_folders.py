@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from skbert.exceptions import InputError
 from skbert.formats._archives import is_hidden
-from skbert.formats._cells import listed, whole_characters
+from skbert.formats._cells import listed, replace_lone_surrogates
 from skbert.formats._encoding import find_encoding, read_lines
 from skbert.formats._records import (
     MAX_BYTES,
@@ -19,8 +19,8 @@ from skbert.formats._records import (
 )
 
 
-def files_in(folder: Path, *, is_held_whole: bool) -> list[File]:
-    """Return those of its subfolders. A file beside them, such as a README, has no class."""
+def files_in(folder: Path, *, loads_all_rows: bool) -> list[File]:
+    """Return the files in the subfolders. One beside them, such as a README, has no class."""
     classes = sorted(p for p in folder.iterdir() if p.is_dir() and not is_hidden(p.name))
     paths = [p for one in classes for p in sorted(one.iterdir()) if not is_hidden(p.name)]
     named = {f"{path.parent.name}/{path.name}": path for path in paths}
@@ -35,7 +35,7 @@ def files_in(folder: Path, *, is_held_whole: bool) -> list[File]:
             f"{os.fspath(folder)!r} is a folder. Name a file in it, or give it a subfolder of "
             ".txt files for each class."
         )
-    if is_held_whole:
+    if loads_all_rows:
         check_limit(sum(named[file.name].stat().st_size for file in files), MAX_BYTES, "bytes")
     return files
 
@@ -47,8 +47,8 @@ def in_class_folders(names: list[str]) -> list[str]:
     deepest = [path for path in texts if len(path.parts) == depth]
     folders = {path.parent for path in deepest}
     # A few files in each of "train" and "test" are more likely tables.
-    is_plenty = len(deepest) >= 3 * len(folders) > 3
-    if not (is_plenty and len({folder.parent for folder in folders}) == 1):
+    has_enough_files = len(deepest) >= 3 * len(folders) > 3
+    if not (has_enough_files and len({folder.parent for folder in folders}) == 1):
         return []
     return sorted((n for n in names if PurePosixPath(n).parent in folders), key=PurePosixPath)
 
@@ -73,7 +73,7 @@ def open_class_folders(files: list[File], encoding: str | None) -> Source:
 
     def records() -> Iterator[Record]:
         for number, file in enumerate(texts, 1):
-            name = whole_characters(file.name)
+            name = replace_lone_surrogates(file.name)
             yield Record(number, [read(file), PurePosixPath(name).parent.name, name])
 
     for file in texts:

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from skbert.exceptions import InputError
-from skbert.formats._cells import KNOWN_NAMES, TEXT_NAMES, as_cell, folded, listed, whole_characters
+from skbert.formats._cells import (
+    KNOWN_NAMES,
+    TEXT_NAMES,
+    as_cell,
+    folded,
+    listed,
+    replace_lone_surrogates,
+)
 from skbert.formats._encoding import read_blocks, read_lines
 from skbert.formats._records import (
     MAX_BYTES_AT_ONCE,
@@ -24,11 +31,11 @@ from skbert.formats._records import (
 
 MAX_DEPTH = 100
 _LINES = (".jsonl", ".ndjson")
-# In a file of another name: a list of rows, or an object that fills its line or runs past it.
+# How JSON starts, for files with another suffix: a list of rows, or an object of whole lines.
 _START = re.compile(r'\[\s*[\[{]\s*"|\{\s*[\r\n]\s*"|\{"[^\r\n]*([}\[{,][ \t]*[\r\n]|\Z)')
-# A whole data set may have a description or a comment too.
+# Keys that mark an object as one row. A whole data set may have a description or a comment too.
 _ROW_NAMES = {"text", "label", *TEXT_NAMES} - {"description", "comment"}
-_NOT_MARKS = bytes(set(range(256)) - set(b'"[]{},'))
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},'))
 _AS_LINES = "Save it as JSON Lines, which is read a row at a time."
 Rows = Callable[[], Iterable[tuple[int, Any]]]
 
@@ -80,14 +87,14 @@ def _lines(file: File, encoding: str) -> Iterator[tuple[int, Any]]:
 
 
 def _check_size(blocks: Iterable[str]) -> None:
-    """Count brackets and commas before parsing, where a few bytes can cost many objects."""
+    """Check the limits by counting brackets and commas, since parsing could exhaust memory."""
     size = depth = n_values = n_quotes = 0
     escape = b""
     for block in blocks:
         raw = escape + block.encode()
         plain = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" if plain.endswith(b"\\") else b""
-        marks = np.frombuffer(plain.translate(None, _NOT_MARKS), np.uint8)
+        marks = np.frombuffer(plain.translate(None, _NOT_PUNCTUATION), np.uint8)
         is_quote = marks == ord('"')
         marks = marks[(n_quotes + np.cumsum(is_quote)) % 2 == 0]  # outside the strings
         opens, closes = (np.isin(marks, list(brackets)) for brackets in (b"[{", b"]}"))
@@ -109,7 +116,7 @@ def _find_table(document: Any, member: str | None) -> Source:
         source = _find_table(document["data"], None)  # pandas' "split"
         source.names = source.names or [as_cell(name) for name in document["columns"]]
         return source
-    if member is None and (rows := _spread_rows(document)):
+    if member is None and (rows := _rows_of_object(document)):
         return _find_table(rows, None)
     tables = [key for key, value in document.items() if isinstance(value, list) and value]
     likely = [key for key in tables if isinstance(document[key][0], dict | list)] or tables
@@ -124,7 +131,7 @@ def _find_table(document: Any, member: str | None) -> Source:
     raise InputError(message, names=listed(likely, 30), option="member")
 
 
-def _spread_rows(document: dict[str, Any]) -> list[Any]:
+def _rows_of_object(document: dict[str, Any]) -> list[Any]:
     """Return the rows of an object that is one row, maps ids to rows, or maps names to columns."""
     values = list(document.values())
     known = [value for key, value in document.items() if folded(key) in KNOWN_NAMES]
@@ -164,5 +171,5 @@ def _as_source(rows: Rows, unit: str) -> Source:
                 row = [(row or {}).get(name) for name in names]
             yield Record(number, list(map(as_cell, row if isinstance(row, list) else [row])))
 
-    named = [whole_characters(name) for name in names] if True in first_of_kind else None
+    named = [replace_lone_surrogates(name) for name in names] if True in first_of_kind else None
     return Source(records, unit, named)

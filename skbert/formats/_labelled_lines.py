@@ -1,4 +1,4 @@
-"""Lines that carry their labels: fastText's, and a label, a space and the text."""
+"""Read two formats with no separator: fastText's, and lines whose first word is the label."""
 
 import re
 from collections import Counter
@@ -31,7 +31,7 @@ def open_fasttext(file: File, encoding: str) -> Source:
 
 
 def starts_with_labels(head: list[str]) -> bool:
-    """Tell whether each line's first word is its label. Questions start with few words too."""
+    """Return whether first words are labels. Repeating is not enough: "What" repeats too."""
     rows = [parts for line in head if len(parts := line.split(maxsplit=1)) == 2]
     firsts = Counter(first for first, _ in rows)
     if len(rows) <= 0.9 * sum(map(bool, map(str.strip, head))):

@@ -1,5 +1,6 @@
-"""Tell a file's format by its content, since files are often named for another."""
+"""Detect a file's format from its content, since its suffix is often wrong."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from skbert.exceptions import InputError
 from skbert.formats import _archives, _delimited, _folders, _labelled_lines
 from skbert.formats._encoding import check_encoding, find_encoding, read_blocks, read_lines
 from skbert.formats._json import is_json, open_json
@@ -24,6 +26,7 @@ from skbert.formats._records import (
 )
 from skbert.formats._workbooks import open_workbook, open_xls
 from skbert.utils.choices import check_choice
+from skbert.utils.files import PathLike
 
 _GZIP, _XLS, _PARQUET = b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -42,7 +45,7 @@ _NOT_TABLES = {
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user said of a file. None means that it is to be found out."""
+    """The user's options for reading a file. Those that are None are guessed."""
 
     header: bool | None = None
     separator: str | None = None
@@ -66,18 +69,31 @@ class Layout:
 
 
 @contextmanager
+def naming_file_in_errors(path: PathLike) -> Iterator[Path]:
+    """Yield the path of an existing file, and add its name to any ``ValueError`` in the block."""
+    name, location = os.fspath(path), Path(path).expanduser()
+    if not location.exists():
+        raise FileNotFoundError(f"There is no file {name!r}. Check its name and its folder.")
+    try:
+        yield location
+    except ValueError as error:
+        message = "Cannot read {path!r}. {cause}"
+        raise InputError(message, path=name, cause=error) from error.__cause__
+
+
+@contextmanager
 def open_source(
-    path: Path, layout: Layout, *, is_held_whole: bool, needs_labels: bool
+    path: Path, layout: Layout, *, loads_all_rows: bool, needs_labels: bool
 ) -> Iterator[Source]:
     with ExitStack() as stack:
         if path.is_dir():
-            files = _folders.files_in(path, is_held_whole=is_held_whole)
+            files = _folders.files_in(path, loads_all_rows=loads_all_rows)
             source = _folders.open_class_folders(files, layout.encoding)
         else:
             readable = path if path.is_file() else _copy_of_pipe(path, stack)
-            if is_held_whole:
+            if loads_all_rows:
                 check_limit(readable.stat().st_size, MAX_BYTES, "bytes")
-            opener = _Opener(layout, stack, is_held_whole, needs_labels)
+            opener = _Opener(layout, stack, loads_all_rows, needs_labels)
             source = opener.open(File.at(readable, path.name))
         if layout.encoding is None and not re.fullmatch("(utf[^,]*)?", source.encoding or ""):
             source.notes.append(f"It is not UTF-8, so it is read as {source.encoding}.")
@@ -85,7 +101,7 @@ def open_source(
 
 
 def _copy_of_pipe(path: Path, stack: ExitStack) -> Path:
-    """A file is read more than once, and a pipe cannot be."""
+    """Copy a pipe to a temporary file, since a table is read more than once."""
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
     with path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
@@ -96,7 +112,7 @@ def _copy_of_pipe(path: Path, stack: ExitStack) -> Path:
 class _Opener:
     layout: Layout
     stack: ExitStack
-    is_held_whole: bool
+    loads_all_rows: bool
     needs_labels: bool
     is_in_archive: bool = False
 
@@ -111,7 +127,7 @@ class _Opener:
         if start.startswith(_XLS):
             return open_xls(file, self.layout.sheet)
         if start.startswith(_PARQUET):
-            return open_parquet(file, is_held_whole=self.is_held_whole)
+            return open_parquet(file, loads_all_rows=self.loads_all_rows)
         for mark, problem in _NOT_TABLES.items():
             if re.match(mark, start, re.DOTALL):
                 raise ValueError(f"It {problem}.")
@@ -131,12 +147,12 @@ class _Opener:
         if wanted is None and (texts := _folders.in_class_folders(list(members))):
             files = _archives.unpack_members(archive, [members[name] for name in texts])
             return _folders.open_class_folders(
-                list(map(_archives.measured, files)), self.layout.encoding
+                list(map(_archives.check_unpacked_size, files)), self.layout.encoding
             )
         name = _archives.choose_member(list(members), wanted)
         (member,) = _archives.unpack_members(archive, [members[name]])
         inside = replace(self, layout=replace(self.layout, member=None), is_in_archive=True)
-        source = inside.open(_archives.measured(member))
+        source = inside.open(_archives.check_unpacked_size(member))
         if len(members) > 1:
             source.notes.insert(0, f"Member: {name!r}.")
         return source
@@ -153,7 +169,7 @@ class _Opener:
         head = list(islice(read_lines(file, encoding), HEAD_ROWS))
         if separator in (None, " ") and _labelled_lines.is_fasttext(head):
             return _labelled_lines.open_fasttext(file, encoding)
-        if separator == " " and not _delimited.is_cut_evenly(head, separator):
+        if separator == " " and not _delimited.has_equal_widths(head, separator):
             return _labelled_lines.open_label_first(file, encoding, head)
         # Where no labels are needed, a whole line is as likely to be the text.
         lacks_labels = self.needs_labels and separator is None and not _delimited.has_columns(head)

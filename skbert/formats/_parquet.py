@@ -1,4 +1,4 @@
-"""Parquet, in which a small file can stand for a vast table."""
+"""Read Parquet. A small file can unpack to a huge table, so its size is measured first."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from skbert.formats._records import (
 _MAX_BATCH_BYTES = MAX_BYTES_AT_ONCE
 
 
-def open_parquet(source: File, *, is_held_whole: bool) -> Source:
+def open_parquet(source: File, *, loads_all_rows: bool) -> Source:
     with reporting_damage("Parquet"), _opened(source) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         types = {column.name: column.type for column in file.schema_arrow}
@@ -30,10 +30,10 @@ def open_parquet(source: File, *, is_held_whole: bool) -> Source:
         # pandas keeps an index of evenly spaced numbers in the metadata alone.
         indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
-    if is_held_whole:
+    if loads_all_rows:
         check_limit(layout.num_rows, MAX_ROWS, "rows")
     for total, in_batch in _unpacked_sizes(source, layout):
-        if is_held_whole:
+        if loads_all_rows:
             check_limit(total, MAX_BYTES, "bytes when unpacked")
         check_limit(in_batch, _MAX_BATCH_BYTES, f"bytes in {HEAD_ROWS:,} rows when unpacked")
 
@@ -59,7 +59,7 @@ def _opened(source: File, **options: Any) -> Iterator[Any]:
 
 
 def _unpacked_sizes(source: File, layout: Any) -> Iterator[tuple[int, int]]:
-    """Yield the bytes in all, and in one batch of rows: as the file states, then as found."""
+    """Yield the total bytes and those of one batch: from the metadata, and then as measured."""
     with reporting_damage("Parquet"):
         groups = [layout.row_group(k) for k in range(layout.num_row_groups)]
         columns, stated = list(layout.schema), 0
@@ -87,7 +87,7 @@ def _unpacked_sizes(source: File, layout: Any) -> Iterator[tuple[int, int]]:
 
 
 def _string_sizes(plain: Any, packed: Any, group: int, chunk: Any) -> Iterator[tuple[int, int]]:
-    """Yield a row and the bytes from there on, for a few rows at a time."""
+    """Yield the first row of each batch of a column chunk, and the bytes of its strings."""
     from pyarrow import compute, types
 
     file, n_rows = packed, HEAD_ROWS
@@ -103,7 +103,7 @@ def _string_sizes(plain: Any, packed: Any, group: int, chunk: Any) -> Iterator[t
             lengths = compute.binary_length(values.dictionary)
             yield row, compute.sum(lengths.take(values.indices)).as_py() or 0
             if n_distinct is not None and len(lengths) > n_distinct:
-                return  # the writer gave up its dictionary, so the rest is as large as stated
+                return  # the rest is not dictionary-encoded, so its stated size is right
             n_distinct = len(lengths)
         else:
             yield row, values.nbytes

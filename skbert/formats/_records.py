@@ -1,4 +1,4 @@
-"""What every format is read from, what it is read into, and the limits on both."""
+"""The input (``File``) and output (``Source``) of every format's reader, and the size limits."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,14 +11,14 @@ MAX_BYTES = 2 * 10**9
 MAX_ROWS = 10**7
 MAX_COLUMNS = 16_384
 MAX_CHARACTERS = 10**7
-# For what has to be unpacked or parsed in one piece.
+# The limit for data that has to be unpacked or parsed in one piece.
 MAX_BYTES_AT_ONCE = 5 * 10**8
-# The rows from which a file's layout is told.
+# The layout of a file is guessed from this many rows at its start.
 HEAD_ROWS = 1000
 
 
 class File(NamedTuple):
-    """Bytes on a disk or in an archive. ``open`` starts from the first at each call."""
+    """Bytes on a disk or in an archive. Each call of ``open`` gives a new stream."""
 
     name: str
     open: Callable[[], AbstractContextManager[Any]]
@@ -69,7 +69,7 @@ def reporting_damage(kind: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except Exception as error:  # each reader has many types for a damaged file
+    except Exception as error:  # the libraries raise many different types for a damaged file
         raise ValueError(
             f"It cannot be read as {kind} ({error!s:.120}). If it is damaged, packed or protected "
             "by a password, save it again as CSV or .xlsx."

@@ -1,4 +1,9 @@
-"""Excel's two formats, and OpenDocument. A workbook is held in memory."""
+"""Read .xlsx with openpyxl, .xls with xlrd and .ods with calamine. A sheet is held in memory.
+
+calamine can open Excel files too, but it reads a number shown as 007 as 7, and #N/A as an empty
+cell. It also copies a shared string into every cell that uses it, so a small file can exhaust
+memory before any limit is checked.
+"""
 
 import io
 import re
@@ -31,7 +36,7 @@ Sheets = dict[str, Callable[[], Iterator[list[str]]]]
 
 
 def open_workbook(file: File, archive: zipfile.ZipFile, sheet: str | None) -> Source | None:
-    """Return None for a zip file that is no workbook."""
+    """Return None for a zip file that is not a workbook."""
     names = set(archive.namelist())
     is_excel = "[Content_Types].xml" in names
     if not (is_excel or {"content.xml", "mimetype"} <= names):
@@ -59,7 +64,7 @@ def open_xls(file: File, sheet: str | None) -> Source:
             file_contents=stream.read(), logfile=io.StringIO(), ragged_rows=True
         )
 
-    def spell(cell: Any) -> str:
+    def to_cell(cell: Any) -> str:
         if cell.ctype == xlrd.XL_CELL_DATE:
             return as_cell(xlrd.xldate_as_datetime(cell.value, book.datemode))
         if cell.ctype == xlrd.XL_CELL_ERROR:
@@ -67,7 +72,7 @@ def open_xls(file: File, sheet: str | None) -> Source:
         return _as_cell(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value)
 
     def rows(one: Any) -> Iterator[list[str]]:
-        return ([spell(cell) for cell in row] for row in one.get_rows())
+        return ([to_cell(cell) for cell in row] for row in one.get_rows())
 
     sheets: Sheets = {s.name: partial(rows, s) for s in book.sheets()}
     return _read_sheet(sheets, {s.name for s in book.sheets() if s.visibility}, sheet)
@@ -94,7 +99,7 @@ def _open_ods(file: File, archive: zipfile.ZipFile, sheet: str | None) -> Source
 
 
 def _measure_ods(content: Any) -> tuple[int, int]:
-    """Count cells and characters: a few bytes can repeat a row, a cell or a space without end."""
+    """Count cells and characters, including repeats, which take only a few bytes in the file."""
     n_cells = n_characters = 0
     parents, row, height, width = [], 0, 0, 0
     for event, node in ElementTree.iterparse(content, ("start", "end")):
@@ -163,7 +168,7 @@ def _as_shown(cell: Any) -> str:
 
 
 def _as_cell(value: Any) -> str:
-    """A spreadsheet has one type of number, and does not tell an empty text from none."""
+    """Spreadsheets store all numbers as floats, so turn whole ones back into ints."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
     return "" if value is None else as_cell(int(value) if is_whole else value)
 
@@ -188,7 +193,7 @@ def _choose(sheets: Sheets, hidden: set[str], wanted: str | None) -> str:
     heads = {
         name: list(islice(rows(), HEAD_ROWS)) for name, rows in sheets.items() if name not in hidden
     }
-    for least in (2, 1):  # a table beside a sheet of remarks, or else any sheet that is in use
+    for least in (2, 1):  # prefer a sheet of several columns to one of notes
         found = [n for n, head in heads.items() if any(n_filled(row) >= least for row in head)]
         if len(found) > 1:
             message = "It has the sheets {sheets}. Name one with {option}."

@@ -1,4 +1,4 @@
-"""Rows of a CSV file that a missing or a stray quote has broken."""
+"""Find and repair the rows of a CSV file that a missing or a stray quote has broken."""
 
 import re
 from collections import Counter
@@ -9,10 +9,11 @@ from skbert.exceptions import DataWarning, InputError
 from skbert.formats import Record, Source, count_words, is_number, listed, n_filled
 
 
-class LongRows:
-    """Gives a source's records below its header, and deals with those that have too many cells.
+class RaggedRows:
+    """Yields the records below the header, and joins, skips or refuses those with too many cells.
 
-    A spreadsheet that saves such a file pads it with unnamed columns, so that all rows are as long.
+    An unquoted separator splits a text into several cells. A spreadsheet that saves such a file
+    adds unnamed columns to every row, so a row can be too long without being longer than others.
     """
 
     def __init__(
@@ -26,7 +27,7 @@ class LongRows:
         has_unnamed_columns = bool(source.separator) and self._n_named < width
         last = [cells[self._n_named - 1] for cells in rows if len(cells) >= self._n_named]
         self._ends_in_texts = sum(map(count_words, last)) >= 2 * len(last) < 4 * len(set(last))
-        self._joins = has_unnamed_columns and self._ends_in_texts and self._texts_run_on()
+        self._joins = has_unnamed_columns and self._ends_in_texts and self._has_split_texts()
         self.skipped: set[int] = set()
         self._joined: set[int] = set()
 
@@ -34,38 +35,38 @@ class LongRows:
         is_delimited = bool(self._source.separator)
         for record in self._below_header():
             is_long = is_delimited and len(record.cells) > self._n_named
-            yield self._mended(record) if is_long else record
+            yield self._repair(record) if is_long else record
 
-    def problems(self) -> list[DataWarning]:
+    def warnings(self) -> list[DataWarning]:
         if not self.skipped:
             return []
         message = "Left out {n} row(s) with too many cells (line {lines})."
-        return [DataWarning(message, n=len(self.skipped), lines=_some(self.skipped))]
+        return [DataWarning(message, n=len(self.skipped), lines=_first_lines(self.skipped))]
 
     def notes(self) -> list[str]:
         if not self._joined:
             return []
         return [
             f"{len(self._joined)} text(s) ran on into columns that have no name, and are joined "
-            f"again (line {_some(self._joined)})."
+            f"again (line {_first_lines(self._joined)})."
         ]
 
-    def _texts_run_on(self) -> bool:
-        """Not every cut shows, but in a column of its own hardly any cell would look like one."""
+    def _has_split_texts(self) -> bool:
+        """Return whether at least a third of the rows with extra cells look like split texts."""
         ends = (cells[self._n_named - 1 :] for _, cells in self._below_header())
-        counts = Counter(_runs_on(cells) for cells in ends if n_filled(cells[1:]))
+        counts = Counter(_is_split_text(cells) for cells in ends if n_filled(cells[1:]))
         return 2 * counts[True] >= counts[False] and counts[True] > 0
 
     def _below_header(self) -> Iterator[Record]:
         return (record for record in self._source.records() if record.place > self._start)
 
-    def _mended(self, record: Record) -> Record:
+    def _repair(self, record: Record) -> Record:
         (place, cells), last, separator = record, self._n_named - 1, self._source.separator or ""
         length = _length(cells)
         if length <= self._n_named:
             return record
-        # A text further left has pushed the other cells along, and no cell tells where it ends.
-        is_shifted = _runs_on(cells[: self._n_named]) and not self._ends_in_texts
+        # If a split text is not the last column, there is no way to know where it ends.
+        is_shifted = _is_split_text(cells[: self._n_named]) and not self._ends_in_texts
         if self._joins:
             self._joined.add(place)
             return Record(place, [*cells[:last], separator.join(cells[last:length])])
@@ -89,8 +90,8 @@ def _length(cells: list[str]) -> int:
     return max((k for k, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _runs_on(cells: list[str]) -> bool:
-    """Tell a cut inside a sentence: a space follows it, or it splits a number such as 1,000."""
+def _is_split_text(cells: list[str]) -> bool:
+    """Return whether a cell continues the last: it starts with a space, or splits "1,000"."""
     return any(
         (right[0] == " " and count_words(left) > 0)
         or (re.search(r"\D\d{1,3}$", left) and re.match(r"\d{3}\b", right))
@@ -99,27 +100,28 @@ def _runs_on(cells: list[str]) -> bool:
     )
 
 
-def _some(places: Iterable[int]) -> str:
+def _first_lines(places: Iterable[int]) -> str:
     return listed(sorted(places), 5)
 
 
-def find_swallowed_rows(rows: Iterable[Record], head: list[Record], separator: str) -> list[str]:
+def find_rows_inside_quotes(
+    rows: Iterable[Record], head: list[Record], separator: str
+) -> list[DataWarning]:
     starts, ends = ({record.cells[k] for record in head} - {""} for k in (0, -1))
     places = [
         place
         for place, cells in rows
-        if any(_swallows_rows(cell, separator, starts, ends) for cell in cells)
+        if any(_contains_rows(cell, separator, starts, ends) for cell in cells)
     ]
-    if not places:
-        return []
-    return [
-        f"A quoted cell (line {_some(places)}) runs over lines that look like rows of "
+    message = (
+        f"A quoted cell (line {_first_lines(places)}) runs over lines that look like rows of "
         "their own, and they are read as one text. If its quote is a stray one, remove it."
-    ]
+    )
+    return [DataWarning(message)] if places else []
 
 
-def _swallows_rows(cell: str, separator: str, starts: set[str], ends: set[str]) -> bool:
-    """Tell a cell whose lines begin or end as the table's rows do: two stray quotes made it."""
+def _contains_rows(cell: str, separator: str, starts: set[str], ends: set[str]) -> bool:
+    """Return whether a cell's lines look like rows, as they do between two stray quotes."""
 
     def is_like(piece: str, others: set[str]) -> bool:
         return piece in others or (is_number(piece) and piece == piece.strip())

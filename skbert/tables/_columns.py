@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skbert.exceptions import DataWarning, InputError
+from skbert.exceptions import InputError
 from skbert.formats import (
     LABEL_NAMES,
     PAIR_NAMES,
@@ -13,16 +13,17 @@ from skbert.formats import (
     listed,
     n_filled,
 )
-from skbert.tables._several_labels import are_flags
+from skbert.tables._several_labels import are_indicators
 from skbert.tables._table import Table
 
 _ROLES = {"text": "texts", "text_pair": "second texts", "label": "labels"}
 
 
 def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
-    """Return each role's position, or for 0/1 labels their positions. None asks for a guess.
+    """Return the position of the column for each role, such as "text". 0/1 labels have a list.
 
-    A guess finds a ``text_pair`` only where the header shows one, or where it is True.
+    A role that is None in ``columns`` is guessed. ``text_pair`` is guessed only if the header has
+    the usual names of a pair, or if it is True.
     """
     names, sample = table.names, table.sample()
     found: dict[str, Any] = {
@@ -34,15 +35,15 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
     if "text_pair" in columns and "text_pair" not in found:
         found |= _guess_pair(names, sample, found, is_needed=columns["text_pair"] is True)
     if "text" in columns and "text" not in found:
-        found["text"] = _guess_text(names, sample, _taken(found))
+        found["text"] = _guess_text(names, sample, used_positions(found))
     if "label" in columns and "label" not in found:
-        # The texts may be their own groups, which keeps duplicates in one fold.
+        # The group column may also be the text column, but is not guessed to be the labels.
         groups = {k for k in [found.get("group")] if k is not None and folded(names[k]) != "label"}
-        found["label"] = _guess_label(names, sample, _taken(found) | groups)
+        found["label"] = _guess_label(names, sample, used_positions(found) | groups)
     _check_distinct(found)
     found = {role: found[role] for role in columns if role in found}
     guesses = [
-        f"the {_ROLES[role]} are in {listed([names[k] for k in _as_list(at)])}"
+        f"the {_ROLES[role]} are in {listed([names[k] for k in _positions(at)])}"
         for role, at in found.items()
         if role not in given
     ]
@@ -51,20 +52,19 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def find_unused_texts(table: Table, found: dict[str, Any]) -> list[DataWarning]:
-    used, sample = _taken(found) | {found.get("group")}, table.sample()
+def warn_of_unused_texts(table: Table, found: dict[str, Any]) -> None:
+    used, sample = used_positions(found) | {found.get("group")}, table.sample()
     unused = [n for k, n in enumerate(table.names) if k not in used and _is_varied_prose(sample[k])]
-    if not unused:
-        return []
     message = (
         "Column {names} holds texts too, and is not used. If each row is a pair of texts, name "
         "the second with {option}."
     )
-    return [DataWarning(message, names=listed(unused, 3), column=unused[0], option="text_pair")]
+    if unused:
+        table.add_warning(message, names=listed(unused, 3), column=unused[0], option="text_pair")
 
 
 def find_stray_words(table: Table, text: int) -> list[str]:
-    """Point out a few words in an unnamed column beside the texts, which may have lost them."""
+    """Return a message if a mostly empty, unnamed column may hold pieces cut off the texts."""
     beside = text + 1
     if not table.separator or table.header_names[beside : beside + 1] != [""]:
         return []
@@ -88,12 +88,12 @@ def _find(names: list[str], wanted: Any, option: str) -> int | list[int]:
     return found if len(found) > 1 else found[0]
 
 
-def _as_list(at: int | list[int]) -> list[int]:
+def _positions(at: int | list[int]) -> list[int]:
     return at if isinstance(at, list) else [at]
 
 
-def _taken(found: dict[str, Any]) -> set[int]:
-    return {k for role, at in found.items() if role != "group" for k in _as_list(at)}
+def used_positions(found: dict[str, Any]) -> set[int]:
+    return {k for role, at in found.items() if role != "group" for k in _positions(at)}
 
 
 def _check_distinct(found: dict[str, Any]) -> None:
@@ -104,12 +104,12 @@ def _check_distinct(found: dict[str, Any]) -> None:
         ("label", "group"): "With labels as groups, no class is learned.",
     }
     for (one, other), problem in clashes.items():
-        if set(_as_list(found.get(one, []))) & set(_as_list(found.get(other, []))):
+        if set(_positions(found.get(one, []))) & set(_positions(found.get(other, []))):
             raise InputError(problem + " Name another with {option}.", option=other)
 
 
 def _find_column(names: list[str], wanted: str | int, option: str) -> int:
-    """A name counts before a number, and an exact name before one in another case."""
+    """Look for the exact name first, then for the name in any case, and then for a number."""
     spelled = str(wanted)
     for same in (str, folded) if isinstance(wanted, str) else ():
         found = [k for k, name in enumerate(names) if same(name) == same(spelled)]
@@ -145,7 +145,7 @@ def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> 
     likely = sorted({*varied, *named})
     found = found or likely or prose or worded
     pairs = " For pairs, name the second with {pair_option}." if len(found) > 1 else ""
-    return _only(names, found, "text", pairs)
+    return _only_match(names, found, "text", pairs)
 
 
 def _guess_pair(
@@ -153,7 +153,7 @@ def _guess_pair(
 ) -> dict[str, int]:
     if "text" in found and not is_needed:
         return {}
-    taken = _taken(found) - {found.get("text")}
+    taken = used_positions(found) - {found.get("text")}
     free = [k for k in range(len(names)) if k not in taken]
     chosen = [found["text"]] if "text" in found else _named(names, free, {"text"})
     for pair in PAIR_NAMES:
@@ -179,13 +179,13 @@ def _guess_label(names: list[str], columns: list[list[str]], taken: set[int]) ->
     free = [k for k in range(len(names)) if k not in taken]
     for known in LABEL_NAMES:
         if found := _named(names, free, known):
-            return _only(names, found, "label")
+            return _only_match(names, found, "label")
     likely = [k for k in free if _may_be_labels(columns[k])]
-    flags = [k for k in free if are_flags(columns[k])]
-    if len(likely) != 1 and len(flags) > 1 and set(likely) <= set(flags):
-        return flags
-    several = " For a 0/1 column a label, name them all." if len(flags) > 1 else ""
-    return _only(names, likely, "label", several)
+    indicators = [k for k in free if are_indicators(columns[k])]
+    if len(likely) != 1 and len(indicators) > 1 and set(likely) <= set(indicators):
+        return indicators
+    several = " For a 0/1 column a label, name them all." if len(indicators) > 1 else ""
+    return _only_match(names, likely, "label", several)
 
 
 def _named(names: list[str], free: list[int], known: set[str]) -> list[int]:
@@ -198,7 +198,7 @@ def _is_prose(values: list[str]) -> bool:
 
 
 def _is_varied_prose(values: list[str]) -> bool:
-    """Labels can be phrases too, but they repeat."""
+    """Labels can be phrases too, so most of the values must also be distinct."""
     return _is_prose(values) and 2 * len(set(values)) > len(values)
 
 
@@ -210,7 +210,7 @@ def _may_be_labels(values: list[str]) -> bool:
     return has_fractions or len(set(filled)) < len(filled)
 
 
-def _only(names: list[str], found: list[int], option: str, advice: str = "") -> int:
+def _only_match(names: list[str], found: list[int], option: str, advice: str = "") -> int:
     if len(found) == 1:
         return found[0]
     message = "The {role}s could be in any of the columns {names}. Give the name or number of one"

@@ -29,30 +29,30 @@ def find_header(head: list[Record], wanted: list[str], header: bool | None) -> i
         return best
     found, *others = n_names
     for later in others:
-        verdict = _is_header(head, later)
-        if verdict is False and not n_names[later]:
+        is_header = _is_header(head, later)
+        if is_header is False and not n_names[later]:
             break
         if n_names[later] > n_names[found]:
-            is_lower = _is_set_apart(head, found, later) or n_filled(head[later].cells) > 1
+            prefers_later = _is_title(head, found, later) or n_filled(head[later].cells) > 1
         else:
-            is_lower = bool(verdict) and not n_names[found] and _is_set_apart(head, found, later)
-        found = later if is_lower else found
-    verdict = bool(header or n_names[found]) or _is_header(head, found)
-    if verdict is None:
+            prefers_later = bool(is_header) and not n_names[found] and _is_title(head, found, later)
+        found = later if prefers_later else found
+    is_header = bool(header or n_names[found]) or _is_header(head, found)
+    if is_header is None:
         raise InputError(
             "Its first row, {cells}, could be a header or data. Say which, with {option:True} or "
             "{option:False}.",
             cells=listed(head[found].cells),
             option="header",
         )
-    return found if verdict else None
+    return found if is_header else None
 
 
 def _candidates(head: list[Record]) -> list[int]:
-    """Leave out titles: a lone cell at the left of a wider table."""
+    """Return the rows that could be the header. A single cell above a wider table is a title."""
     usual = Counter(n_filled(record.cells) for record in head).most_common(1)[0][0]
     starts = [next(k for k, cell in enumerate(cells) if cell.strip()) for _, cells in head]
-    # pandas writes a lone column as ",text" over numbered rows.
+    # pandas gives its index column no name, so ",text" is a header although it has one cell.
     second = min(starts) + 1
     found = [
         k
@@ -62,19 +62,23 @@ def _candidates(head: list[Record]) -> list[int]:
     return found or [0]
 
 
-def _is_set_apart(head: list[Record], upper: int, lower: int) -> bool:
+def _is_title(head: list[Record], upper: int, lower: int) -> bool:
+    """Return whether the row ``upper`` looks like a title above the row ``lower``."""
     above, below = head[upper].cells, head[lower].cells
     has_gap = head[lower].place > head[lower - 1].place + 1
     return has_gap or n_filled(above) < n_filled(below) or any(c.endswith(":") for c in above)
 
 
 def _count_names(head: list[Record], position: int, asked: set[str]) -> int:
-    """A word that comes again in its column, or "question" beside a sentence, is a label."""
+    """Count the row's cells that are usual or requested column names.
+
+    A word that occurs again in its column is a label, and so is "question" beside a sentence.
+    """
     record = head[position]
     names = asked | (KNOWN_NAMES - TEXT_NAMES if _has_sentence(record) else KNOWN_NAMES)
 
     def is_name(word: str, values: list[str]) -> bool:
-        # But one text among sentences may well be the word "text".
+        # "text" is a name even if one of the texts below is that same word.
         return word not in values or (
             word == "text" and any(count_words(v) > _MAX_NAME_WORDS for v in values)
         )
@@ -97,26 +101,26 @@ def _has_sentence(record: Record) -> bool:
 
 
 def _is_header(head: list[Record], position: int) -> bool | None:
-    """Compare a row with those below it. None means that they do not tell."""
+    """Compare a row with those below it. Return None if that does not decide it."""
     record = head[position]
     cells = [folded(cell) for cell in record.cells]
     if [cell for cell in cells if cell] == [str(k) for k in range(max(n_filled(cells), 2))]:
         return True  # as pandas names columns
-    fits = tops_numbers = tops_labels = False
+    looks_like_data = is_above_numbers = is_above_labels = False
     for column, cell in enumerate(cells):
         values = _column(head[position + 1 :], column, record)
         if not cell or not values:
             continue
         counts = Counter(values)
         if cell in counts:
-            fits = True
+            looks_like_data = True
         elif sum(map(is_number, values)) > 0.9 * len(values):
-            fits |= is_number(cell)
-            tops_numbers |= not is_number(cell)
+            looks_like_data |= is_number(cell)
+            is_above_numbers |= not is_number(cell)
         elif sum(count == 1 for count in counts.values()) < 0.05 * len(values):
-            tops_labels = True
-    if fits:
-        return None if tops_numbers and not _has_sentence(record) else False
-    if tops_numbers or (tops_labels and not _has_sentence(record)):
+            is_above_labels = True
+    if looks_like_data:
+        return None if is_above_numbers and not _has_sentence(record) else False
+    if is_above_numbers or (is_above_labels and not _has_sentence(record)):
         return True
-    return False if _has_sentence(record) and not tops_labels else None
+    return False if _has_sentence(record) and not is_above_labels else None

@@ -3,13 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from skbert.exceptions import InputError
 from skbert.tables import _several_labels
-from skbert.tables._numbers import are_measurements, read_numbers
-from skbert.tables._problems import check_not_codes, drop_incomplete, find_lookalikes
+from skbert.tables._checks import check_not_class_codes, drop_incomplete, warn_of_similar_labels
+from skbert.tables._numbers import are_continuous, read_numbers
 from skbert.tables._table import Table
 
 
@@ -20,77 +19,73 @@ class LabelOptions(NamedTuple):
 
 
 def read_labels(
-    frame: pd.DataFrame, table: Table, given: LabelOptions, *, are_columns: bool
+    frame: pd.DataFrame, table: Table, given: LabelOptions, *, from_indicators: bool
 ) -> tuple[pd.DataFrame, LabelOptions]:
-    """Return the complete rows, and the options with what was found filled in.
+    """Return the complete rows with their labels converted, and the options that were used.
 
-    With ``are_columns``, the labels came from 0/1 columns, and are spelled as JSON lists.
+    ``from_indicators`` says that the labels came from 0/1 columns, and are written as JSON lists.
     """
-    sizes, n_rows = frame.label.value_counts(sort=False), len(frame)
-    distinct = pd.Series(sizes.index)
-    has_one_each = _several_labels.are_lists_of_one(distinct)
-    if has_one_each and given.task is None and given.labels_separator is None:
-        table.notes.append("Each row has exactly one of the labels, so they are read as classes.")
-        given = given._replace(task="classification")
-    options = _find_task(distinct, table, given, are_columns=are_columns)
-    frame, problems = drop_incomplete(frame, table.unit, is_numeric=options.task == "regression")
-    table.problems += problems
+    distinct = frame.label.unique().tolist()
+    options = _fill_in_options(distinct, table, given, from_indicators=from_indicators)
     if options.task == "regression":
+        frame = drop_incomplete(frame, table, is_numeric=True)
         numbers = read_numbers(frame, table.unit, options.decimal, table.separator)
-        table.problems += check_not_codes(frame.label, numbers) if given.task is None else []
+        if given.task is None:
+            check_not_class_codes(frame.label, numbers, table)
         return frame.assign(label=numbers), options
-    if options.task == "multilabel" or are_columns or has_one_each:
-        frame, counts = _split(frame, options.labels_separator)
-        if options.task == "classification":
-            frame = frame.assign(label=_only_label(frame, table.unit))
-    else:
-        sizes = sizes if len(frame) == n_rows else frame.label.value_counts(sort=False)
-        counts = Counter(sizes.to_dict())
-    table.problems += find_lookalikes(counts)
+    frame = drop_incomplete(frame, table)
+    if options.task == "multilabel":
+        frame = _split(frame, options.labels_separator)
+        warn_of_similar_labels(Counter(name for row in frame.label for name in row), table)
+        return frame, options
+    if from_indicators or _several_labels.are_lists_of_one(distinct):
+        frame = frame.assign(label=_only_label(_split(frame, None), table.unit))
+    warn_of_similar_labels(Counter(frame.label.tolist()), table)
     return frame, options
 
 
-def _split(frame: pd.DataFrame, separator: str | None) -> tuple[pd.DataFrame, Counter[str]]:
-    """Give each row a list of its own, and count each label's rows."""
-    codes, cells = pd.factorize(frame.label)
-    lists = _several_labels.split_cells(cells.tolist(), separator)
-    counts: Counter[str] = Counter()
-    for names, n_rows in zip(lists, np.bincount(codes).tolist(), strict=True):
-        counts.update(dict.fromkeys(names, n_rows))
-    shared = np.fromiter(lists, object, len(lists))[codes]
-    rows = np.fromiter(map(list.copy, shared), object, len(shared))
-    return frame.assign(label=pd.Series(rows, frame.index, object, copy=False)), counts
-
-
-def _find_task(
-    distinct: pd.Series, table: Table, given: LabelOptions, *, are_columns: bool
+def _fill_in_options(
+    distinct: list[str], table: Table, given: LabelOptions, *, from_indicators: bool
 ) -> LabelOptions:
+    """Decide the task and the labels' separator, from the user's options or else from the cells."""
     task, separator, decimal = given
     if separator is not None and not (isinstance(separator, str) and separator):
         message = "{option} must be text, such as ';'; got {got!r}."
         raise InputError(message, option="labels_separator", got=separator)
-    if task == "regression" and (separator or are_columns):
+    if task == "regression" and (separator or from_indicators):
         message = "{option:'regression'} reads one number a row, and not several labels."
         raise InputError(message, option="task")
-    if separator or (are_columns and task is None):
+    if separator:
         return given._replace(task="multilabel")
-    if task == "multilabel" and not are_columns:
+    if task == "multilabel":
         return given._replace(labels_separator=_several_labels.first_separator(distinct))
     if task is not None:
         return given
-    found = _several_labels.find_several(distinct, may_be_ids=decimal is None)
-    table.problems += found.doubts
-    if found.are_several:
-        joined = f"joined by {found.separator!r}" if found.separator else "in lists"
+    if _several_labels.are_lists_of_one(distinct):
+        table.notes.append("Each row has exactly one of the labels, so they are read as classes.")
+        return given._replace(task="classification")
+    if from_indicators:
+        return given._replace(task="multilabel")
+    guess = _several_labels.guess(distinct, may_be_ids=decimal is None)
+    table.warnings += guess.warnings
+    if guess.is_multilabel:
+        joined = f"joined by {guess.separator!r}" if guess.separator else "in lists"
         table.notes.append(
             f"Its rows have several labels, {joined}, so the task is multilabel. If each cell is "
             "one class, set the task to classification."
         )
-        return LabelOptions("multilabel", found.separator, decimal)
-    if are_measurements(distinct):
+        return LabelOptions("multilabel", guess.separator, decimal)
+    if are_continuous(distinct):
         table.notes.append("The labels are numbers with fractions, so the task is regression.")
         return given._replace(task="regression")
     return given._replace(task="classification")
+
+
+def _split(frame: pd.DataFrame, separator: str | None) -> pd.DataFrame:
+    """Parse each distinct cell once, and give each row its own copy of the list."""
+    codes, cells = pd.factorize(frame.label)
+    lists = _several_labels.split_cells(cells.tolist(), separator)
+    return frame.assign(label=[lists[code].copy() for code in codes])
 
 
 def _only_label(frame: pd.DataFrame, unit: str) -> list[str]:

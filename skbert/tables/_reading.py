@@ -9,12 +9,17 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from skbert.exceptions import DataWarning, InputError
+from skbert.exceptions import InputError
 from skbert.formats import Layout, count_words, folded, value_of
-from skbert.tables._columns import choose_columns, find_stray_words, find_unused_texts
+from skbert.tables._checks import drop_incomplete, warn_of_total_row
+from skbert.tables._columns import (
+    choose_columns,
+    find_stray_words,
+    used_positions,
+    warn_of_unused_texts,
+)
 from skbert.tables._labels import LabelOptions, read_labels
-from skbert.tables._problems import drop_incomplete, find_total
-from skbert.tables._several_labels import flags_as_lists
+from skbert.tables._several_labels import indicators_as_lists
 from skbert.tables._table import Table, open_table
 from skbert.utils.choices import check_choice
 from skbert.utils.files import PathLike
@@ -124,25 +129,25 @@ def read_table(
         path,
         layout,
         _names_in(columns),
-        is_held_whole=True,
-        is_aligned=text is False,  # labels alone belong to vectors, row for row
+        loads_all_rows=True,
+        keeps_empty_rows=text is False,  # labels without texts must line up with vectors
         needs_labels=text is not False and label is not False,
     ) as table:
         found = choose_columns(table, columns)
         if "text_pair" in columns and "text_pair" not in found:
-            table.problems += find_unused_texts(table, found)
+            warn_of_unused_texts(table, found)
         if "text" in found and found["text"] + 1 not in found.values():
-            table.problems += find_stray_words(table, found["text"])
+            for message in find_stray_words(table, found["text"]):
+                table.add_warning(message)
         frame, reading = _read_columns(table, found, LabelOptions(task, labels_separator, decimal))
-    for role in {"text", "text_pair"} & set(frame) if table.has_line_breaks else ():
-        frame[role] = _with_plain_line_ends(frame[role])
+    for role in {"text", "text_pair"} & set(frame):
+        frame[role] = _normalize_line_ends(frame[role])
     if "text" in frame:
-        table.problems += find_total(frame, table.unit)
+        warn_of_total_row(frame, table)
     if "group" in frame:
         groups = frame.group.str.strip()
         frame["group"] = groups.mask(groups == "", "(alone) " + frame.index.astype(str))
-    _print_notes(table, verbose)
-    _warn(table.problems)
+    _report(table, verbose)
     lines = frame.pop("place")
     if line_numbers:
         frame["line"] = lines
@@ -159,7 +164,7 @@ def read_table(
         del options["skip_ragged"]
     frame.attrs = {"n_rows": table.n_rows, "task": reading.task, "notes": table.notes}
     frame.attrs |= {"columns": names, "encoding": table.encoding}
-    used = {k for at in found.values() for k in (at if isinstance(at, list) else [at])}
+    used = used_positions(found) | {found.get("group")}
     frame.attrs["unused_columns"] = [
         n for k, n in enumerate(table.header_names) if n and k not in used
     ]
@@ -171,18 +176,17 @@ def _read_columns(
     table: Table, found: dict[str, Any], options: LabelOptions
 ) -> tuple[pd.DataFrame, LabelOptions]:
     """Return a column for each role, and the options that the labels were read by."""
-    flags = found["label"] if isinstance(found.get("label"), list) else []
+    indicators = found["label"] if isinstance(found.get("label"), list) else []
     single = {role: at for role, at in found.items() if not isinstance(at, list)}
-    cells = table.columns(sorted({*single.values(), *flags}))
+    cells = table.columns(sorted({*single.values(), *indicators}))
     frame = pd.DataFrame({"place": cells.place} | {role: cells[at] for role, at in single.items()})
-    if flags:
-        named = cells[flags].set_axis([table.names[k] for k in flags], axis=1)
-        frame["label"] = flags_as_lists(named, cells.place, table.unit)
+    if indicators:
+        named = cells[indicators].set_axis([table.names[k] for k in indicators], axis=1)
+        frame["label"] = indicators_as_lists(named, cells.place, table.unit)
     if "label" in frame:
-        frame, options = read_labels(frame, table, options, are_columns=bool(flags))
+        frame, options = read_labels(frame, table, options, from_indicators=bool(indicators))
     else:
-        frame, problems = drop_incomplete(frame, table.unit, is_numeric=False)
-        table.problems += problems
+        frame = drop_incomplete(frame, table)
         options = options._replace(task=options.task or "classification")
     return frame[["place", *found]], options
 
@@ -239,12 +243,11 @@ def read_table_in_chunks(
     if text_pair is not None or len(usual) == 2:
         columns["text_pair"] = True if text_pair is None else text_pair
     wanted = _names_in(columns) or usual
-    with open_table(path, layout, wanted, is_held_whole=False, is_aligned=True) as table:
+    with open_table(path, layout, wanted, loads_all_rows=False, keeps_empty_rows=True) as table:
         positions = _choose_texts(table, columns, usual)
-        if len(positions) == 1:  # a note, since that column is handed on too
+        if len(positions) == 1:  # not a warning, since the caller gets that column too
             table.notes += find_stray_words(table, positions[0])
-        _print_notes(table, verbose)
-        _warn(table.problems)
+        _report(table, verbose)
         records, done = table.rows(), 0
         while True:
             some, size = [], 0
@@ -256,7 +259,7 @@ def read_table_in_chunks(
                 return
             index = range(done, done + len(some))
             rows = pd.DataFrame([list(map(str, cells)) for cells in some], index, table.names)
-            texts = rows.iloc[:, positions].apply(_with_plain_line_ends)
+            texts = rows.iloc[:, positions].apply(_normalize_line_ends)
             if keep_types:
                 values = [list(map(value_of, cells)) for cells in some]
                 rows = pd.DataFrame(values, index, table.names, dtype=object)
@@ -282,7 +285,7 @@ def _choose_texts(table: Table, columns: dict[str, Any], usual: list[str]) -> li
         if not with_words[at] and any(with_words):
             if role not in asked:
                 raise InputError(message, column=table.names[at], option=role)
-            table.problems.append(DataWarning(message, column=table.names[at], option=role))
+            table.add_warning(message, column=table.names[at], option=role)
     return list(found.values())
 
 
@@ -291,16 +294,13 @@ def _names_in(columns: dict[str, Any]) -> list[str]:
     return [name for names in listed for name in names if isinstance(name, str)]
 
 
-def _warn(problems: list[Any]) -> None:
-    for problem in problems:
-        warn(problem if isinstance(problem, Warning) else DataWarning(problem), stacklevel=3)
-
-
-def _with_plain_line_ends(texts: pd.Series) -> pd.Series:
-    """Some tokenizers keep a carriage return, and the result would depend on who saved the file."""
+def _normalize_line_ends(texts: pd.Series) -> pd.Series:
+    """Some tokenizers keep carriage returns, so a file from Windows would give other vectors."""
     return texts.str.replace(r"\r\n?", "\n", regex=True)
 
 
-def _print_notes(table: Table, verbose: bool) -> None:
+def _report(table: Table, verbose: bool) -> None:
     for note in table.notes if verbose else ():
         print(note, file=sys.stderr)
+    for warning in table.warnings:
+        warn(warning, stacklevel=3)

@@ -1,17 +1,15 @@
 """Open a file of any format as one table: its columns' names, and its rows of strings."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from skbert.exceptions import InputError
+from skbert.exceptions import DataWarning
 from skbert.formats import (
     HEAD_ROWS,
     KNOWN_NAMES,
@@ -23,17 +21,19 @@ from skbert.formats import (
     check_limit,
     folded,
     n_filled,
+    naming_file_in_errors,
     open_source,
 )
-from skbert.tables._broken_rows import LongRows, find_swallowed_rows
+from skbert.tables._broken_rows import RaggedRows, find_rows_inside_quotes
 from skbert.tables._header import find_header
 from skbert.utils.files import PathLike
 
 
 class Table:
-    """The whole file is checked as it is opened, so a fault shows before any long work.
+    """The whole file is checked as it is opened, so that an error comes before any long work.
 
-    With ``is_aligned``, row i is the file's row i, so empty rows and repeats of the header count.
+    ``wanted`` holds the column names that the user gave, which help to find the header. With
+    ``keeps_empty_rows``, empty rows and repeats of the header stay, so row i is the file's row i.
     """
 
     def __init__(
@@ -42,10 +42,10 @@ class Table:
         wanted: list[str],
         layout: Layout,
         *,
-        is_held_whole: bool,
-        is_aligned: bool,
+        loads_all_rows: bool,
+        keeps_empty_rows: bool,
     ) -> None:
-        self._source, self._is_aligned = source, is_aligned
+        self._source, self._keeps_empty_rows = source, keeps_empty_rows
         self.unit, self.separator, self.notes = source.unit, source.separator, list(source.notes)
         self.encoding, self.arrow_types = source.encoding, source.arrow_types
         self._header: Record | None = None
@@ -56,25 +56,29 @@ class Table:
         names = source.names
         names = self._find_names(head, wanted, layout.header) if names is None else names
         self._is_one_column = len(names) == 1
-        self._long_rows = LongRows(source, head, self._header, len(names), layout.skip_ragged)
-        self._kept = self._survey_rows(names, MAX_ROWS if is_held_whole else None)
-        self.problems: list[Any] = [*self._long_rows.problems()]
-        self.notes += self._long_rows.notes()
+        self._ragged_rows = RaggedRows(source, head, self._header, len(names), layout.skip_ragged)
+        self._kept = self._scan_rows(names, MAX_ROWS if loads_all_rows else None)
+        self.warnings = self._ragged_rows.warnings()
+        self.notes += self._ragged_rows.notes()
         if not self.n_rows:
             raise ValueError("It has a header, but no rows.")
-        self.n_rows += 0 if is_aligned else len(self._long_rows.skipped)
-        if self.separator and self.has_line_breaks and not self._is_one_column:
-            self.problems.extend(find_swallowed_rows(self._body(), head, self.separator))
+        self.n_rows += 0 if keeps_empty_rows else len(self._ragged_rows.skipped)
+        if self.separator and self._has_line_breaks and not self._is_one_column:
+            self.warnings += find_rows_inside_quotes(self._body(), head, self.separator)
         names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
         self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
         self.header_names = [names[k] for k in self._kept]
+
+    def add_warning(self, message: str, **fields: Any) -> None:
+        """Keep a warning, which is raised only if the whole file is read without an error."""
+        self.warnings.append(DataWarning(message, **fields))
 
     def rows(self) -> Iterator[Record]:
         for place, cells in self._body():
             yield Record(place, self._kept_cells(cells))
 
     def columns(self, positions: list[int]) -> pd.DataFrame:
-        """Return some columns whole, under their positions, and each row's ``place``."""
+        """Return the columns at ``positions``, named by position, and each row's ``place``."""
         rows = [(place, *(cells[k] for k in positions)) for place, cells in self.rows()]
         return pd.DataFrame(rows, columns=["place", *positions])
 
@@ -106,13 +110,13 @@ class Table:
 
     def _body(self) -> Iterator[Record]:
         names, blanks = self._header and self._header.cells, 0
-        for record in self._long_rows.records():
-            is_lone_gap = len(record.cells) == 1 and record.cells[0].isspace()
-            if not record.cells or (is_lone_gap and self.separator and not self._is_one_column):
+        for record in self._ragged_rows.records():
+            is_only_spaces = len(record.cells) == 1 and record.cells[0].isspace()
+            if not record.cells or (is_only_spaces and self.separator and not self._is_one_column):
                 blanks += 1
-            elif self._is_aligned:
-                # An empty line is a row only where it is how an empty row is written. At the end
-                # of a file it is none: many editors leave some, and no row depends on them.
+            elif self._keeps_empty_rows:
+                # In a sheet or a file of one column, an empty line is an empty row. Those at the
+                # end of the file are left out, since many editors add some.
                 if self._is_one_column or self.unit == "row":
                     yield from (Record(k, []) for k in range(record.place - blanks, record.place))
                 blanks = 0
@@ -120,16 +124,16 @@ class Table:
             elif self._is_one_column or ("".join(record.cells).strip() and record.cells != names):
                 yield record
 
-    def _survey_rows(self, names: list[str], max_rows: int | None) -> list[int]:
+    def _scan_rows(self, names: list[str], max_rows: int | None) -> list[int]:
         """Count the rows, and return the positions of the columns that have a name or a value."""
         used = {k for k, name in enumerate(names) if name.strip()}
-        self.n_rows, self.has_line_breaks, step = 0, False, 1
+        self.n_rows, self._has_line_breaks, step = 0, False, 1
         self._sample: list[list[str]] = []
         for _, cells in self._body():
             if len(used) < len(names) or len(cells) > len(names):
                 used.update(k for k, cell in enumerate(cells) if cell.strip())
                 check_limit(len(cells), MAX_COLUMNS, "columns")
-            self.has_line_breaks = self.has_line_breaks or _has_line_break(cells)
+            self._has_line_breaks = self._has_line_breaks or _has_line_break(cells)
             if self.n_rows % step == 0:
                 self._sample.append(cells)
                 if len(self._sample) == 2 * HEAD_ROWS:
@@ -150,21 +154,18 @@ def open_table(
     layout: Layout,
     wanted: list[str],
     *,
-    is_held_whole: bool,
-    is_aligned: bool,
+    loads_all_rows: bool,
+    keeps_empty_rows: bool,
     needs_labels: bool = False,
 ) -> Iterator[Table]:
     """Every ``ValueError`` inside the block is given the file's name."""
     layout.check()
-    name, location = os.fspath(path), Path(path).expanduser()
-    if not location.exists():
-        raise FileNotFoundError(f"There is no file {name!r}. Check its name and its folder.")
-    try:
-        with open_source(
-            location, layout, is_held_whole=is_held_whole, needs_labels=needs_labels
-        ) as source:
-            yield Table(source, wanted, layout, is_held_whole=is_held_whole, is_aligned=is_aligned)
-    except ValueError as error:
-        raise InputError(
-            "Cannot read {path!r}. {cause}", path=name, cause=error
-        ) from error.__cause__
+    with (
+        naming_file_in_errors(path) as location,
+        open_source(
+            location, layout, loads_all_rows=loads_all_rows, needs_labels=needs_labels
+        ) as source,
+    ):
+        yield Table(
+            source, wanted, layout, loads_all_rows=loads_all_rows, keeps_empty_rows=keeps_empty_rows
+        )

@@ -23,7 +23,7 @@ _JSON_LINES = (".jsonl", ".ndjson")
 _NOT_WRITTEN = (".xls", ".ods", ".json", ".gz", ".zip", ".npy")
 # What a spreadsheet takes for a formula, also in the full-width forms of East Asian editions.
 _FORMULA = re.compile(r"[\t\r]|[\s\0]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-# These start so too, but are no formulas: a plain number, and signs with nothing to compute.
+# These start like a formula but compute nothing: a plain number, or signs alone.
 _HARMLESS = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?|[-+/ ]+|[=@]")
 
 
@@ -70,7 +70,7 @@ def _text_writer(
         file.flush()
 
     if not is_json:
-        if path is not None:  # without the mark, Excel reads UTF-8 as Windows-1252
+        if path is not None:  # without a byte order mark, Excel reads UTF-8 as Windows-1252
             file.write(codecs.BOM_UTF8)
         write([list(names)])
     yield write
@@ -78,7 +78,7 @@ def _text_writer(
 
 def _as_json(rows: Rows, names: list[str]) -> str:
     objects = (dict(zip(names, map(_finite, row), strict=True)) for row in rows)
-    return "".join(json.dumps(o, ensure_ascii=False, default=_in_json) + "\n" for o in objects)
+    return "".join(json.dumps(o, ensure_ascii=False, default=_json_default) + "\n" for o in objects)
 
 
 def _finite(value: Any) -> Any:
@@ -92,7 +92,7 @@ def _finite(value: Any) -> Any:
     return value
 
 
-def _in_json(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     is_exact = isinstance(value, Decimal) and Decimal(repr(float(value))) == value
     return float(value) if is_exact else as_text(value)
 
@@ -102,14 +102,14 @@ def _as_csv(rows: Rows, separator: str) -> str:
     plain = csv.writer(text, delimiter=separator)
     quoting = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)
     for row in rows:
-        cells = [_as_inert(as_text(cell)) for cell in row]
+        cells = [_escape_formula(as_text(cell)) for cell in row]
         # A spreadsheet may split at other separators too, and find a formula behind one.
         could_split = any(re.search("[,;\t]", cell) for cell in cells)
         (quoting if could_split else plain).writerow(cells)
     return text.getvalue()
 
 
-def _as_inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
 
 

@@ -17,16 +17,16 @@ Chunks = Callable[[], Iterator[list[tuple[Any, ...]]]]
 def parquet_writer(
     file: BinaryIO, names: list[str], known_types: dict[str, Any]
 ) -> Iterator[Callable[[list[list[Any]]], None]]:
-    """The rows wait in a temporary file, since the last of them may decide a type."""
-    with tempfile.TemporaryFile() as waiting:
-        yield lambda rows: pickle.dump(list(zip(*rows, strict=True)), waiting)
-        _write(file, partial(_chunks, waiting, waiting.tell()), names, known_types)
+    """Buffer the rows in a temporary file, since even the last row can change a column's type."""
+    with tempfile.TemporaryFile() as buffer:
+        yield lambda rows: pickle.dump(list(zip(*rows, strict=True)), buffer)
+        _write(file, partial(_chunks, buffer, buffer.tell()), names, known_types)
 
 
-def _chunks(waiting: Any, end: int) -> Iterator[list[tuple[Any, ...]]]:
-    waiting.seek(0)
-    while waiting.tell() < end:
-        yield pickle.load(waiting)
+def _chunks(buffer: Any, end: int) -> Iterator[list[tuple[Any, ...]]]:
+    buffer.seek(0)
+    while buffer.tell() < end:
+        yield pickle.load(buffer)
 
 
 def _write(file: BinaryIO, chunks: Chunks, names: list[str], known_types: dict[str, Any]) -> None:
@@ -36,11 +36,11 @@ def _write(file: BinaryIO, chunks: Chunks, names: list[str], known_types: dict[s
     types = [known_types.get(name, pa.null()) for name in names]
     for columns in chunks():
         types = [
-            kind if name in known_types else _widened(kind, values)
+            kind if name in known_types else _widen_type(kind, values)
             for name, kind, values in zip(names, types, columns, strict=True)
         ]
     for columns in chunks():
-        types = [_checked(kind, values) for kind, values in zip(types, columns, strict=True)]
+        types = [_storable_type(kind, values) for kind, values in zip(types, columns, strict=True)]
     schema, group, size = pa.schema(zip(names, types, strict=True)), [], 0
     with parquet.ParquetWriter(file, schema) as writer:
         for columns in chunks():
@@ -52,8 +52,8 @@ def _write(file: BinaryIO, chunks: Chunks, names: list[str], known_types: dict[s
             writer.write_table(pa.Table.from_batches(group))
 
 
-def _widened(kind: Any, values: tuple[Any, ...]) -> Any:
-    """Return a type for these values too. Values of several kinds become text."""
+def _widen_type(kind: Any, values: tuple[Any, ...]) -> Any:
+    """Widen the Arrow type so that it also holds ``values``. Mixed types become strings."""
     import pyarrow as pa
 
     # A sheet's empty cell is "", also among numbers.
@@ -67,8 +67,8 @@ def _widened(kind: Any, values: tuple[Any, ...]) -> Any:
         return pa.string()
 
 
-def _checked(kind: Any, values: tuple[Any, ...]) -> Any:
-    """A wider type can lose digits of an earlier value, and Parquet has no empty object."""
+def _storable_type(kind: Any, values: tuple[Any, ...]) -> Any:
+    """Fall back to strings if the type would lose digits, or if Parquet cannot store it."""
     import pyarrow as pa
 
     try:

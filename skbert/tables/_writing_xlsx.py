@@ -1,4 +1,4 @@
-"""Write an Excel sheet in which each text stays that text."""
+"""Write an Excel sheet, so that no text is changed or taken for a formula."""
 
 import datetime
 import re
@@ -12,9 +12,9 @@ from skbert.formats import MAX_COLUMNS, as_text
 
 _MAX_ROWS = 2**20 - 1
 _MAX_CHARACTERS = 32_767
-# Excel keeps 15 digits of a number, and a longer one is an id.
+# Excel keeps only 15 digits of a number, so a longer one, such as an id, is written as text.
 _MAX_NUMBER = 10**15
-# What XML cannot hold or would change, and what Excel would take for an escape of such.
+# Characters that XML cannot hold or would change, and an underscore that looks like an escape.
 _TO_ESCAPE = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _ADVICE = "Write a .csv, .jsonl or .parquet file."
 

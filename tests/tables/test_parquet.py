@@ -77,7 +77,7 @@ def test_distinct_texts_are_not_gathered_to_be_measured(write):
     texts = [f"{number:0100}" for number in range(10**5)]
     path = write({"text": texts})
     before = pa.default_memory_pool().total_bytes_allocated()
-    _parquet.open_parquet(File.at(path, path.name), is_held_whole=True)
+    _parquet.open_parquet(File.at(path, path.name), loads_all_rows=True)
     assert pa.default_memory_pool().total_bytes_allocated() - before < 5 * 10**7
 
 

@@ -1,29 +1,23 @@
-"""Find what is wrong with a table's rows. Each function returns warnings, or their texts."""
+"""Check a table's texts and labels, and add to its warnings."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 import pandas as pd
 
-from skbert.exceptions import DataWarning, InputError
+from skbert.exceptions import InputError
 from skbert.formats import folded, listed
 from skbert.tables._numbers import NO_NUMBER
+from skbert.tables._table import Table
 
 _MAX_CODES = 50
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
-def is_blank(cells: pd.Series) -> pd.Series:
-    return (cells == "") | cells.str.isspace()
-
-
-def drop_incomplete(
-    frame: pd.DataFrame, unit: str, *, is_numeric: bool
-) -> tuple[pd.DataFrame, list[Any]]:
-    problems, total = [], len(frame)
+def drop_incomplete(frame: pd.DataFrame, table: Table, *, is_numeric: bool = False) -> pd.DataFrame:
+    total, unit = len(frame), table.unit
     for role, what in (("text", "text"), ("text_pair", "second text"), ("label", "label")):
         if role in frame:
-            is_missing = is_blank(frame[role])
+            is_missing = (frame[role] == "") | frame[role].str.isspace()
             if role == "label" and is_numeric:
                 is_missing |= frame[role].str.strip().str.lower().isin(NO_NUMBER)
             if is_missing.all():
@@ -33,51 +27,46 @@ def drop_incomplete(
             if is_missing.any():
                 places, rows = listed(frame.place[is_missing].tolist(), 5), frame.index[is_missing]
                 message = f"Left out {len(rows)} of {total} rows with no {what} ({unit} {places})."
-                problems.append(DataWarning(message, rows=rows.tolist(), column=role))
+                table.add_warning(message, rows=rows.tolist(), column=role)
                 frame = frame[~is_missing].copy()
-    return frame, problems
+    return frame
 
 
-def check_not_codes(labels: pd.Series, numbers: pd.Series) -> list[Any]:
-    """Classes such as 1.1 and 1.10 look like measurements, but are few and repeat."""
-    if labels[: 100 * _MAX_CODES].str.strip().nunique() > _MAX_CODES:
-        return []
+def check_not_class_codes(labels: pd.Series, numbers: pd.Series, table: Table) -> None:
+    """Class codes such as 1.1 and 1.10 look like numbers, but have few values that repeat."""
     firsts = ~labels.duplicated()
     values = dict(zip(labels[firsts].str.strip(), numbers[firsts], strict=True))
     if len(values) > min(_MAX_CODES, len(labels) / 5):
-        return []
+        return
     counts = Counter(values.values())
-    if twins := [label for label, number in values.items() if number % 1 and counts[number] > 1]:
+    if equal := [label for label, number in values.items() if number % 1 and counts[number] > 1]:
         raise InputError(
             "The labels {labels} could be numbers or the codes of classes. Pass "
             "{option:'regression'} or {option:'classification'}.",
-            labels=listed(twins),
+            labels=listed(equal),
             option="task",
         )
     message = (
         f"The labels are read as quantities, but have only {len(values)} values. If they are the "
         "codes of classes, pass {option:'classification'}."
     )
-    return [DataWarning(message, option="task")]
+    table.add_warning(message, option="task")
 
 
-def find_lookalikes(counts: Counter[str]) -> list[str]:
+def warn_of_similar_labels(counts: Counter[str], table: Table) -> None:
     spellings = defaultdict(list)
     for label, count in counts.most_common():
         core = "".join(folded(label).split()).removesuffix(".")
         spellings[core].append(f"{label!r:.40} ({count})")
     alike = [" and ".join(group[:4]) for group in spellings.values() if len(group) > 1]
-    if not alike:
-        return []
-    return [
-        f"Some labels differ only in case, spaces or the like: {'; '.join(alike[:5])}. They "
-        "count as different classes. If they are one, spell them alike."
-    ]
+    if alike:
+        table.add_warning(
+            f"Some labels differ only in case, spaces or the like: {'; '.join(alike[:5])}. They "
+            "count as different classes. If they are one, spell them alike."
+        )
 
 
-def find_total(frame: pd.DataFrame, unit: str) -> list[str]:
-    if folded(frame.text.iloc[-1]).removesuffix(":") not in _TOTALS:
-        return []
-    return [
-        f"The last row ({unit} {frame.place.iloc[-1]}) looks like a total. If it is, delete it."
-    ]
+def warn_of_total_row(frame: pd.DataFrame, table: Table) -> None:
+    if folded(frame.text.iloc[-1]).removesuffix(":") in _TOTALS:
+        place = f"{table.unit} {frame.place.iloc[-1]}"
+        table.add_warning(f"The last row ({place}) looks like a total. If it is, delete it.")
