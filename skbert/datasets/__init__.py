@@ -1,4 +1,4 @@
-"""Read users' tables; data to try skbert on; and the table that several tasks share."""
+"""Readers for users' files, example data sets, and the input table for multi-task models."""
 
 from skbert.datasets._conll import read_conll
 from skbert.datasets._demo import load_demo

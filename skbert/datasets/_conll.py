@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from skbert.datasets._conll_columns import ColumnReader, is_word
-from skbert.datasets._conll_lines import Line, Word, blocks_of, decode
+from skbert.datasets._conll_lines import Line, Word, read_sentences
 from skbert.datasets._conllu import COLUMNS, ConlluReader, looks_like_conllu
 from skbert.exceptions import DataWarning, InputError
+from skbert.formats import naming_file_in_errors
 from skbert.utils.files import PathLike, check_path
 from skbert.utils.warnings import warn
 
@@ -62,18 +63,14 @@ def read_conll(
     check_path(path)
     if not isinstance(label, str | Integral | None):
         raise TypeError(f"label must be one column or feature, or None; got {label!r:.60}.")
-    try:
-        text, found_encoding = decode(path, encoding)
-        rows, name = _read_words(text, None if label is None else str(label), path)
-    except InputError as error:
-        raise InputError(
-            "Cannot read {path!r}. {cause}", path=os.fspath(path), cause=error
-        ) from None
+    with naming_file_in_errors(path) as location:
+        blocks, found_encoding = read_sentences(location, encoding)
+        rows, name = _read_words(blocks, None if label is None else str(label), path)
     kept = [(text, *word) for text, word in rows if label is None or word.label is not None]
     table = pd.DataFrame(kept, columns=["text", *Word._fields])
     table = table.set_index("line") if line_numbers else table
     notes = []
-    if encoding is None and not _is_certain(text, found_encoding):
+    if encoding is None and not _is_ascii_or_unicode(blocks, found_encoding):
         message = (
             "{path!r} is not UTF-8, and was read as {name}. If its words look wrong, name its "
             "encoding with {option}."
@@ -94,13 +91,16 @@ def read_conll(
     return X, None if label is None else table["label"].rename(name)
 
 
-def _is_certain(text: str, encoding: str) -> bool:
-    return text.isascii() or codecs.lookup(encoding).name.startswith("utf")
+def _is_ascii_or_unicode(blocks: list[list[Line]], encoding: str) -> bool:
+    is_unicode = codecs.lookup(encoding).name.startswith("utf")
+    return is_unicode or all(line.text.isascii() for line in chain.from_iterable(blocks))
 
 
-def _read_words(text: str, label: str | None, path: PathLike) -> tuple[list[tuple[str, Word]], Any]:
+def _read_words(
+    blocks: list[list[Line]], label: str | None, path: PathLike
+) -> tuple[list[tuple[str, Word]], Any]:
     """Return each word with its sentence, and the label's name."""
-    first = _first_word(text)
+    first = _first_word(blocks)
     reader: ConlluReader | ColumnReader
     if looks_like_conllu(first) or os.fspath(path).lower().endswith(".conllu"):
         label = label and _column_or_attribute(label)
@@ -108,7 +108,7 @@ def _read_words(text: str, label: str | None, path: PathLike) -> tuple[list[tupl
     else:
         reader = ColumnReader(first, label)
         label = label and (f"column {label}" if label.isdecimal() else "tag")
-    sentences = map(reader.read, blocks_of(text))
+    sentences = map(reader.read, blocks)
     rows = [(sentence.text, word) for sentence in sentences for word in sentence.words]
     if not rows:
         raise InputError(_NO_WORDS)
@@ -117,10 +117,10 @@ def _read_words(text: str, label: str | None, path: PathLike) -> tuple[list[tupl
     return rows, label
 
 
-def _first_word(text: str) -> Line:
-    """Pass over a "#" if possible: it may begin a comment, or else a hashtag."""
+def _first_word(blocks: list[list[Line]]) -> Line:
+    """Prefer a line that does not start with "#", which could be a comment or a hashtag."""
     first = None
-    for line in filter(is_word, chain.from_iterable(blocks_of(text))):
+    for line in filter(is_word, chain.from_iterable(blocks)):
         if not line.text.startswith("#"):
             return line
         first = first or line

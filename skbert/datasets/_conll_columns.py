@@ -5,7 +5,7 @@ import re
 from skbert.datasets._conll_lines import Line, Sentence, Word
 from skbert.exceptions import InputError
 
-# "upos" is the default label, and so must serve a file that has only one.
+# Names for the tag in a file of two columns. They include "upos", since that is the default label.
 _NAMES_OF_THE_TAG = ("upos", "tag", "label", "ner", "entity")
 _NEW_DOCUMENT = "-DOCSTART-"
 

@@ -1,6 +1,7 @@
 """Read CoNLL-U: check each line, and find each word's place in its sentence.
 
-The ``conllu`` library parses the fields. Its own reader takes short lines, and numbers none.
+The ``conllu`` library parses the fields. Its own file reader is not used, because it accepts lines
+with missing columns and gives no line numbers in errors.
 """
 
 import re
@@ -23,7 +24,7 @@ class _Entry(NamedTuple):
 
 
 class _Token(NamedTuple):
-    """What is written as one, and the words that it stands for."""
+    """A token as it is written, such as "du", and its words, such as "de" and "le"."""
 
     written: _Entry
     words: list[_Entry]

@@ -34,7 +34,7 @@ def fetch_emotion(
     check_choice("split", split, tuple(_FILES))
     try:
         path = hf_hub_download(_REPOSITORY, _FILES[split], repo_type="dataset")
-    except Exception as error:  # the hub's client has many types for a failed request
+    except Exception as error:  # the hub's client raises many types for a failed request
         raise OSError(
             f"Cannot download {_FILES[split]} of {_REPOSITORY} from the Hugging Face hub. Check "
             f"the network and HF_HUB_OFFLINE, or pass a copy to read_table. The cause: {error}"
