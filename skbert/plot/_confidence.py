@@ -1,4 +1,4 @@
-"""How a classifier's confidence relates to its being right."""
+"""Displays of a classifier's accuracy against its confidence."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from skbert.utils.confidence import calibration_error, coverage_curve, reliabili
 _MAX_POINTS = 400
 
 
-class _OfConfidence(Display):
+class _ConfidenceDisplay(Display):
     def __init__(self, confidence: Any, is_right: Any, *, weights: Any = None) -> None:
         self.confidence, self.is_right = np.asarray(confidence, float), np.asarray(is_right, bool)
         self.weights = (
@@ -20,13 +20,15 @@ class _OfConfidence(Display):
     @classmethod
     def from_search(cls, search: Any, *, ax: Any = None) -> Self:
         """Draw the out-of-fold predictions of a fitted ``ModelSearchCV``'s winner."""
-        held = search.result().get("held_out")
-        if not held:
+        held_out = search.result().get("held_out")
+        if not held_out:
             raise ValueError("Only a ModelSearchCV that classifies keeps its winner's confidence.")
-        return cls(held["confidence"], held["is_right"], weights=held["weights"]).plot(ax)
+        return cls(held_out["confidence"], held_out["is_right"], weights=held_out["weights"]).plot(
+            ax
+        )
 
 
-class ReliabilityDisplay(_OfConfidence):
+class ReliabilityDisplay(_ConfidenceDisplay):
     """Accuracy against confidence, in 15 equal bins. A calibrated model follows the diagonal.
 
     Parameters
@@ -42,10 +44,10 @@ class ReliabilityDisplay(_OfConfidence):
 
     def _draw(self, ax: Any) -> None:
         rows = self.confidence, self.is_right, self.weights
-        stated, right, shares = reliability(*rows)
+        mean_confidence, accuracy, shares = reliability(*rows)
         (diagonal,) = ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
-        (self.line_,) = ax.plot(stated, right, color=COLORS[0], linewidth=1)
-        dots = ax.scatter(stated, right, 6 + 300 * shares, COLORS[0])
+        (self.line_,) = ax.plot(mean_confidence, accuracy, color=COLORS[0], linewidth=1)
+        dots = ax.scatter(mean_confidence, accuracy, 6 + 300 * shares, COLORS[0])
         ax.set(
             xlabel="Confidence",
             ylabel="Share that is right",
@@ -57,7 +59,7 @@ class ReliabilityDisplay(_OfConfidence):
         add_legend(ax, [diagonal, dots], labels, loc="upper left", markerscale=0.5)
 
 
-class CoverageDisplay(_OfConfidence):
+class CoverageDisplay(_ConfidenceDisplay):
     """The accuracy on the most confident rows, against their share of all rows.
 
     Parameters
@@ -74,7 +76,7 @@ class CoverageDisplay(_OfConfidence):
     def _draw(self, ax: Any) -> None:
         _, coverage, accuracy = coverage_curve(self.confidence, self.is_right, self.weights)
         shown = np.unique(np.linspace(0, len(coverage) - 1, _MAX_POINTS).round().astype(int))
-        shown = shown[coverage[shown] >= 0.02]  # the first few rows alone are noise
+        shown = shown[coverage[shown] >= 0.02]  # the accuracy on so few rows is too noisy
         marker = "o" if len(shown) < 5 else None
         (self.line_,) = ax.plot(coverage[shown], accuracy[shown], color=COLORS[0], marker=marker)
         ax.set(

@@ -2,7 +2,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skbert.plot._display import AS_TEXT, COLORS, Display, add_legend
+from skbert.plot._display import AS_TEXT, COLORS, Display, add_legend, draw_ring
 from skbert.plot._labels import label_points
 
 
@@ -51,23 +51,20 @@ class LayerCostDisplay(Display):
 
     def _draw(self, ax: Any) -> None:
         shown = [k for k in np.argsort(self.layers) if np.isfinite(self.scores[k])]
-        layers, scores, sizes = (
-            self.layers[shown],
-            self.scores[shown],
-            self.n_parameters[shown] / 1e6,
-        )
+        layers, scores = self.layers[shown], self.scores[shown]
+        sizes = self.n_parameters[shown] / 1e6
         errors = None if self.errors is None else self.errors[shown]
         ax.errorbar(
             sizes, scores, errors, fmt="o", color=COLORS[0], ms=4, ecolor=COLORS[5], elinewidth=1
         )
-        is_gain = scores > np.r_[-np.inf, np.maximum.accumulate(scores)[:-1]]
-        (self.frontier_,) = ax.plot(sizes[is_gain], scores[is_gain], color=COLORS[0], linewidth=1.2)
+        on_frontier = scores > np.r_[-np.inf, np.maximum.accumulate(scores)[:-1]]
+        (self.frontier_,) = ax.plot(
+            sizes[on_frontier], scores[on_frontier], color=COLORS[0], linewidth=1.2
+        )
         entries = [(self.frontier_, "better than every cheaper layer")]
         is_chosen = layers == self.chosen_layer
         if is_chosen.any():
-            ring = ax.scatter(
-                sizes[is_chosen], scores[is_chosen], 150, "none", edgecolors=COLORS[0]
-            )
+            ring = draw_ring(ax, sizes[is_chosen], scores[is_chosen], COLORS[0])
             entries.append((ring, f"chosen: layer {self.chosen_layer}"))
         ax.set_xlabel("Weights of the model, in millions")
         ax.set_ylabel(self.score_name, **AS_TEXT)

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-# Okabe and Ito's palette, with grey for its faint yellow. Shapes repeat what colour says.
+# Okabe and Ito's colour-blind palette, with grey in place of its faint yellow.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "os^DvPX*<>h"
 GREY = "#666666"
@@ -35,7 +35,7 @@ class Display:
         """Draw without a window, and return the SVG. ``size`` is in inches."""
         figure, text = Figure(size or self._size(), layout="constrained"), io.StringIO()
         copy.copy(self).plot(figure.subplots())
-        with rc_context({"svg.hashsalt": "skbert"}):  # the same picture gives the same text
+        with rc_context({"svg.hashsalt": "skbert"}):  # makes the SVG's ids reproducible
             figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
         return text.getvalue()
 
@@ -50,6 +50,11 @@ def style_of(position: int) -> dict[str, Any]:
     return {"color": COLORS[position % len(COLORS)], "marker": MARKERS[position % len(MARKERS)]}
 
 
+def draw_ring(ax: Any, x: Any, y: Any, color: str) -> Any:
+    """Circle the chosen point."""
+    return ax.scatter(x, y, 150, "none", edgecolors=color)
+
+
 def layer_axis(ax: Any) -> None:
     ax.set_xlabel("Layer")
     ax.xaxis.set_major_locator(
@@ -62,7 +67,7 @@ def layer_axis(ax: Any) -> None:
 def add_legend(
     ax: Any, handles: Sequence[Any], labels: Sequence[Any], *, beside: bool = False, **options: Any
 ) -> None:
-    """Add entries to those of the axes' artists. Unlike matplotlib, show labels such as "_a"."""
+    """Add entries to the axes' legend. Unlike matplotlib, keep labels that start with "_"."""
     entries = dict(zip(*ax.get_legend_handles_labels(), strict=True))
     earlier = getattr(ax, "_skbert_labels", {})
     entries |= {artist: earlier[artist] for artist in ax.get_children() if artist in earlier}
@@ -71,7 +76,7 @@ def add_legend(
     for artist, label in own.items():
         artist.set_label(label.replace("$", r"\$"))  # for a later call of ax.legend()
     entries |= own
-    # Only a layout engine makes room beside the axes.
+    # Without a layout engine, a legend beside the axes would be cut off.
     if beside and ax.figure.get_layout_engine() is not None:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     options.setdefault("ncols", 1 + (len(entries) - 1) // 16)

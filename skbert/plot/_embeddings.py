@@ -55,17 +55,15 @@ class NormByFrequencyDisplay(Display):
         return cls(norm_by_frequency(model, corpus), n_labels=n_labels).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        # Equal counts are shuffled: the vocabulary's own order follows the norm, and draws stripes.
+        # Shuffle ties: the vocabulary's order correlates with the norm, and would draw stripes.
         table = self.table.sample(frac=1, random_state=0)
         table = table.sort_values("count", ascending=False, kind="stable")
         ranks, norms = np.arange(1, len(table) + 1), table["norm"].to_numpy()
         opacity = np.clip(30 / np.sqrt(ranks * 10), 0.12, 1)
         dots = ax.scatter(ranks, norms, 8, COLORS[0], alpha=opacity, linewidths=0, rasterized=True)
-        # Medians of stretches that are equally long on the logarithmic axis.
-        stretches = (
-            pd.DataFrame({"rank": ranks, "norm": norms}).groupby(np.log2(ranks) // 1).median()
-        )
-        (trend,) = ax.plot(stretches["rank"][2:], stretches["norm"][2:], color=COLORS[1])
+        # The trend line joins the medians of bins that are equally wide on the logarithmic axis.
+        medians = pd.DataFrame({"rank": ranks, "norm": norms}).groupby(np.log2(ranks) // 1).median()
+        (trend,) = ax.plot(medians["rank"][2:], medians["norm"][2:], color=COLORS[1])
         ax.set(
             xscale="log", xlabel="Rank by frequency in the corpus", ylabel="Norm of the embedding"
         )

@@ -1,4 +1,4 @@
-"""Name points without letting the names pile up."""
+"""Label the points of a scatter plot so that the labels do not overlap."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,23 +17,25 @@ _GAPS = np.arange(3, 250, 5)  # in points, from a dot to the edge of its label
 def label_points(
     ax: Any, points: np.ndarray, labels: Sequence[Any], bold: Sequence[bool] | None = None
 ) -> list[Any]:
-    """Return the labels, which find their places whenever the axes are drawn."""
+    """Return the text artists. Their positions are recomputed whenever the axes are drawn."""
     texts = []
     for row, (point, label) in enumerate(zip(points, map(str, labels), strict=True)):
         is_bold = bold is not None and bold[row]
         font = {"fontsize": 10, "weight": "bold"} if is_bold else {"fontsize": 7.5}
-        shown = label if any(map(str.isalnum, label)) else f'"{label}"'  # a bare "." is just a dot
+        shown = (
+            label if any(map(str.isalnum, label)) else f'"{label}"'
+        )  # "." would look like a point
         text = ax.text(*point, shown, ha="center", va="center", clip_on=True, **font, **AS_TEXT)
         text.set(in_layout=False, path_effects=[withStroke(linewidth=1.5, foreground="white")])
         texts.append(text)
-    leaders = _Leaders(points, texts)
+    leaders = _LeaderLines(points, texts)
     ax.add_collection(leaders, autolim=False)
     leaders.place()
     return texts
 
 
-class _Leaders(LineCollection):
-    """The lines from dots to far labels. It is drawn before the labels, and so can place them.
+class _LeaderLines(LineCollection):
+    """The lines from points to distant labels. They are drawn first, and position the labels.
 
     Each label takes the nearest free place. Repelling labels from each other, as the usual
     libraries do, cannot promise that none overlap, and does not follow a change of size.

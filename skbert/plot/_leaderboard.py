@@ -3,9 +3,7 @@ from typing import Any, Self
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, style_of
-
-_KINDS = ("ngrams", "frozen", "blend", "tuned")
+from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, draw_ring, style_of
 
 
 class LeaderboardDisplay(Display):
@@ -45,24 +43,12 @@ class LeaderboardDisplay(Display):
             front.latency_ms, front.score, color=GREY, drawstyle="steps-post", lw=1
         )
         entries = [(self.frontier_, "frontier")]
-        for position, kind in enumerate(_KINDS):
-            if len(some := table[table.kind == kind]):
-                style = style_of(position)
-                ax.errorbar(
-                    some.latency_ms,
-                    some.score,
-                    some.std_error,
-                    fmt="none",
-                    ecolor=style["color"],
-                    alpha=0.3,
-                )
-                entries.append(
-                    (ax.scatter(some.latency_ms, some.score, 22, zorder=3, **style), kind)
-                )
-        if len(won := table[table.name == self.chosen]):
-            entries.append(
-                (ax.scatter(won.latency_ms, won.score, 170, "none", edgecolors="black"), "chosen")
-            )
+        for position, (kind, rows) in enumerate(table.groupby("kind")):
+            style, points = style_of(position), (rows.latency_ms, rows.score)
+            ax.errorbar(*points, rows.std_error, fmt="none", ecolor=style["color"], alpha=0.3)
+            entries.append((ax.scatter(*points, 22, zorder=3, **style), kind))
+        if len(winner := table[table.name == self.chosen]):
+            entries.append((draw_ring(ax, winner.latency_ms, winner.score, "black"), "chosen"))
         ax.set_xscale("log")
         ax.xaxis.set(
             major_locator=LogLocator(subs=(1, 2, 5)),

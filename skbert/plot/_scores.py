@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.backends import open_checkpoint
-from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, layer_axis, style_of
+from skbert.plot._display import AS_TEXT, GREY, Display, add_legend, draw_ring, layer_axis, style_of
 
 _BASELINE_NAMES = {
     "tfidf": "TF-IDF",
@@ -38,8 +38,6 @@ class LayerScoreDisplay(Display):
     line_ : matplotlib Line2D
     ax_, figure_ : matplotlib Axes and Figure
     """
-
-    control: np.ndarray | None = None  # for a display that was pickled before it had this
 
     def __init__(
         self,
@@ -95,12 +93,12 @@ class LayerScoreDisplay(Display):
             raise ValueError(f"metric must be one of {metrics}; got {metric!r}.")
         param = _layer_parameter(results["params"], param)
         ranks = results[f"rank_test_{selecting}"]
-        if hasattr(search, "best_index_"):  # among ties, the candidate that was taken
+        if hasattr(search, "best_index_"):  # break ties in favour of the chosen candidate
             ranks = ranks - 0.5 * (np.arange(len(ranks)) == search.best_index_)
         row_of: dict[int, int] = {}
         for row in np.argsort(ranks, kind="stable"):
             if param in results["params"][row]:
-                row_of.setdefault(_from_zero(search, param, results["params"][row]), row)
+                row_of.setdefault(_layer_number(search, param, results["params"][row]), row)
         layers = sorted(row_of)
         shown = metric or str(selecting)
         folds = np.column_stack(
@@ -121,7 +119,7 @@ class LayerScoreDisplay(Display):
             errors=errors,
             baselines=search.baselines_ if has_baselines else None,
             control=results["mean_test_control"][rows] if has_control else None,
-            chosen_layer=_from_zero(search, param, best) if param in best else None,
+            chosen_layer=_layer_number(search, param, best) if param in best else None,
             score_name=score_name,
             name=name,
         ).plot(ax)
@@ -144,25 +142,19 @@ class LayerScoreDisplay(Display):
                 entries.append((line, label))
         if self.chosen_layer is not None:
             is_chosen = self.layers == self.chosen_layer
-            ring = ax.scatter(
-                self.layers[is_chosen],
-                self.scores[is_chosen],
-                150,
-                "none",
-                edgecolors=style["color"],
-            )
+            ring = draw_ring(ax, self.layers[is_chosen], self.scores[is_chosen], style["color"])
             entries.append((ring, f"chosen: layer {self.chosen_layer}"))
         layer_axis(ax)
         ax.set_ylabel(self.score_name, **AS_TEXT)
         add_legend(ax, *zip(*entries, strict=True), beside=self.control is not None)
 
     def _draw_control(self, ax: Any, control: np.ndarray, color: str) -> list[tuple[Any, str]]:
-        """They keep the score's colour, so that several displays on one ``ax`` stay apart."""
+        """Both lines take the score's colour, to tell several displays on one ``ax`` apart."""
         lines = {"control task": (control, "x"), "selectivity": (self.scores - control, "d")}
-        whose = "" if self.name is None else f"{self.name}: "
+        prefix = "" if self.name is None else f"{self.name}: "
         style = {"color": color, "markersize": 5, "linewidth": 0.8, "markerfacecolor": "white"}
         return [
-            (ax.plot(self.layers, values, marker=marker, gid=label, **style)[0], whose + label)
+            (ax.plot(self.layers, values, marker=marker, gid=label, **style)[0], prefix + label)
             for label, (values, marker) in lines.items()
         ]
 
@@ -178,8 +170,8 @@ def _layer_parameter(candidates: list[dict[str, Any]], param: str | None) -> str
     return found[0]
 
 
-def _from_zero(search: Any, param: str, candidate: dict[str, Any]) -> int:
-    """Count a negative layer from the start, so that the last is not drawn before the first."""
+def _layer_number(search: Any, param: str, candidate: dict[str, Any]) -> int:
+    """Convert a negative layer to its number from 0, so that -1 is drawn last."""
     layer = int(candidate[param])
     if layer >= 0:
         return layer

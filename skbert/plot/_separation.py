@@ -55,8 +55,8 @@ class DiscriminabilityDisplay(Display):
         layers = np.arange(self.sample_scores.shape[1]) if self.layers is None else self.layers
         order = np.argsort(layers)
         layers, scores = np.asarray(layers)[order], self.sample_scores[:, order]
-        varies = np.ptp(scores, axis=0) > 1e-9  # a constant has no density
-        if varies.any() and self.criterion != "knn":  # votes are only right or wrong
+        varies = np.ptp(scores, axis=0) > 1e-9  # a violin plot fails on constant values
+        if varies.any() and self.criterion != "knn":  # its values are only 0 or 1
             violins = ax.violinplot(
                 scores[:, varies], layers[varies], widths=0.85, showextrema=False, points=200
             )

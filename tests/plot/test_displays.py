@@ -172,6 +172,24 @@ def test_cost_joins_the_layers_that_beat_every_cheaper_one(bert, demo):
         plot.LayerCostDisplay.from_search(search)
 
 
+def test_the_leaderboard_draws_every_kind_that_has_a_score():
+    table = pd.DataFrame(
+        {
+            "name": ["a", "b", "c", "d"],
+            "kind": ["ngrams", "toy", "toy", "failed"],
+            "score": [0.6, 0.8, 0.7, np.nan],
+            "std_error": 0.01,
+            "latency_ms": [1, 2, 3, 4],
+            "on_frontier": [True, True, False, False],
+        }
+    )
+    display = plot.LeaderboardDisplay(table, chosen="b").plot()
+    assert legend_of(display) == ["frontier", "ngrams", "toy", "chosen"]
+    drawn = {dots.get_label(): dots.get_offsets().tolist() for dots in display.ax_.collections}
+    assert drawn["toy"] == [[2, 0.8], [3, 0.7]]
+    assert drawn["chosen"] == [[2, 0.8]]
+
+
 def test_without_matplotlib_the_error_names_the_install_command():
     code = """
         import sys, skbert.geometry
