@@ -1,4 +1,4 @@
-"""A store of bytes in one SQLite file. Whatever goes wrong costs a warning and a recompute."""
+"""A store of bytes in one SQLite file. A failure gives a warning, and counts as a cache miss."""
 
 import os
 import sqlite3
@@ -27,11 +27,11 @@ _SCHEMA = f"""
 
 
 class DiskStore:
-    """Forgets the oldest entries once it passes ``max_bytes``.
+    """Evicts the oldest entries once its size exceeds ``max_bytes``.
 
     Each call opens its own connection, which makes it safe across threads and forks. The journal
     is SQLite's default one, since a write-ahead log fails on network and read-only file systems.
-    An instance serves one request, and warns once.
+    An instance is made for one request, and warns at most once.
     """
 
     def __init__(self, path: Path, max_bytes: int | None = None, *, durable: bool = True) -> None:
@@ -43,7 +43,7 @@ class DiskStore:
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         found: dict[bytes, bytes] = {}
         for _ in range(2):  # the second try reads what was rescued from a damaged file
-            with self._forgiving("read"):
+            with self._errors_as_warnings("read"):
                 if self.path.exists():
                     with self._connect() as database:
                         for start in range(0, len(keys), _KEYS_PER_QUERY):
@@ -56,19 +56,19 @@ class DiskStore:
     def put(self, entries: Mapping[bytes, bytes]) -> None:
         if not entries:
             return
-        # In the index's order, so that each of its pages is visited once.
+        # Insert in key order, so that each page of the index is visited once.
         rows = ((key, _checksum(key, entries[key]), entries[key]) for key in sorted(entries))
-        with self._forgiving("written"), self._connect() as database:
+        with self._errors_as_warnings("written"), self._connect() as database:
             database.execute("BEGIN IMMEDIATE")
-            # A little at a time, so that the file never grows far past its bound.
+            # Evict after each small batch, so that the file never grows far past its limit.
             while some := list(islice(rows, _ROWS_PER_INSERT)):
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", some)
                 self._evict(database)
             database.execute("COMMIT")
 
     def shrink(self) -> None:
-        """Come down to the bound, and give the freed space back to the disk."""
-        with self._forgiving("written"):
+        """Evict entries until the file is within its limit, and release the freed disk space."""
+        with self._errors_as_warnings("written"):
             if (
                 self.max_bytes is not None
                 and self.path.exists()
@@ -81,7 +81,7 @@ class DiskStore:
                     database.execute("VACUUM")
 
     def usage(self) -> tuple[int, int]:
-        with self._forgiving("read"):
+        with self._errors_as_warnings("read"):
             if self.path.exists():
                 with self._connect() as database:
                     count = database.execute("SELECT count(*) FROM entries").fetchone()[0]
@@ -96,8 +96,8 @@ class DiskStore:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         if not self.path.exists():
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Vectors give their texts away. SQLite's journal takes this file's permissions.
-            # Exclusive, because closing a file that SQLite has open would drop its locks.
+            # Embeddings can be inverted, so keep the file private. SQLite's journal inherits that.
+            # O_EXCL never opens an existing file: closing it would drop SQLite's locks on it.
             with suppress(FileExistsError):
                 os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         with closing(_open(self.path)) as database:
@@ -131,7 +131,7 @@ class DiskStore:
         return intact
 
     @contextmanager
-    def _forgiving(self, action: str) -> Iterator[None]:
+    def _errors_as_warnings(self, action: str) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -146,13 +146,13 @@ class DiskStore:
                 )
 
     def _rebuild(self) -> None:
-        """Start a sound file, and move to it every entry that can still be read."""
+        """Replace a damaged file with a new one that holds every entry that is still readable."""
         damaged = self.path.replace(f"{self.path}.damaged")
         try:
             with closing(_open(damaged)) as old, self._connect() as new:
                 last = old.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0
                 new.execute("BEGIN IMMEDIATE")
-                # Row numbers may be damaged too; no entry takes less than a byte.
+                # The last rowid may be damaged too, so cap it by the file's size in bytes.
                 for first in range(0, min(last, damaged.stat().st_size) + 1, 8):
                     with suppress(sqlite3.DatabaseError):
                         entries = self._read(old, "rowid BETWEEN ? AND ?", (first, first + 7))

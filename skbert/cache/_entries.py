@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_WHOLE, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
+_FITS, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
 
 
 def entry_key(layer: int, digest: bytes) -> bytes:
@@ -11,11 +11,11 @@ def entry_key(layer: int, digest: bytes) -> bytes:
 
 
 def make_entry(values: np.ndarray, *, too_long: bool = False) -> bytes:
-    return (_TOO_LONG if too_long else _WHOLE) + values.tobytes()
+    return (_TOO_LONG if too_long else _FITS) + values.tobytes()
 
 
 def values_of(entry: bytes) -> np.ndarray:
-    return np.frombuffer(entry, "<f4", offset=len(_WHOLE))
+    return np.frombuffer(entry, "<f4", offset=len(_FITS))
 
 
 def was_too_long(entry: bytes) -> bool:

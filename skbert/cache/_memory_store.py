@@ -1,4 +1,4 @@
-"""The interface of a store of bytes, and the one that lives in memory."""
+"""The interface of a key-value store, and its in-memory implementation."""
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,12 @@ from typing import Protocol
 
 from skbert.utils.process import PROCESS
 
-# What Python spends on an entry beside its value: the key, two headers and the dict's slot.
+# The bytes that an entry takes besides its value: the key, two headers and the dict's slot.
 ENTRY_OVERHEAD = 200
 
 
 class Store(Protocol):
-    """Bytes by key. A store may forget any entry, but never returns a wrong one."""
+    """Bytes by key. A store may evict any entry, but never returns a wrong one."""
 
     max_bytes: int | None
 
@@ -26,7 +26,7 @@ class Store(Protocol):
 
 
 class MemoryStore:
-    """Forgets the entries used least recently once it passes ``max_bytes``."""
+    """An LRU cache: evicts the least recently used entries once it exceeds ``max_bytes``."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes: int | None = max_bytes

@@ -1,7 +1,7 @@
 """The private folder and the locks through which a process and its joblib workers share work.
 
-Nothing has to be sent to a worker. Every child process inherits ``multiprocessing``'s
-authentication key, so the whole family derives the same folder from it, in a warm pool too.
+The folder's name is derived from ``multiprocessing``'s authentication key, which every child
+process inherits. So workers find it without being told, even those that were started earlier.
 """
 
 import atexit
@@ -28,10 +28,10 @@ _OWNER = "owner-"
 
 
 def shared_folder(*, create: bool) -> Path | None:
-    """Return the family's folder; None if there is none, or it is not this user's alone."""
-    family = hashlib.sha256(b"skbert" + multiprocessing.current_process().authkey).hexdigest()
+    """Return the shared folder, or None if it is missing or other users can access it."""
+    digest = hashlib.sha256(b"skbert" + multiprocessing.current_process().authkey).hexdigest()
     try:
-        folder = Path(tempfile.gettempdir()) / f"{_PREFIX}{family[:24]}"
+        folder = Path(tempfile.gettempdir()) / f"{_PREFIX}{digest[:24]}"
         if create and not folder.exists():
             folder.mkdir(mode=0o700, exist_ok=True)
             parent = multiprocessing.parent_process() if in_worker_process() else None
@@ -59,7 +59,7 @@ def _remove_own_folder() -> None:
 
 @PROCESS.memoize(1)
 def remove_orphaned_folders() -> None:
-    """Remove, once a process, what killed processes left behind."""
+    """Remove the folders of killed processes. This runs once in each process."""
     with suppress(OSError):
         for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
             with suppress(OSError, ValueError):
@@ -69,9 +69,9 @@ def remove_orphaned_folders() -> None:
 
 
 def claim_each(names: Iterable[str]) -> Iterator[str]:
-    """Yield every name once, while no other worker holds it. Names that are taken come last.
+    """Yield each name once, while holding its lock. Those locked by other workers come last.
 
-    One lock is held at a time, so there is no deadlock, and the system frees a dead worker's.
+    Only one lock is held at a time, so there is no deadlock. The system frees a dead worker's lock.
     """
     folder = shared_folder(create=True) if in_worker_process() else None
     waiting = deque(names)

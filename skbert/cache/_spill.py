@@ -15,9 +15,9 @@ def temporary_file() -> IO[bytes]:
 
 
 class SpilledLayers:
-    """A batch is the positions of some rows, and their vectors as (rows, n_layers, d).
+    """Writes ``batches``, each of which is row positions and their vectors (rows, n_layers, d).
 
-    The file is read and written plainly: mapped pages would count as the process's memory.
+    The file is not memory-mapped, because mapped pages would count as the process's memory.
     """
 
     def __init__(

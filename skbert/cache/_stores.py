@@ -28,7 +28,11 @@ _MIN_LIMIT = 2**20
 
 
 class Stores(NamedTuple):
-    """Finished vectors; each text's deepest token states; and how deep each text has been run."""
+    """The three parts of a cache.
+
+    ``results`` holds finished vectors. ``states`` holds each text's token states at the deepest
+    layer reached, so that encoding can resume there. ``visits`` holds how deep each text was run.
+    """
 
     results: Store
     states: Store
@@ -45,7 +49,7 @@ class CacheInfo(NamedTuple):
 
 
 class _MemoryThenWorkers:
-    """A process's own memory, and behind it whatever its workers have computed."""
+    """Looks in this process's memory first, and then in the store that its workers write."""
 
     def __init__(self, memory: Store, workers: Store) -> None:
         self._memory, self._workers = memory, workers
@@ -102,7 +106,7 @@ def open_stores(cache: Any) -> Stores | None:
 
 
 def share_if_dispatching() -> None:
-    """Put this process's cache where workers find it, if it is pickling a task for one."""
+    """Copy the memory cache to the shared folder, if joblib is pickling a task for a worker."""
     if not is_pickling_for_worker():
         return
     for name, budget in _budgets().items():

@@ -1,4 +1,4 @@
-"""Gather entries for a store, so that writing stays a small share of the time."""
+"""Buffer the writes to a store, so that they take a small share of the total time."""
 
 import time
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ _MAX_SECONDS = 30
 
 
 class WriteBuffer:
-    """Writes at once while that is cheap. In a large file, each write touches the whole index."""
+    """Waits longer after a slower write. In a large file, each write touches the whole index."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""The partition that the approximate search visits."""
+"""The k-means cells of the approximate neighbour search."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,9 @@ _DISTANCES_KEPT = 2**26
 
 
 class Cells:
-    """k-means centres, with handicaps that hold each cell to about twice the mean size.
+    """k-means centres, with distance penalties that keep each cell under about twice the mean size.
 
-    In many dimensions the centres nearest the middle draw most rows, and most of the work.
+    Without them, in many dimensions, the centres nearest the data's mean would get most rows.
     """
 
     def __init__(self, vectors: np.ndarray, random: np.random.RandomState) -> None:
@@ -28,26 +28,26 @@ class Cells:
         kmeans = faiss.Kmeans(width, n_cells, seed=int(random.randint(2**31 - 1)), **options)
         kmeans.train(vectors)
         self._centres = np.asarray(kmeans.centroids)
-        self._handicaps = np.zeros(n_cells, np.float32)
+        self._penalties = np.zeros(n_cells, np.float32)
         sample = self._pairwise(
             vectors[random.randint(n_rows, size=_SAMPLES_PER_CELL * n_cells)], self._centres
         )
         if n_cells > 1:
             step = np.median(np.diff(faiss.kmin(sample, 2)[0]))
             for _ in range(30):
-                sizes = np.bincount((sample + self._handicaps).argmin(axis=1), minlength=n_cells)
-                self._handicaps += step * np.log(np.maximum(sizes / (2 * _SAMPLES_PER_CELL), 1))
+                sizes = np.bincount((sample + self._penalties).argmin(axis=1), minlength=n_cells)
+                self._penalties += step * np.log(np.maximum(sizes / (2 * _SAMPLES_PER_CELL), 1))
 
     def __len__(self) -> int:
         return len(self._centres)
 
     def distances(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield the first row of each block, and its rows' handicapped distances to the centres."""
+        """Yield the first row of each block, and its rows' penalized distances to the centres."""
         for start in range(0, len(self._vectors), _ROWS_PER_BLOCK):
             distances = self._kept.get(start)
             if distances is None:
                 block = self._vectors[start : start + _ROWS_PER_BLOCK]
-                distances = self._pairwise(block, self._centres) + self._handicaps
+                distances = self._pairwise(block, self._centres) + self._penalties
                 if start * len(self) < _DISTANCES_KEPT:
                     self._kept[start] = distances
             yield start, distances

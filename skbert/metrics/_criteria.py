@@ -17,7 +17,7 @@ from skbert.utils.target import Target, is_regression
 from skbert.utils.warnings import warn
 
 PER_SAMPLE = ("ratio", "silhouette", "knn")
-_SHARE_THAT_DISTORTS = 0.02
+_WARNING_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Criterion:
         if self.name == "silhouette":
             return silhouettes(points, y)
         if self.name == "knn":
-            return self._votes_won(points, y)
+            return self._knn_is_correct(points, y)
         if self.name == "h_score":
             return shrunk_h_score(points, y, self.shrinkage)
         return log_evidence(points, target.y if target.is_regression else one_hot(y))
@@ -70,18 +70,18 @@ class Criterion:
             ratio = between / (within + self.epsilon)
         return expit(np.where((within == 0) & (between == 0), 1, ratio) - 1)
 
-    def _votes_won(self, points: Points, codes: np.ndarray) -> np.ndarray:
+    def _knn_is_correct(self, points: Points, codes: np.ndarray) -> np.ndarray:
         k = int(min(self.n_neighbors, len(codes) - 1))
         votes = codes[self.neighbors(points, None, k)[0].rows]
-        ballots = votes + np.arange(len(codes))[:, None] * (codes.max() + 1)
-        _, ballot_of, counts = np.unique(ballots.ravel(), return_inverse=True, return_counts=True)
-        # argmax takes the first of equals, which is the class with the nearest voter.
-        winners = counts[ballot_of].reshape(votes.shape).argmax(axis=1)
+        keys = votes + np.arange(len(codes))[:, None] * (codes.max() + 1)
+        _, key_of, counts = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
+        # In a tied vote, argmax takes the first, which is the class of the nearest neighbour.
+        winners = counts[key_of].reshape(votes.shape).argmax(axis=1)
         return (votes[np.arange(len(codes)), winners] == codes).astype(float)
 
-    def warn_of_single_members(self, target: Target) -> None:
+    def warn_of_singleton_classes(self, target: Target) -> None:
         n_alone = 0 if target.is_regression else np.count_nonzero(np.bincount(target.codes) == 1)
-        if n_alone > _SHARE_THAT_DISTORTS * len(target):
+        if n_alone > _WARNING_SHARE * len(target):
             message = (
                 f"{n_alone} of {len(target)} rows are the single member of their class, so the "
                 "score says little about the features. Score more rows or merge rare classes. For "
@@ -91,8 +91,8 @@ class Criterion:
 
 
 def warn_of_duplicates(points: Points, where: str = "") -> None:
-    n_copies = np.count_nonzero(points.originals != np.arange(len(points)))
-    if n_copies > _SHARE_THAT_DISTORTS * len(points):
+    n_copies = np.count_nonzero(points.first_copies != np.arange(len(points)))
+    if n_copies > _WARNING_SHARE * len(points):
         if n_copies == len(points) - 1:
             effect = "All rows are identical, as the first token's state is at layer 0."
         else:

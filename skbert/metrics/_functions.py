@@ -188,6 +188,6 @@ def _measure(criterion: Criterion, X: Any, y: Any) -> Any:
     X = read_features(X)
     target = read_target(y, len(X), criterion.task)
     points = criterion.points(X)
-    criterion.warn_of_single_members(target)
+    criterion.warn_of_singleton_classes(target)
     warn_of_duplicates(points)
     return criterion.measure(points, target)

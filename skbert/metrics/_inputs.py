@@ -42,7 +42,7 @@ def read_features(X: Any, *, layered: bool = False) -> np.ndarray:
 
 
 def read_target(y: Any, n_rows: int, task: str) -> Target:
-    """Wider than ``Target.read``: a score needs no model, so any hashable value is a class."""
+    """Unlike ``Target.read``, accept any hashable value as a class, since no model is fitted."""
     if y is None:
         raise ValueError("This score requires y to be passed, but the target y is None.")
     return _read_numbers(y, n_rows) if is_regression(task) else _read_labels(y, n_rows)

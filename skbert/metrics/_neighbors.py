@@ -1,8 +1,8 @@
 """Nearest neighbours that equal a float64 brute-force search, at float32 speed.
 
-FAISS shortlists a few more candidates than are needed. Those within rounding error of the last
-place are measured again directly. If a whole shortlist is that close, the row is searched again in
-float64. Equal distances go to the lower row.
+FAISS shortlists a few more candidates than are needed. Those within rounding error of the k-th
+distance are measured again exactly. If a whole shortlist is that close, the row is searched again
+in float64. Ties go to the row with the lower index.
 """
 
 import os
@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 from skbert.metrics._points import Points, squared_norms
 from skbert.metrics._shortlists import Shortlists
 
-_SPARE_CANDIDATES = 3
+_EXTRA_CANDIDATES = 3
 _BACKEND_VARIABLE = "SKBERT_NEIGHBORS"
 _DISTANCES_AT_ONCE = 2**23
 
@@ -39,13 +39,13 @@ def find_neighbors(
     searches = ("any",) if codes is None else ("same", "other")
     if codes is None:
         codes = np.zeros(len(points), dtype=np.intp)
-    stand_ins = _stand_ins(points.originals * (codes.max() + 1) + codes, k + 1)
-    rows = np.flatnonzero(stand_ins == np.arange(len(points)))
+    representatives = _representatives(points.first_copies * (codes.max() + 1) + codes, k + 1)
+    rows = np.flatnonzero(representatives == np.arange(len(points)))
     rows = rows[np.argsort(codes[rows], kind="stable")]
 
     shortlists = None
     if uses_faiss(index):
-        shortlists = Shortlists(points, rows, codes[rows], searches, k + _SPARE_CANDIDATES)
+        shortlists = Shortlists(points, rows, codes[rows], searches, k + _EXTRA_CANDIDATES)
         if index == "approximate":
             shortlists.scan_near_cells(check_random_state(random_state))
         else:
@@ -55,18 +55,20 @@ def find_neighbors(
     found = []
     for search in searches:
         neighbors = Neighbors(np.full((len(points), k), -1), np.full((len(points), k), np.inf))
-        unsure = np.ones(len(rows), dtype=bool)
+        needs_float64 = np.ones(len(rows), dtype=bool)
         if shortlists is not None:
             squares, positions = shortlists.result(search)
-            bound = _bound(squares[:, k - 1], norms, points.rounding(np.float32))
+            bound = _distance_bound(squares[:, k - 1], norms, points.rounding_error(np.float32))
             close = (squares <= bound[:, None]) & (positions >= 0)
-            unsure = close[:, -1] if index == "exact" else positions[:, k - 1] < 0
+            needs_float64 = close[:, -1] if index == "exact" else positions[:, k - 1] < 0
             if search == "same":
-                unsure &= np.bincount(codes)[codes[rows]] > 1
-            queries, ranks = np.nonzero(close & ~unsure[:, None])
+                needs_float64 &= np.bincount(codes)[codes[rows]] > 1
+            queries, ranks = np.nonzero(close & ~needs_float64[:, None])
             _keep_nearest(points, rows[queries], rows[positions[queries, ranks]], neighbors)
-        _search_in_float64(points, rows[unsure], rows, codes, search, neighbors)
-        found.append(Neighbors(neighbors.rows[stand_ins], neighbors.distances[stand_ins]))
+        _search_in_float64(points, rows[needs_float64], rows, codes, search, neighbors)
+        found.append(
+            Neighbors(neighbors.rows[representatives], neighbors.distances[representatives])
+        )
     return found
 
 
@@ -81,20 +83,20 @@ def uses_faiss(index: str) -> bool:
     return backend == "faiss"
 
 
-def _stand_ins(groups: np.ndarray, n_kept: int) -> np.ndarray:
-    """Map each row to itself, but copies past the first ``n_kept`` to the last one kept.
+def _representatives(groups: np.ndarray, n_kept: int) -> np.ndarray:
+    """Map each row to itself, but duplicates after the first ``n_kept`` map to the last kept.
 
-    Such a copy is nobody's neighbour, and has the same neighbours as its stand-in.
+    Such a duplicate is never a nearest neighbour, and has its representative's neighbours.
     """
     order = np.argsort(groups, kind="stable")
     last_kept = np.searchsorted(groups[order], groups[order]) + n_kept - 1
-    stand_ins = np.empty_like(order)
-    stand_ins[order] = order[np.minimum(np.arange(len(order)), last_kept)]
-    return stand_ins
+    representatives = np.empty_like(order)
+    representatives[order] = order[np.minimum(np.arange(len(order)), last_kept)]
+    return representatives
 
 
-def _bound(kth_squares: np.ndarray, norms: np.ndarray, rounding: float) -> np.ndarray:
-    """The most that a row's computed squared distance to a true neighbour can be.
+def _distance_bound(kth_squares: np.ndarray, norms: np.ndarray, rounding: float) -> np.ndarray:
+    """Return the largest computed squared distance that a true neighbour can have.
 
     Since |y|² <= 2|x|² + 2|x - y|², the error is bounded without knowing y. It counts twice: once
     for the neighbour, and once for the k-th candidate.
@@ -105,7 +107,7 @@ def _bound(kth_squares: np.ndarray, norms: np.ndarray, rounding: float) -> np.nd
 
 def _search_in_float64(
     points: Points,
-    unsure: np.ndarray,
+    query_rows: np.ndarray,
     rows: np.ndarray,
     codes: np.ndarray,
     search: str,
@@ -113,8 +115,8 @@ def _search_in_float64(
 ) -> None:
     k = min(neighbors.rows.shape[1], len(rows))
     step = max(1, _DISTANCES_AT_ONCE // len(rows))
-    for start in range(0, len(unsure), step):
-        queries = unsure[start : start + step]
+    for start in range(0, len(query_rows), step):
+        queries = query_rows[start : start + step]
         left = points.centred(queries, np.float64)
         norms = squared_norms(left)
         squares = np.empty((len(queries), len(rows)))
@@ -122,13 +124,13 @@ def _search_in_float64(
             right = points.centred(rows[first : first + 2048], np.float64)
             squares[:, first : first + 2048] = squared_norms(right) - 2 * (left @ right.T)
         squares += norms[:, None]
-        points.adjust_for_voids(squares, queries, rows)
+        points.set_zero_vector_distances(squares, queries, rows)
         allowed = queries[:, None] != rows
         if search != "any":
             allowed &= (codes[queries, None] == codes[rows]) == (search == "same")
         squares[~allowed] = np.inf
         kth = np.partition(squares, k - 1, axis=1)[:, k - 1]
-        close = squares <= _bound(kth, norms, points.rounding(np.float64))[:, None]
+        close = squares <= _distance_bound(kth, norms, points.rounding_error(np.float64))[:, None]
         at_query, at_row = np.nonzero(close & allowed)
         _keep_nearest(points, queries[at_query], rows[at_row], neighbors)
 

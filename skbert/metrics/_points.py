@@ -14,7 +14,7 @@ class Points:
     """The rows of ``X`` under a metric.
 
     Both metrics are handled as squared Euclidean distances, for cosine between unit vectors.
-    Those are in units of a power of two near the largest value, so no square leaves float range.
+    Values are divided by a power of two near the largest one, so that no square overflows.
     """
 
     def __init__(self, X: np.ndarray, metric: str = "euclidean") -> None:
@@ -23,7 +23,7 @@ class Points:
         largest = 1.0 if self.is_cosine else max(abs(float(X.min())), abs(float(X.max())))
         self._unit = float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
         # As in scikit-learn, a zero vector is at cosine distance 1 from everything.
-        self.is_void = np.asarray(~X.any(axis=1)) if self.is_cosine else np.zeros(len(X), bool)
+        self.is_zero = np.asarray(~X.any(axis=1)) if self.is_cosine else np.zeros(len(X), bool)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -33,49 +33,51 @@ class Points:
         if not self.is_cosine:
             vectors *= 1 / self._unit
             return vectors
-        vectors /= np.where(self.is_void[rows], 1, np.abs(vectors).max(axis=1))[:, None]
-        return vectors / np.where(self.is_void[rows], 1, np.sqrt(squared_norms(vectors)))[:, None]
+        vectors /= np.where(self.is_zero[rows], 1, np.abs(vectors).max(axis=1))[:, None]
+        return vectors / np.where(self.is_zero[rows], 1, np.sqrt(squared_norms(vectors)))[:, None]
 
     def centred(self, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-        """Return rows about a common centre, where ``|x|² + |y|² - 2xy`` loses few digits."""
+        """Return rows minus a common centre, so that ``|x|² + |y|² - 2xy`` loses few digits."""
         result: np.ndarray = np.empty((len(rows), self.X.shape[1]), dtype)
         for chunk in self._chunks(len(rows)):
             np.subtract(self.vectors(rows[chunk]), self._centre, out=result[chunk])
         return result
 
-    def rounding(self, dtype: type) -> float:
-        """Bound that formula's error, as a share of ``|x|² + |y|²``, with a wide margin."""
+    def rounding_error(self, dtype: type) -> float:
+        """Return a bound on the error of ``|x|² + |y|² - 2xy``, relative to ``|x|² + |y|²``."""
         return float(np.finfo(dtype).eps) * (8 + 2 * self.X.shape[1] ** 0.5)
 
     def exact(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return the squared distances of pairs of rows, from their differences in float64."""
         squares = np.zeros(len(left))
-        differ = np.flatnonzero(self.originals[left] != self.originals[right])
+        differ = np.flatnonzero(self.first_copies[left] != self.first_copies[right])
         for chunk in self._chunks(len(differ)):
             pairs = differ[chunk]
             differences = self.vectors(left[pairs])
             differences -= self.vectors(right[pairs])
             squares[pairs] = squared_norms(differences)
         if self.is_cosine:
-            # Normalising rounds; these two lines keep parallel vectors at 0 and ties tied.
+            # Round off the error of normalising, to keep parallel vectors at 0 and ties equal.
             fraction, exponent = np.frexp(np.where(squares < 1e-29, 0, squares))
             squares = np.ldexp(np.round(fraction * 2**36) / 2**36, exponent)
-            squares[(self.is_void[left] | self.is_void[right]) & (left != right)] = 2
+            squares[(self.is_zero[left] | self.is_zero[right]) & (left != right)] = 2
         return squares
 
-    def adjust_for_voids(self, tile: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    def set_zero_vector_distances(
+        self, tile: np.ndarray, left: np.ndarray, right: np.ndarray
+    ) -> None:
         if self.is_cosine:
-            tile[self.is_void[left]] = 2
-            tile[:, self.is_void[right]] = 2
+            tile[self.is_zero[left]] = 2
+            tile[:, self.is_zero[right]] = 2
 
     def distances(self, squares: np.ndarray) -> np.ndarray:
         return squares / 2 if self.is_cosine else np.sqrt(squares) * self._unit
 
     @cached_property
-    def originals(self) -> np.ndarray:
+    def first_copies(self) -> np.ndarray:
         """For each row, the first row that is equal to it."""
-        originals = np.arange(len(self))
-        # Most rows differ from all others in a few columns, and are never read whole.
+        first_copies = np.arange(len(self))
+        # Hash a few columns first, and compare whole rows only where those hashes collide.
         columns = self.X[:, :: max(1, self.X.shape[1] // 8)].astype(np.float64)
         keys = sum(column * (np.pi + place) for place, column in enumerate(columns.T))
         _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
@@ -83,8 +85,8 @@ class Points:
         for row in np.flatnonzero(counts[groups] > 1).tolist():
             first = firsts.setdefault(hash((self.X[row] + 0).tobytes()), row)  # -0.0 + 0 is 0.0
             if first != row and np.array_equal(self.X[first], self.X[row]):
-                originals[row] = first
-        return originals
+                first_copies[row] = first
+        return first_copies
 
     @cached_property
     def _centre(self) -> np.ndarray:

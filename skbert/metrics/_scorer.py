@@ -11,7 +11,6 @@ from skbert.metrics._criteria import PER_SAMPLE, Criterion, warn_of_duplicates
 from skbert.metrics._inputs import read_features, read_target
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.layer_axis import layers_of, split_layers
-from skbert.utils.target import is_regression
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,12 +153,12 @@ class DiscriminabilityScorer(VersionedEstimator):
         import pandas as pd
 
         criterion = self._criterion()
-        if is_regression(self.task):
-            raise ValueError("worst_samples needs classes, but task is 'regression'.")
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"n must be an int, 1 or more; got {n!r}.")
         points = criterion.points(self._one_layer(X, layer))
         target = read_target(y, len(points), self.task)
+        if target.is_regression:
+            raise ValueError("worst_samples needs classes, but task is 'regression'.")
         classes, codes = target.classes, target.codes
         if texts is not None and len(texts) != len(points):
             raise ValueError(f"X has {len(points)} rows but texts has {len(texts)}.")
@@ -188,11 +187,11 @@ class DiscriminabilityScorer(VersionedEstimator):
         return table
 
     def _measure(self, features: np.ndarray, y: Any, numbers: Any) -> dict[str, Any]:
-        """Return what ``fit`` would set. A scorer is shared by threads, so it sets nothing."""
+        """Return the fitted attributes without setting them, since threads may share a scorer."""
         criterion = self._criterion()
         target = read_target(y, len(features), self.task)
         fitted: dict[str, Any] = {} if target.is_regression else {"classes_": target.classes}
-        criterion.warn_of_single_members(target)
+        criterion.warn_of_singleton_classes(target)
 
         is_layered = features.ndim == 3 or self.layers is not None
         stack, layers = split_layers(features if is_layered else features[:, None], numbers)
@@ -200,7 +199,7 @@ class DiscriminabilityScorer(VersionedEstimator):
         for position, layer in enumerate(layers):
             points = criterion.points(stack[:, position])
             # Duplicate texts are duplicates at every layer, and are reported once.
-            if (copies := hash(points.originals.tobytes())) not in seen:
+            if (copies := hash(points.first_copies.tobytes())) not in seen:
                 seen.add(copies)
                 warn_of_duplicates(points, f" at layer {layer}" if is_layered else "")
             by_layer.append(criterion.measure(points, target))
@@ -236,7 +235,7 @@ class DiscriminabilityScorer(VersionedEstimator):
         return Criterion(options.pop("criterion"), **options)
 
     def _accept_sample_weight(self) -> bool:
-        """Asked of every scorer in a dict, by searches that are given sample weights."""
+        """scikit-learn's searches call this on each scorer when they are given sample weights."""
         return False
 
     def __sklearn_tags__(self) -> Tags:

@@ -41,7 +41,7 @@ class Shortlists:
         return np.where(heap.I < 0, np.inf, heap.D), heap.I
 
     def scan_all(self, span: slice | None = None) -> None:
-        """Compare all pairs. Each tile above the diagonal serves its rows and its columns."""
+        """Compare all pairs. Distances are symmetric, so only the upper tiles are computed."""
         positions = np.arange(len(self._rows))[span or slice(None)]
         vectors = self.vectors[span or slice(None)]
         blocks = class_blocks(self._codes[positions])
@@ -52,14 +52,14 @@ class Shortlists:
                 if left == right:
                     np.fill_diagonal(tile, np.inf)
                 else:
-                    self._offer(np.ascontiguousarray(tile.T), members, queries)
-                self._offer(tile, queries, members)
+                    self._add_to_heaps(np.ascontiguousarray(tile.T), members, queries)
+                self._add_to_heaps(tile, queries, members)
 
     def scan_near_cells(self, random: np.random.RandomState) -> None:
         """Search an inverted file: k-means cells, of which each row visits the nearest few.
 
-        A cell meets all its visitors in one matrix product. ``IndexIVFFlat`` would meet them one
-        by one, and could not tell classes apart.
+        All queries of a cell are compared with its members in one matrix product. ``IndexIVFFlat``
+        would take the queries one by one, and could not tell classes apart.
         """
         cells = Cells(self.vectors, random)
         cell_of = np.concatenate([d.argmin(axis=1) for _, d in cells.distances()])
@@ -77,15 +77,15 @@ class Shortlists:
                 tile = self._tile(self.vectors[queries], vectors, queries, members)
                 _, at_query, at_member = np.intersect1d(queries, members, True, True)
                 tile[at_query, at_member] = np.inf
-                self._offer(tile, queries, members)
-                if "any" not in self._heaps:  # a pair offered twice would vote twice
-                    self._offer(np.ascontiguousarray(tile.T), members, queries)
+                self._add_to_heaps(tile, queries, members)
+                if "any" not in self._heaps:  # in k-NN, a pair added twice would vote twice
+                    self._add_to_heaps(np.ascontiguousarray(tile.T), members, queries)
         if "other" in self._heaps:
             for code in np.flatnonzero(~scanned_whole):
                 self._scan_hubs(np.flatnonzero(self._codes == code))
 
     def _scan_hubs(self, rows: np.ndarray) -> None:
-        """Where classes lie apart, a few outsiders are the nearest to most of a class's rows."""
+        """Compare a class with its hubs: the rows of other classes that are most often nearest."""
         found = self._heaps["other"].I[rows]
         candidates, votes = np.unique(found[found >= 0], return_counts=True)
         hubs = np.sort(candidates[np.argsort(-votes, kind="stable")[:_HUBS_PER_CLASS]])
@@ -113,7 +113,7 @@ class Shortlists:
             for search in self._heaps:
                 offered = np.where(holds[search], distances, np.inf)
                 nearest = self._faiss.kmin(offered, _CELLS_PROBED["any"])[1]
-                # A large class's rows gain from their two searches sharing cells, and from hubs.
+                # Large classes need fewer cells: both searches share them, and hubs are scanned.
                 nearest[~scanned_whole[codes], _CELLS_PROBED[search] :] = -1
                 rows, ranks = np.nonzero(nearest >= 0)
                 chosen[rows, nearest[rows, ranks]] = True
@@ -126,10 +126,10 @@ class Shortlists:
         self, left: np.ndarray, right: np.ndarray, queries: np.ndarray, members: np.ndarray
     ) -> np.ndarray:
         tile = self._faiss.pairwise_distances(left, right)
-        self._points.adjust_for_voids(tile, self._rows[queries], self._rows[members])
+        self._points.set_zero_vector_distances(tile, self._rows[queries], self._rows[members])
         return tile
 
-    def _offer(self, tile: np.ndarray, queries: np.ndarray, members: np.ndarray) -> None:
+    def _add_to_heaps(self, tile: np.ndarray, queries: np.ndarray, members: np.ndarray) -> None:
         own, theirs = self._codes[queries], self._codes[members]
         if "any" in self._heaps:
             tiles = {"any": tile}

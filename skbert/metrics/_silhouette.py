@@ -1,4 +1,4 @@
-"""The silhouette from float32 tiles of the distance matrix, each used for both of its halves."""
+"""The silhouette from float32 tiles of the distance matrix. Symmetry saves half of the tiles."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from skbert.metrics._points import Points, class_blocks, squared_norms
 
 _SUMS_AT_ONCE = 2**24
 # A squared distance below this share of a row's squared norm has lost too many digits.
-_TOO_NEAR = {np.float32: 0.1, np.float64: 1e-9}
+_CANCELLATION_LIMIT = {np.float32: 0.1, np.float64: 1e-9}
 
 
 def silhouettes(points: Points, codes: np.ndarray) -> np.ndarray:
@@ -71,16 +71,16 @@ def _add(sums: np.ndarray, tile: np.ndarray, codes: np.ndarray) -> None:
 def _to_distances(
     tile: np.ndarray, norms: np.ndarray, points: Points, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    """Mend a tile's small squared distances, and return distances up to a common factor."""
-    points.adjust_for_voids(tile, left, right)
+    """Recompute a tile's small squared distances, and return distances up to a common factor."""
+    points.set_zero_vector_distances(tile, left, right)
     on_diagonal = left[0] == right[0]
     if on_diagonal:
         np.fill_diagonal(tile, np.inf)
-    limits = _TOO_NEAR[tile.dtype.type] * norms + 1e-30
+    limits = _CANCELLATION_LIMIT[tile.dtype.type] * norms + 1e-30
     rows = np.flatnonzero(tile.min(axis=1) < limits)
     near = tile[rows] < limits[rows, None]
     if tile.dtype == np.float32 and np.count_nonzero(near) > tile.size // 200:
-        # Tight clusters: a second product, about a nearer centre, is cheaper than each pair alone.
+        # With this many near pairs, it is cheaper to recompute the whole tile in float64.
         ours, theirs = points.vectors(left), points.vectors(right)
         centre = ours.mean(axis=0)
         ours, theirs = ours - centre, theirs - centre

@@ -45,11 +45,11 @@ def shrunk_h_score(points: Points, codes: np.ndarray, shrinkage: float | None) -
 
 
 def log_evidence(points: Points, targets: Any) -> float:
-    """Return LogME: the log evidence a sample at its maximum, averaged over the targets.
+    """Return LogME: the maximum log evidence per sample, averaged over the targets.
 
     With t the ratio of the prior's precision to the noise's, the noise has a closed form, and
     -2 log evidence = n log(2πe r / n) + Σ log(1 + s²/t), where r = |y|² - Σ (uᵀy)² s²/(s² + t).
-    A grid over t that narrows finds the highest peak; the usual fixed point can stall below it.
+    A coarse-to-fine grid over t finds the maximum. The usual fixed-point iteration can stall.
     """
     n_rows = len(points)
     eigenvalues, explained, _ = _spectrum(points, targets, centre=False)
@@ -81,7 +81,7 @@ def _spectrum(points: Points, targets: Any, *, centre: bool) -> _Spectrum:
     chunks = np.array_split(np.arange(n_rows), -(-n_rows // _ROWS_PER_CHUNK))
     origin = mean = np.zeros(width)
     if centre:
-        # In two steps, so that identical rows become exact zeros.
+        # Subtract the first row and then the mean, so that identical rows become exact zeros.
         origin = points.vectors(chunks[0][:1])[0]
         mean = sum((points.vectors(rows) - origin).sum(axis=0) for rows in chunks) / n_rows
     if n_rows <= width:
@@ -96,8 +96,8 @@ def _spectrum(points: Points, targets: Any, *, centre: bool) -> _Spectrum:
             products += (targets[rows].T @ X).T
             fourth_powers += (squared_norms(X) ** 2).sum()
     eigenvalues, basis = linalg.eigh(gram, driver="evd", check_finite=False)
-    real = eigenvalues > 32 * np.finfo(float).eps * eigenvalues[-1]
-    eigenvalues, explained = eigenvalues[real], (products.T @ basis[:, real]).T ** 2
+    is_nonzero = eigenvalues > 32 * np.finfo(float).eps * eigenvalues[-1]
+    eigenvalues, explained = eigenvalues[is_nonzero], (products.T @ basis[:, is_nonzero]).T ** 2
     if n_rows > width:
         explained /= eigenvalues[:, None]
     return _Spectrum(eigenvalues, explained, float(fourth_powers))

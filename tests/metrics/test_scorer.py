@@ -129,6 +129,12 @@ def test_the_worst_sample_is_the_wrong_label(criterion, planted):
     assert (worst.text, worst.other_text) == ("text 17", f"text {worst.other_row}")
 
 
+def test_a_regression_has_no_worst_samples():
+    scorer = DiscriminabilityScorer("logme", task="regression")
+    with pytest.raises(ValueError, match="needs classes"):
+        scorer.worst_samples([[0], [1], [2]], [0.5, 1.5, 2.0])
+
+
 def test_a_class_of_one_has_no_neighbour_of_its_own(planted):
     X, y = planted
     y[5] = "z"
