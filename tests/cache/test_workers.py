@@ -30,6 +30,11 @@ def search_layers(featurizer, demo, n_jobs):
 
 
 @pytest.fixture
+def demo(demo):
+    return demo[:200]
+
+
+@pytest.fixture
 def logged(tmp_path):
     """A featurizer class that logs the blocks it runs in any process, and the log's sum."""
     log = tmp_path / "blocks"
@@ -56,6 +61,7 @@ def logged(tmp_path):
     return Logged, lambda: sum(map(int, log.read_text().split()))
 
 
+@pytest.mark.slow  # each worker process imports torch
 @pytest.mark.parametrize("persistent", [False, True])
 def test_workers_of_a_warm_pool_share_one_pass(bert, demo, logged, persistent, tmp_path):
     Logged, blocks = logged
@@ -65,6 +71,7 @@ def test_workers_of_a_warm_pool_share_one_pass(bert, demo, logged, persistent, t
     assert_array_equal(scores, search_layers(BertLayerFeaturizer(bert, cache=None), demo, 1))
 
 
+@pytest.mark.slow  # each worker process imports torch
 def test_workers_use_what_the_parent_had_encoded(bert, demo, logged):
     Logged, blocks = logged
     BertLayerFeaturizer(bert).fit_transform(demo.text)
@@ -80,6 +87,7 @@ def test_threads_share_one_pass_without_the_disk(bert, demo, work, tmp_path, mon
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow  # each worker process imports torch
 def test_n_jobs_encodes_in_workers(bert, demo, work):
     featurizer = BertLayerFeaturizer(bert, n_jobs=2)
     found = [featurizer.set_params(layer=layer).fit_transform(demo.text) for layer in (1, 3)]

@@ -33,11 +33,12 @@ def ratio(D, y, epsilon=1e-8):
 
 
 def silhouette(D, y):
+    means = {label: D[:, y == label].mean(axis=1) for label in set(y)}
     values = []
     for row, label in enumerate(y):
         n_same = (y == label).sum() - 1
         a = D[row, y == label].sum() / max(n_same, 1)
-        b = min(D[row, y == other].mean() for other in set(y) - {label})
+        b = min(mean[row] for other, mean in means.items() if other != label)
         values.append((b - a) / max(a, b) if n_same and max(a, b) else 0)
     return np.array(values)
 

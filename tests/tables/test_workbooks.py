@@ -1,9 +1,11 @@
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 from skbert.datasets import read_table
+from tests.tables.test_read_table import HEADER, cells, workbook
 
 ESCAPES = {
     "a_x000A_b_x0009_c": "a\nb\tc",
@@ -24,11 +26,11 @@ def test_every_escape_is_decoded_once(tmp_path, is_shared):
     with zipfile.ZipFile(tmp_path / "empty.xlsx") as empty:
         parts = {name: empty.read(name).decode() for name in empty.namelist()}
     texts = [f"<t>{text}</t>" for text in ["text", *ESCAPES]]
-    cells = [
+    contents = [
         f't="s"><v>{k}</v>' if is_shared else f't="inlineStr"><is>{text}</is>'
         for k, text in enumerate(texts)
     ]
-    rows = "".join(f"<row><c {cell}</c></row>" for cell in cells)
+    rows = "".join(f"<row><c {cell}</c></row>" for cell in contents)
     sheet = f'<worksheet xmlns="{MAIN}"><sheetData>{rows}</sheetData></worksheet>'
     parts["xl/worksheets/sheet1.xml"] = sheet
     parts["xl/sharedStrings.xml"] = f'<sst xmlns="{MAIN}"><si>{"</si><si>".join(texts)}</si></sst>'
@@ -38,3 +40,13 @@ def test_every_escape_is_decoded_once(tmp_path, is_shared):
         for name, content in parts.items():
             archive.writestr(name, content)
     assert read_table(tmp_path / "a.xlsx", label=False).text.tolist() == list(ESCAPES.values())
+
+
+def test_an_error_value_is_read_as_excel_shows_it(file, tmp_path):
+    new = workbook(tmp_path / "a.xlsx", Data=[HEADER, ["a text", "#N/A"]])
+    assert cells(new) == [["a text", "#N/A"]]
+    # In .xls, TRUE and #N/A are one kind of record, and differ in its last two bytes.
+    old = bytearray(Path(__file__).with_name("old-excel.xls").read_bytes())
+    start = old.index(b"\x05\x02\x08\x00")
+    old[start + 10 : start + 12] = b"\x2a\x01"
+    assert cells(file(bytes(old)))[-1] == ["42", "#N/A"]
