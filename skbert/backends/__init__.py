@@ -15,14 +15,17 @@ from skbert.backends._checkpoint import (
 )
 from skbert.backends._cost import count_parameters
 from skbert.backends._devices import checked_device, needs_check, resolve_device
-from skbert.backends._included import CutModel, IncludedCheckpoint, describe_included, digest_of
-from skbert.backends._portable import (
-    build_from,
-    describe_model,
-    read_config,
-    read_tokenizer,
-    write_model,
+from skbert.backends._families import BLOCK_PARTS
+from skbert.backends._included import (
+    CutModel,
+    IncludedCheckpoint,
+    StoredCheckpoint,
+    describe_included,
+    digest_of,
 )
+from skbert.backends._interface import Window
+from skbert.backends._portable import build_from, describe_model, read_tokenizer, write_model
+from skbert.backends._tokenizer import SharedTokenizer
 
 if TYPE_CHECKING:
     from skbert.backends._trainable import TunedEncoder

@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 
 from skbert.backends._hub import (
     TOKENIZER_SETTINGS,
-    ask_for_trouble,
+    check_hub_status,
     complete_tokenizer,
-    hub_trouble,
+    explain_hub_error,
     resolve_commit,
 )
 from skbert.backends._tokenizer import SharedTokenizer
@@ -89,7 +89,7 @@ class Checkpoint:
         return self.position_limit or (stated if stated < _NO_STATED_LIMIT else _DEFAULT_MAX_LENGTH)
 
     def build_skeleton(self) -> Any:
-        """Return the model's modules with no weights in them."""
+        """Build the model on torch's meta device, which allocates no weights."""
         import torch
 
         with quiet_loading(), torch.device("meta"):
@@ -126,7 +126,7 @@ class Checkpoint:
             if not self.is_folder:
                 where["revision"] = self.revision
             try:
-                # What is on disk first: with no network, every question to the hub is a timeout.
+                # Try the local files first: without a network, every request to the hub times out.
                 return load(local_files_only=True, **where)
             except Exception as error:
                 if self.is_folder:
@@ -136,8 +136,8 @@ class Checkpoint:
             try:
                 return load(**where)
             except Exception as error:
-                trouble = hub_trouble(error) or ask_for_trouble(self.source, self.revision)
-                advice = trouble or (
+                advice = explain_hub_error(error) or check_hub_status(self.source, self.revision)
+                advice = advice or (
                     "Check the network, or pass a local folder as {option}. If you changed model "
                     "after fit, fit again. The cause: {cause}"
                 )
@@ -147,7 +147,7 @@ class Checkpoint:
 
 
 def open_checkpoint(model: Any, revision: str | None = None) -> Checkpoint:
-    """Pin ``model`` for new work, having checked that it would run as its authors meant."""
+    """Pin ``model`` for a new fit, and refuse it if transformers would not run it correctly."""
     checkpoint = find_checkpoint(model, revision)
     config, kind = checkpoint.config, getattr(checkpoint.config, "position_embedding_type", None)
     if getattr(config, "auto_map", None) or checkpoint.tokenizer.has_own_code:
@@ -236,13 +236,13 @@ def _tokenizer(checkpoint: Checkpoint) -> SharedTokenizer:
         if checkpoint.is_folder:
             has_settings = Path(checkpoint.source, TOKENIZER_SETTINGS).exists()
         else:
-            in_doubt = complete_tokenizer(checkpoint.source, checkpoint.revision)
-            has_settings = TOKENIZER_SETTINGS not in in_doubt
+            unverified_files = complete_tokenizer(checkpoint.source, checkpoint.revision)
+            has_settings = TOKENIZER_SETTINGS not in unverified_files
         tokenizer = AutoTokenizer.from_pretrained(checkpoint.source, **where)
         # With no files, transformers builds a tokenizer that knows its special tokens alone.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise OSError("it has no tokenizer files. Add them with tokenizer.save_pretrained().")
-        if not has_settings and _ignores_its_capitals(tokenizer):
+        if not has_settings and _lowercases_a_cased_vocabulary(tokenizer):
             raise OSError(
                 f"{TOKENIZER_SETTINGS} is missing, so its cased vocabulary would read lower case."
             )
@@ -251,7 +251,7 @@ def _tokenizer(checkpoint: Checkpoint) -> SharedTokenizer:
     return SharedTokenizer(checkpoint._load("tokenizer", load))
 
 
-def _ignores_its_capitals(tokenizer: Any) -> bool:
+def _lowercases_a_cased_vocabulary(tokenizer: Any) -> bool:
     words = [word for word in tokenizer.get_vocab() if word.isascii() and word.isalpha()]
     is_cased = sum(not word.islower() for word in words) > 0.05 * len(words)
     return is_cased and tokenizer.tokenize("The") == tokenizer.tokenize("the")
@@ -264,7 +264,7 @@ def _position_limit(checkpoint: Checkpoint) -> int | None:
         return None
     embeddings = getattr(checkpoint.build_skeleton(), "embeddings", None)
     padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
-    # RoBERTa and its kin count positions from after the padding index.
+    # Models like RoBERTa count positions from after the padding index.
     return int(positions if padding is None else positions - padding - 1)
 
 
@@ -297,7 +297,7 @@ def encoder_of(model: Any) -> Any:
 
 @contextmanager
 def quiet_loading() -> Iterator[None]:
-    """Hide the report on unused weights, and leave the user's random numbers alone."""
+    """Hide the report on unused weights, and keep torch's random state unchanged."""
     with PROCESS.lock:
         import torch
         from transformers.utils import logging

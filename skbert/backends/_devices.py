@@ -9,8 +9,8 @@ from skbert.exceptions import InputError, SkbertWarning
 from skbert.utils.process import PROCESS
 from skbert.utils.warnings import warn
 
-# "auto" takes this device only once it has given the CPU's numbers.
-_UNPROVEN = "mps"
+# "auto" takes this device only after a batch has given the same numbers as on the CPU.
+_UNTESTED = "mps"
 _TOLERANCE = 1e-3
 
 
@@ -20,7 +20,7 @@ def resolve_device(device: Any) -> str:
     if device == "auto":
         if torch.cuda.is_available():
             return "cuda"
-        return _UNPROVEN if torch.backends.mps.is_available() else "cpu"
+        return _UNTESTED if torch.backends.mps.is_available() else "cpu"
     try:
         chosen = torch.device(device)
         torch.zeros(1, device=chosen).cpu()
@@ -33,19 +33,19 @@ def resolve_device(device: Any) -> str:
 
 
 def needs_check(device: Any) -> bool:
-    return device == "auto" and resolve_device(device) == _UNPROVEN
+    return device == "auto" and resolve_device(device) == _UNTESTED
 
 
 def checked_device(run: Callable[[str], np.ndarray], key: Any = None) -> str:
-    """Return the unproven device if ``run`` gives there what it gives on the CPU, or else "cpu".
+    """Return "mps" if ``run`` gives the same numbers there as on the CPU, or else "cpu".
 
-    With a ``key``, the verdict is kept.
+    With a ``key``, the result is remembered for the rest of the process.
     """
     if key in PROCESS.checked_devices:
         return PROCESS.checked_devices[key]
     expected, problem = run("cpu"), None
     try:
-        gap = np.abs(run(_UNPROVEN) - expected).max()
+        gap = np.abs(run(_UNTESTED) - expected).max()
         if not gap <= _TOLERANCE * np.abs(expected).max():
             problem = f"differs from the CPU's by {gap:.2g}"
     except Exception as error:  # a missing operator raises any of several types
@@ -55,8 +55,11 @@ def checked_device(run: Callable[[str], np.ndarray], key: Any = None) -> str:
             "The first batch on {name} {problem}, so the CPU is used. "
             "Set {option:'cpu'} to skip this check."
         )
-        warn(SkbertWarning(message, name=_UNPROVEN, problem=problem, option="device"), stacklevel=2)
-    device = "cpu" if problem else _UNPROVEN
+        warn(
+            SkbertWarning(message, name=_UNTESTED, problem=problem, option="device"),
+            stacklevel=2,
+        )
+    device = "cpu" if problem else _UNTESTED
     if key is not None:
         PROCESS.checked_devices[key] = device
     return device

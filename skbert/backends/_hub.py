@@ -1,4 +1,4 @@
-"""Ask the Hugging Face hub as little as possible, and say what it answered."""
+"""Use the Hugging Face hub only where the local cache is not enough, and explain its errors."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -31,8 +31,8 @@ def resolve_commit(name: str, revision: str | None) -> str:
         errors.HFValidationError,
         errors.RevisionResolutionError,
     ) as error:
-        if trouble := hub_trouble(error):
-            message = "The model {model!r} has not been downloaded. " + trouble
+        if explanation := explain_hub_error(error):
+            message = "The model {model!r} has not been downloaded. " + explanation
         elif isinstance(error, errors.RevisionResolutionError):
             message = (
                 "The model {model!r} has not been downloaded, and the Hugging Face hub cannot be "
@@ -46,7 +46,7 @@ def resolve_commit(name: str, revision: str | None) -> str:
         raise ModelError(message, model=name, option="model") from error
 
 
-def hub_trouble(error: BaseException | None) -> str | None:
+def explain_hub_error(error: BaseException | None) -> str | None:
     """If the hub was busy or out of order, return a template that says so."""
     while error is not None:
         status = getattr(getattr(error, "response", None), "status_code", 0)
@@ -64,22 +64,22 @@ def hub_trouble(error: BaseException | None) -> str | None:
     return None
 
 
-def ask_for_trouble(name: str, commit: str) -> str | None:
+def check_hub_status(name: str, commit: str) -> str | None:
     """Ask again after a failed load: transformers reports a refused file as one that is absent."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     try:
         url = hf_hub_url(name, "config.json", revision=commit)
         get_hf_file_metadata(url, timeout=_SECONDS_TO_ASK)
-    except Exception as error:  # no network, in any of its forms
-        return hub_trouble(error)
+    except Exception as error:  # any network error
+        return explain_hub_error(error)
     return None
 
 
 def complete_tokenizer(name: str, commit: str) -> list[str]:
-    """Download those of a tokenizer's files that the cache lacks. Return any still in doubt.
+    """Download the tokenizer's missing files. Return those whose existence could not be checked.
 
-    transformers would load the rest without a word: a cased model then lower-cases its texts.
+    transformers silently loads an incomplete tokenizer, and a cased model then lower-cases texts.
     """
     from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
@@ -91,14 +91,14 @@ def complete_tokenizer(name: str, commit: str) -> list[str]:
         return []
     try:
         listed = model_info(name, revision=commit, timeout=_SECONDS_TO_ASK).siblings or ()
-    except Exception:  # no network, in any of its forms; what is there may still be all
+    except Exception:  # any network error; the cached files may be complete anyway
         return unknown
     offered = {file.rfilename for file in listed}
     for file in offered.intersection(unknown):
         hf_hub_download(name, file, revision=commit)
     config = try_to_load_from_cache(name, "config.json", revision=commit)
     if listed and isinstance(config, str):
-        # The cache's own mark for a file that does not exist. Not every mirror makes it leave one.
+        # Record missing files as the hub's cache does. With some mirrors it fails to do so itself.
         marks = Path(config).parents[2] / ".no_exist" / commit
         with suppress(OSError):
             marks.mkdir(parents=True, exist_ok=True)

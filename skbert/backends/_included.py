@@ -12,12 +12,26 @@ from skbert.exceptions import ModelError
 
 
 @dataclass(frozen=True)
-class IncludedCheckpoint(Checkpoint):
-    """Stands for the whole model, but can run only to layer ``top``."""
+class StoredCheckpoint(Checkpoint):
+    """A model's configuration and tokenizer, read from the files that an estimator holds."""
+
+    files: dict[str, bytes] = field(compare=False, repr=False)
+
+    @property
+    def config(self) -> Any:
+        return read_config(self.files)
+
+    @property
+    def tokenizer(self) -> SharedTokenizer:
+        return read_tokenizer(self.files)
+
+
+@dataclass(frozen=True)
+class IncludedCheckpoint(StoredCheckpoint):
+    """An encoder that was included in a saved model. It has the weights up to layer ``top``."""
 
     top: int
     digest: str
-    files: dict[str, bytes] = field(compare=False, repr=False)
     weights: bytes = field(compare=False, repr=False)
 
     is_portable = False
@@ -28,16 +42,8 @@ class IncludedCheckpoint(Checkpoint):
 
     @property
     def cache_name(self) -> str:
-        # Not the revision: a file from anywhere could claim one, and spoil a shared cache.
+        # An untrusted file could claim any revision and poison a shared cache, so use the digest.
         return self.digest
-
-    @property
-    def config(self) -> Any:
-        return read_config(self.files)
-
-    @property
-    def tokenizer(self) -> SharedTokenizer:
-        return read_tokenizer(self.files)
 
     def load_model(self, *, n_blocks: int | None = None) -> Any:
         from safetensors.torch import load
@@ -57,7 +63,7 @@ class IncludedCheckpoint(Checkpoint):
 
 
 class CutModel:
-    """The weights that decide layers 0 to ``top``, loaded once to be signed and to be stored."""
+    """The weights that layers 0 to ``top`` depend on, loaded once to be hashed and stored."""
 
     def __init__(self, checkpoint: Checkpoint, top: int) -> None:
         self.checkpoint, self.top = checkpoint, top
@@ -96,7 +102,7 @@ def digest_of(parts: Iterable[Any]) -> str:
 
 
 def _n_built(checkpoint: Checkpoint, top: int) -> int:
-    """Keep one block more, which is never run: it keeps a final norm off layer ``top``."""
+    """Build one extra block that never runs, so that layer ``top`` gets no final norm."""
     is_whole = getattr(checkpoint.config, "num_hidden_groups", 1) > 1  # it cannot be cut
     return checkpoint.n_blocks if is_whole else min(top + 1, checkpoint.n_blocks)
 

@@ -1,23 +1,29 @@
-"""What every way of running a model takes, and gives."""
+"""The interface of a runner, which takes token ids through the blocks of a model."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Receives a layer's number and its states, of shape (tokens, d). The next block overwrites them.
-Emit = Callable[[int, Tensor], None]
+Emit = Callable[[int, "Tensor"], None]
 
 
-class Tokens(Protocol):
-    """One sequence: each token's id, and its segment."""
+class Window(NamedTuple):
+    """One sequence for the model. Every field has an entry for each token."""
 
-    @property
-    def ids(self) -> np.ndarray: ...
+    ids: np.ndarray
+    segments: np.ndarray
+    special: np.ndarray
+    offsets: np.ndarray
 
-    @property
-    def segments(self) -> np.ndarray: ...
+    def take(self, keep: np.ndarray) -> Window:
+        return Window(*(field[keep] for field in self))
 
 
 class Runner(Protocol):
@@ -26,6 +32,6 @@ class Runner(Protocol):
     pads: bool
 
     def run(
-        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         """Emit layers ``start`` to ``stop``. ``resumed`` is layer ``start``, unless that is 0."""

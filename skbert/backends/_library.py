@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skbert.backends._interface import Emit, Tokens
+from skbert.backends._interface import Emit, Window
 
 
 class PlainRunner:
-    """The reference and the last resort: whole passes over sequences of one length."""
+    """Runs the whole model without padding. It is the reference, and the fallback."""
 
     can_resume = pads = False
 
@@ -26,7 +26,7 @@ class PlainRunner:
         self.depth = model.config.num_hidden_layers
 
     def run(
-        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         passes = []
         for _, run in groupby(windows, key=lambda window: len(window.ids)):
@@ -80,7 +80,7 @@ class EarlyExitRunner:
                     parameter.data = parameter.new_empty(0)
 
     def run(
-        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         inputs = padded_inputs(self._model, windows)
         real = inputs["attention_mask"].bool()
@@ -131,8 +131,8 @@ def find_blocks(model: Any) -> Any:
     raise LookupError("The model has no list of blocks.")
 
 
-def padded_inputs(model: Any, windows: Sequence[Tokens]) -> dict[str, Any]:
-    """Pad on the right and mask by length, whatever the tokenizer's habit."""
+def padded_inputs(model: Any, windows: Sequence[Window]) -> dict[str, Any]:
+    """Pad on the right and mask by length, whatever the tokenizer's own settings."""
     device = model.get_input_embeddings().weight.device
 
     lengths = np.array([len(window.ids) for window in windows])

@@ -1,4 +1,4 @@
-"""The tuned forward pass of BERT-shaped models: sequences end to end, with no padding."""
+"""A fast forward pass for BERT-shaped models, on sequences that are joined without padding."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,17 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skbert.backends._interface import Emit, Tokens
+from skbert.backends._families import BLOCK_PARTS
+from skbert.backends._interface import Emit, Window
 
-_BERT_PARTS = attrgetter(
-    "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense",
-    "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm",
-)  # fmt: skip
-_DISTILBERT_PARTS = attrgetter(
-    "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
-    "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
-)  # fmt: skip
-PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert")
+PACKED_FAMILIES = tuple(BLOCK_PARTS)
 _FEW_TOKENS = range(7, 49)
 
 
@@ -40,9 +33,9 @@ class _Block(NamedTuple):
 
 def block_parts(model: Any) -> list[tuple[Any, ...]]:
     """Return each block's query, key, value, output, norm, expansion, contraction and norm."""
-    if model.config.model_type == "distilbert":
-        return [_DISTILBERT_PARTS(block) for block in model.transformer.layer]
-    return [_BERT_PARTS(block) for block in model.encoder.layer]
+    family = model.config.model_type
+    stack = model.transformer if family == "distilbert" else model.encoder
+    return list(map(attrgetter(*BLOCK_PARTS[family]), stack.layer))
 
 
 class PackedRunner:
@@ -78,7 +71,7 @@ class PackedRunner:
         self.depth = len(self._blocks)
 
     def run(
-        self, windows: Sequence[Tokens], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         hidden = (
             self._embed(windows) if resumed is None else resumed.to(self._word_table, copy=True)
@@ -94,7 +87,7 @@ class PackedRunner:
             hidden = self._run_block(self._blocks[layer - 1], hidden, runs, wide, narrow)
             emit(layer, hidden)
 
-    def _embed(self, windows: Sequence[Tokens]) -> Tensor:
+    def _embed(self, windows: Sequence[Window]) -> Tensor:
         def rows(table: Tensor, arrays: list[np.ndarray]) -> Tensor:
             index = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
             return F.embedding(index.to(table.device), table)

@@ -48,14 +48,14 @@ def run_packed(
         if every_layer:
             layers.append(keep(hidden))
         keys, values = to_heads(pad(key(hidden))), to_heads(pad(value(hidden)))
-        is_narrow = kept is not None and block is blocks[-1]
-        hidden = keep(hidden) if is_narrow else hidden
-        queries = to_heads(query(hidden) if is_narrow else pad(query(hidden)))
+        only_kept_queries = kept is not None and block is blocks[-1]
+        hidden = keep(hidden) if only_kept_queries else hidden
+        queries = to_heads(query(hidden) if only_kept_queries else pad(query(hidden)))
         mixed = F.scaled_dot_product_attention(
             queries, keys, values, attn_mask=real[:, None, None], dropout_p=of_attention
         )
         mixed = mixed.transpose(1, 2).reshape(-1, config.hidden_size)
-        mixed = mixed if is_narrow else mixed.index_select(0, places)
+        mixed = mixed if only_kept_queries else mixed.index_select(0, places)
         hidden = attention_norm(hidden + F.dropout(attention_out(mixed), after_attention))
         expanded = activate(expand(hidden))
         hidden = output_norm(hidden + F.dropout(contract(expanded), after_expansion))

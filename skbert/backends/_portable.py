@@ -1,6 +1,5 @@
-"""A cut model's configuration and tokenizer as plain bytes, which travel with tuned weights."""
+"""A model's configuration and tokenizer as plain bytes, so that an estimator can store them."""
 
-import copy
 import json
 import os
 import tempfile
@@ -26,7 +25,7 @@ _Items = tuple[tuple[str, bytes], ...]
 
 
 def describe_model(checkpoint: Checkpoint, n_blocks: int) -> dict[str, bytes]:
-    """Return the files, but for the weights, of the model with its first ``n_blocks`` blocks."""
+    """Return all files except the weights, for the model cut to ``n_blocks`` blocks."""
     config = cut_config(checkpoint.config, n_blocks)
     if hasattr(config, "decoder_layers"):
         config.decoder_layers = 0
@@ -45,20 +44,8 @@ def read_config(files: dict[str, bytes]) -> Any:
     return _read_config(files[_CONFIG])
 
 
-def load_cut_model(checkpoint: Checkpoint, files: dict[str, bytes]) -> Any:
-    import torch
-
-    from skbert.backends._runners import take_weights
-
-    return take_weights(checkpoint.load_as(copy.deepcopy(read_config(files))), "cpu", torch.float32)
-
-
-def build_model(files: dict[str, bytes]) -> Any:
-    """Return the model with random weights."""
-    return build_from(copy.deepcopy(read_config(files)))
-
-
 def build_from(config: Any) -> Any:
+    """Return the model with random weights."""
     import torch
 
     with quiet_loading():
@@ -67,7 +54,7 @@ def build_from(config: Any) -> Any:
 
 
 def write_model(folder: str | os.PathLike[str], model: Any, files: dict[str, bytes]) -> None:
-    """Write the files aside first, so that a full disk leaves an older model there whole."""
+    """Write to a temporary folder first, so that a full disk cannot damage an older model."""
     target = Path(folder).expanduser()
     if target.exists() and not target.is_dir():
         raise NotADirectoryError(f"{str(target)!r} is a file. Pass a folder to write the model to.")

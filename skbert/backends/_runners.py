@@ -1,7 +1,6 @@
 """Choose the fastest way to run a model that gives transformers' numbers, and keep it loaded."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ import torch
 from torch import Tensor
 
 from skbert.backends._checkpoint import Checkpoint, SharedTokenizer
-from skbert.backends._interface import Runner, Tokens
+from skbert.backends._interface import Runner, Window
 from skbert.backends._library import EarlyExitRunner, PlainRunner
 from skbert.backends._packed import PACKED_FAMILIES, PackedRunner
 from skbert.utils.process import PROCESS
 from skbert.utils.workers import in_dask_task, in_worker_process
 
-# Whole models, and those from saved files, which are cut and of which a server may hold several.
+# How many models stay loaded. Those from saved files are cut, and a server may need several.
 _MAX_MODELS, _MAX_INCLUDED_MODELS = 2, 8
 _DEPTH_GROWTH = 4
 
@@ -25,10 +24,10 @@ def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) 
     key, loaded = (checkpoint, device, precision), PROCESS.runners
     with PROCESS.lock:
         if key not in loaded or loaded[key].depth < depth:
-            # A worker's next task may go deeper again, and should not have to load for it.
+            # In a worker, load all blocks, because its next task may need a deeper layer.
             if in_dask_task() or (key in loaded and in_worker_process()):
                 depth = checkpoint.depth
-            elif key in loaded:  # nor should a rising grid load for every layer
+            elif key in loaded:  # grow in large steps, so that a grid over layers loads rarely
                 depth = min(max(depth, _DEPTH_GROWTH * loaded[key].depth), checkpoint.depth)
             # Free the memory before the next model takes it.
             loaded.pop(key, None)
@@ -42,8 +41,8 @@ def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) 
 
 
 def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -> Runner:
-    """Check each shortcut in float32 on the CPU, where a difference can only be a fault."""
-    windows = probe_windows(checkpoint.tokenizer, checkpoint.position_limit)
+    """Return the fastest runner that matches transformers in float32 on the CPU."""
+    windows = sample_windows(checkpoint.tokenizer, checkpoint.position_limit)
     if checkpoint.config.model_type in PACKED_FAMILIES:
         model = checkpoint.load_model(n_blocks=depth)
         packed = PackedRunner(model, "cpu", torch.float32)
@@ -59,31 +58,31 @@ def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -
             f"{checkpoint.source!r} gives no hidden states for token ids alone ({error}). "
             "Use a text encoder such as 'google-bert/bert-base-uncased'."
         ) from error
-    early_exit = _attempt(lambda: EarlyExitRunner(model, depth, can_resume=False))
+    early_exit = _none_on_error(lambda: EarlyExitRunner(model, depth, can_resume=False))
     if early_exit is not None and _agrees(early_exit, windows, expected):
         early_exit.can_resume = depth > 0 and _agrees(
             early_exit, windows, expected, start=max(depth - 1, 1)
         )
-        take_weights(model, device, dtype)
+        copy_weights(model, device, dtype)
         return early_exit
-    return PlainRunner(take_weights(checkpoint.load_model(), device, dtype))
+    return PlainRunner(copy_weights(checkpoint.load_model(), device, dtype))
 
 
-def take_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
+def copy_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
     for parameter in model.parameters():
         # A copy: loaded weights may be mapped from a file that can change.
         parameter.data = parameter.data.to(device, dtype, copy=True)
     return model.to(device)
 
 
-def probe_windows(tokenizer: SharedTokenizer, limit: int | None) -> list[Tokens]:
+def sample_windows(tokenizer: SharedTokenizer, limit: int | None) -> list[Window]:
     rows = tokenizer(["It rained.", "The old boat left at nine."])["input_ids"]
     ids = [np.array(row[:limit]) for row in rows]
-    return [SimpleNamespace(ids=row, segments=0 * row) for row in ids]
+    return [Window(row, 0 * row, row < 0, np.zeros((len(row), 2))) for row in ids]
 
 
 def _states(
-    runner: Runner, windows: list[Tokens], start: int = 0, resumed: Tensor | None = None
+    runner: Runner, windows: list[Window], start: int = 0, resumed: Tensor | None = None
 ) -> dict[int, Tensor]:
     states: dict[int, Tensor] = {}
     runner.run(windows, start, runner.depth, resumed, lambda k, h: states.update({k: h.clone()}))
@@ -91,7 +90,7 @@ def _states(
 
 
 def _agrees(
-    runner: Runner, windows: list[Tokens], expected: dict[int, Tensor], start: int = 0
+    runner: Runner, windows: list[Window], expected: dict[int, Tensor], start: int = 0
 ) -> bool:
     def compare() -> bool:
         found = _states(runner, windows, start, expected[start] if start else None)
@@ -101,11 +100,11 @@ def _agrees(
             for layer in range(start, runner.depth + 1)
         )
 
-    return bool(_attempt(compare))
+    return bool(_none_on_error(compare))
 
 
-def _attempt(shortcut: Callable[[], Any]) -> Any:
+def _none_on_error(shortcut: Callable[[], Any]) -> Any:
     try:
         return shortcut()
-    except Exception:  # an unknown architecture can fail in any way; the slow path then serves
+    except Exception:  # an unknown architecture can fail in any way; the plain runner is then used
         return None

@@ -1,5 +1,6 @@
 """An encoder's lowest blocks, as a module that can be trained."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skbert.backends._checkpoint import Checkpoint
-from skbert.backends._interface import Tokens
+from skbert.backends._checkpoint import Checkpoint, encoder_of
+from skbert.backends._interface import Window
 from skbert.backends._library import find_blocks, padded_inputs
 from skbert.backends._packed import PACKED_FAMILIES
 from skbert.backends._packed_training import run_packed
-from skbert.backends._portable import build_model, load_cut_model, read_tokenizer
-from skbert.backends._runners import probe_windows
+from skbert.backends._portable import build_from, read_config, read_tokenizer
+from skbert.backends._runners import copy_weights, sample_windows
 from skbert.exceptions import SkbertWarning
 from skbert.utils.warnings import warn
 
@@ -26,8 +27,11 @@ class TunedEncoder(nn.Module):
         self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int, pooling: str
     ) -> None:
         super().__init__()
-        self.model = build_model(files) if pretrained is None else load_cut_model(pretrained, files)
-        config = self.model.config
+        config = copy.deepcopy(read_config(files))
+        if pretrained is None:
+            self.model = build_from(config)
+        else:
+            self.model = copy_weights(pretrained.load_as(config), "cpu", torch.float32)
         self.n_blocks = int(config.num_hidden_layers)
         if config.model_type == "albert" and 0 < freeze < self.n_blocks:
             raise ValueError(
@@ -40,7 +44,7 @@ class TunedEncoder(nn.Module):
                 parameter.requires_grad_(False)
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             self._self_check(files)
-        if pretrained is not None and pooling == "cls" and self._is_first_token_blind:
+        if pretrained is not None and pooling == "cls" and self._first_token_ignores_text:
             warn(
                 SkbertWarning(
                     f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
@@ -50,7 +54,7 @@ class TunedEncoder(nn.Module):
             )
 
     def forward(
-        self, windows: Sequence[Tokens], *, only: int | None, every_layer: bool
+        self, windows: Sequence[Window], *, only: int | None, every_layer: bool
     ) -> list[Tensor]:
         """Return every layer's states or the last one's, with the windows' tokens end to end.
 
@@ -63,14 +67,14 @@ class TunedEncoder(nn.Module):
         if only is not None:
             lengths = np.array([len(window.ids) for window in windows])
             kept = torch.from_numpy(np.cumsum(lengths) - lengths + only % lengths).to(device)
-        inputs = padded_inputs(self._stack(), windows)
+        inputs = padded_inputs(encoder_of(self.model), windows)
         if self.is_packed:
             return run_packed(self.model, inputs, kept, every_layer=every_layer)
         return self._run_padded(inputs, kept, every_layer=every_layer)
 
     def blocks_above(self) -> dict[Tensor, int]:
         """Count the blocks above each parameter. A final norm belongs to the top block."""
-        stack = self._stack()
+        stack = encoder_of(self.model)
         blocks = list(find_blocks(stack)) if self.n_blocks else []
         counts = {p: len(blocks) - 1 - k for k, one in enumerate(blocks) for p in one.parameters()}
         is_past_blocks = False
@@ -81,14 +85,11 @@ class TunedEncoder(nn.Module):
                 counts.setdefault(parameter, 0 if is_on_top else self.n_blocks)
         return counts
 
-    def _stack(self) -> Any:
-        return self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
-
     def _run_padded(
         self, inputs: dict[str, Any], kept: Tensor | None, *, every_layer: bool
     ) -> list[Tensor]:
         wants_all = every_layer and self.n_blocks > 0
-        outputs = self._stack()(**inputs, output_hidden_states=wants_all)
+        outputs = encoder_of(self.model)(**inputs, output_hidden_states=wants_all)
         real = inputs["attention_mask"].bool()
         layers = outputs.hidden_states if wants_all else [outputs.last_hidden_state]
         return [layer[real] if kept is None else layer[real][kept] for layer in layers]
@@ -97,9 +98,9 @@ class TunedEncoder(nn.Module):
         """Run two texts that start alike: that shows the width, and which pass can be used."""
         config = self.model.config
         limit = max(getattr(config, "max_position_embeddings", 0) - 2, 0) or None
-        short, long = probe_windows(read_tokenizer(files), limit)
+        short, long = sample_windows(read_tokenizer(files), limit)
         long.ids[0] = short.ids[0]
-        inputs = padded_inputs(self._stack(), [short, long])
+        inputs = padded_inputs(encoder_of(self.model), [short, long])
         try:
             (expected,) = self._run_padded(inputs, None, every_layer=False)
         except Exception as error:
@@ -110,9 +111,8 @@ class TunedEncoder(nn.Module):
             ) from error
         rounding = 2e-5 * expected.abs().max()
         self.width = expected.shape[1]
-        self._is_first_token_blind = (
-            expected[0] - expected[len(short.ids)]
-        ).abs().max() <= rounding
+        difference = (expected[0] - expected[len(short.ids)]).abs().max()
+        self._first_token_ignores_text = difference <= rounding
         self.is_packed = False
         if config.model_type in PACKED_FAMILIES:
             with suppress(Exception):  # a variant that only calls itself BERT can fail in any way

@@ -21,9 +21,10 @@ from skbert.cache import (
 )
 from skbert.encoder._forward import Job, Outcome, batch_tokens, batches, on_checked_device, run_job
 from skbert.encoder._planning import Pending, Planner, fits, share_name
-from skbert.encoder._settings import Settings
+from skbert.encoder._spec import ResolvedSpec
 from skbert.encoder._token_states import TokenStates
-from skbert.text import Text, Tokenized, Window, report_long_texts
+from skbert.encoder._windows import Tokenized, Window
+from skbert.text import Text
 from skbert.utils.process import PROCESS
 from skbert.utils.progress import progress_bar
 from skbert.utils.workers import in_dask_task, in_joblib_task
@@ -35,24 +36,23 @@ _BATCH_BYTES = 2**26
 
 @dataclass(frozen=True)
 class Encoder:
-    settings: Settings
+    spec: ResolvedSpec
     cache: Any = "auto"
     n_jobs: int | None = None
     verbose: bool | str = "auto"
 
     def expect_search(self) -> None:
-        PROCESS.searched_revisions.add(self.settings.checkpoint.revision)
+        PROCESS.searched_revisions.add(self.spec.checkpoint.revision)
 
     def encode(self, texts: Sequence[Text], layers: Sequence[int]) -> Any:
         """Return an array (n, n_layers, d), or TokenStates of (tokens, n_layers, d)."""
         row_of: dict[Text, int] = {}
         rows = np.array([row_of.setdefault(text, len(row_of)) for text in texts])
-        settings = on_checked_device(self.settings, texts, max(layers))
-        request = _Request(replace(self, settings=settings), list(row_of), layers)
+        spec = on_checked_device(self.spec, texts, max(layers))
+        request = _Request(replace(self, spec=spec), list(row_of), layers)
         missing = request.look_up(range(len(row_of)))
         pending = request.tokenize(missing)
-        limits = settings.max_length, settings.long_texts, settings.is_length_chosen
-        report_long_texts(texts, request.too_long[rows], *limits)
+        spec.report_long_texts(texts, request.too_long[rows])
         if pending:
             with self._progress(sum(item.tokens.n_tokens for item in pending)) as bar:
                 request.compute(pending, bar)
@@ -62,10 +62,9 @@ class Encoder:
         self, windows: Sequence[Window], layers: Sequence[int]
     ) -> Iterator[list[np.ndarray]]:
         """Yield the windows' states as (tokens, n_layers, d): in order, and a few at a time."""
-        # A window's name is its ids. This value, which no user can set, keeps it from a text's key.
-        encoder = replace(self, settings=replace(self.settings, long_texts="windows"))
-        token_bytes = 4 * len(layers) * self.settings.checkpoint.width
-        size = batch_tokens(self.settings.device)
+        encoder = replace(self, spec=self.spec.for_windows())
+        token_bytes = 4 * len(layers) * self.spec.checkpoint.width
+        size = batch_tokens(self.spec.device)
         size *= max(_BATCH_BYTES // (size * token_bytes), 1) * effective_n_jobs(self.n_jobs)
         total = sum(int((~window.special).sum()) for window in windows)
         n_left, bar = sum(len(window.ids) for window in windows), None
@@ -76,7 +75,7 @@ class Encoder:
                 request = _Request(encoder, names, layers, tokens, total)
                 pending = request.tokenize(request.look_up(range(len(batch))))
                 n_tokens = sum(item.n_tokens for item in tokens)
-                if pending and bar is None:  # only now: what the cache has needs no bar
+                if pending and bar is None:  # show no bar while everything comes from the cache
                     bar = stack.enter_context(self._progress(n_left))
                 if bar is not None:
                     bar.update(n_tokens - sum(item.tokens.n_tokens for item in pending))
@@ -89,9 +88,10 @@ class Encoder:
 
 
 class _Request:
-    """The output of one call for distinct texts, as it fills up.
+    """Collects the states of distinct texts, from the cache and from the model.
 
-    Texts may bring their ``tokens``, and be a batch out of ``n_tokens_in_all``.
+    ``tokens`` are given if the texts are already tokenised. If they are one batch of a larger
+    request, ``n_tokens_in_all`` is the size of that request.
     """
 
     def __init__(
@@ -103,25 +103,25 @@ class _Request:
         n_tokens_in_all: int = 0,
     ) -> None:
         self._encoder = encoder
-        self._settings = settings = encoder.settings
+        self._spec = spec = encoder.spec
         self._stores = open_stores(encoder.cache)
         self._n_tokens_in_all = n_tokens_in_all
         self._writes = None
-        # Batches that overflow the cache would push each other out, and all else with them.
-        size = 4 * n_tokens_in_all * len(set(layers)) * settings.checkpoint.width
+        # Write nothing if the whole request is too large for the cache: it would evict everything.
+        size = 4 * n_tokens_in_all * len(set(layers)) * spec.checkpoint.width
         if self._stores is not None and fits(size, self._stores.results.max_bytes):
             self._writes = WriteBuffer(self._stores.results)
         self._texts = texts
-        self._keys = settings.result_keys(texts)
+        self._keys = spec.result_keys(texts)
         self._columns: dict[int, list[int]] = defaultdict(list)
         for column, layer in enumerate(layers):
             self._columns[layer].append(column)
-        self._shape = (len(layers), settings.checkpoint.width)
+        self._shape = (len(layers), spec.checkpoint.width)
         self.too_long = np.zeros(len(texts), dtype=bool)
         self.values: Any
         self._tokens: list[Tokenized] = []
-        if settings.pooling is None:
-            self._tokens = tokens or settings.tokenize(texts)
+        if spec.pooling is None:
+            self._tokens = tokens or spec.tokenize(texts)
             lengths = [self._chosen(item).sum() for item in self._tokens]
             self.values = [np.empty((n, *self._shape), np.float32) for n in lengths]
         else:
@@ -151,17 +151,17 @@ class _Request:
         if self._tokens:
             tokens = [self._tokens[row] for row in missing]
         else:
-            tokens = self._settings.tokenize(texts)
+            tokens = self._spec.tokenize(texts)
         self.too_long[list(missing)] = [item.too_long for item in tokens]
-        state_keys = self._settings.state_keys(texts)
+        state_keys = self._spec.state_keys(texts)
         return [
             Pending(row, self._keys[row], state_key, item, missing[row])
             for row, state_key, item in zip(missing, state_keys, tokens, strict=True)
         ]
 
     def compute(self, pending: list[Pending], bar: Any) -> None:
-        searching = self._settings.checkpoint.revision in PROCESS.searched_revisions
-        planner = Planner(self._settings, self._stores, pending, searching, self._n_tokens_in_all)
+        searching = self._spec.checkpoint.revision in PROCESS.searched_revisions
+        planner = Planner(self._spec, self._stores, pending, searching, self._n_tokens_in_all)
         with closing(self._shares(pending, bar)) as shares:
             for share in shares:
                 try:
@@ -174,7 +174,7 @@ class _Request:
                         self._writes.flush()
 
     def result(self, rows: np.ndarray) -> Any:
-        if self._settings.pooling is not None:
+        if self._spec.pooling is not None:
             return self.values if len(rows) == len(self.values) else self.values[rows]
         offsets, special = [], []
         for tokens in self._tokens:
@@ -212,20 +212,20 @@ class _Request:
         self, planner: Planner, pending: list[Pending]
     ) -> Iterator[tuple[list[Pending], Job, Outcome]]:
         size = sum(item.tokens.n_tokens for item in pending)
-        is_small = size <= batch_tokens(self._settings.device)
+        is_small = size <= batch_tokens(self._spec.device)
         # A Dask task that waited for others would hold a lock that they may be waiting for.
-        stays_here = is_small or in_dask_task() or not self._settings.checkpoint.is_portable
+        stays_here = is_small or in_dask_task() or not self._spec.checkpoint.is_portable
         n_workers = 1 if stays_here else effective_n_jobs(self._encoder.n_jobs)
         jobs = planner.jobs(pending)
         if n_workers == 1:
             for items, job in jobs:
-                yield items, job, run_job(job, self._settings)
+                yield items, job, run_job(job, self._spec)
             return
-        # In rounds, so that results cannot pile up faster than the cache takes them.
+        # Dispatch in rounds, so that results cannot pile up faster than the cache takes them.
         while some := list(islice(jobs, _JOBS_PER_WORKER * n_workers)):
-            # With other settings than a search's, joblib would start new workers for each.
+            # Use the same settings as a search does, or joblib would start new workers.
             parallel = Parallel(self._encoder.n_jobs, return_as="generator")
-            outcomes = parallel(delayed(run_job)(job, self._settings) for _, job in some)
+            outcomes = parallel(delayed(run_job)(job, self._spec) for _, job in some)
             for outcome, (items, job) in zip(outcomes, some, strict=True):
                 yield items, job, outcome
 
@@ -247,4 +247,4 @@ class _Request:
 
     def _chosen(self, tokens: Tokenized) -> np.ndarray:
         special = np.concatenate([window.special for window in tokens.windows])
-        return ~special | self._settings.special_tokens
+        return ~special | self._spec.special_tokens

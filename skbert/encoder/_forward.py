@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from skbert import backends
-from skbert.encoder._settings import Settings
-from skbert.text import Text, Tokenized, Window
+from skbert.encoder._spec import ResolvedSpec
+from skbert.encoder._windows import Tokenized, Window
+from skbert.text import Text
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,13 +21,13 @@ _TEXTS_CHECKED = 8
 
 
 def batch_tokens(device: str) -> int:
-    """Tokens in a forward pass: on a CPU, the fewest at which the products run at full rate."""
+    """Return the tokens in a batch. On a CPU, larger batches are no faster."""
     return 2048 if device == "cpu" else 16384
 
 
 @dataclass
 class Job:
-    """Texts that take the same blocks. ``resumed`` holds their states at layer ``start``."""
+    """Texts that run through the same blocks. ``resumed`` holds their states at layer ``start``."""
 
     texts: list[Tokenized]
     start: int
@@ -43,32 +44,32 @@ class Outcome(NamedTuple):
     states: list[np.ndarray] | None
 
 
-def run_job(job: Job, settings: Settings) -> Outcome:
+def run_job(job: Job, spec: ResolvedSpec) -> Outcome:
     import torch
 
-    runner = backends.get_runner(settings.checkpoint, settings.device, settings.precision, job.stop)
+    runner = backends.get_runner(spec.checkpoint, spec.device, spec.precision, job.stop)
     windows = [window for text in job.texts for window in text.windows]
     keep_states = job.keep_states and runner.can_resume
     found: dict[int, list[np.ndarray]] = defaultdict(list)
     last_states = []
     done = 0
-    with torch.no_grad(), torch.autocast(settings.device.partition(":")[0], enabled=False):
-        for batch in batches(windows, batch_tokens(settings.device), is_padded=runner.pads):
+    with torch.no_grad(), torch.autocast(spec.device.partition(":")[0], enabled=False):
+        for batch in batches(windows, batch_tokens(spec.device), is_padded=runner.pads):
             n_tokens = sum(len(window.ids) for window in batch)
             resumed = None
             if job.resumed is not None and runner.can_resume:
                 resumed = torch.from_numpy(job.resumed[done : done + n_tokens].copy())
             done += n_tokens
-            by_layer, last = _run_batch(runner, batch, job, resumed, settings)
+            by_layer, last = _run_batch(runner, batch, job, resumed, spec)
             for layer in job.layers:
-                found[layer].append(_to_numpy(by_layer[layer], settings))
+                found[layer].append(_to_numpy(by_layer[layer], spec))
             if keep_states:
-                last_states.append(_to_numpy(last, settings))
+                last_states.append(_to_numpy(last, spec))
 
-    counts = np.array([len(_pooled_tokens(window, settings)) for window in windows])
+    counts = np.array([len(_pooled_tokens(window, spec)) for window in windows])
     firsts = np.cumsum([0] + [len(text.windows) for text in job.texts[:-1]])
     results = {
-        layer: _join_windows(np.concatenate(found[layer]), counts, firsts, settings.pooling)
+        layer: _join_windows(np.concatenate(found[layer]), counts, firsts, spec.pooling)
         for layer in job.layers
     }
     if not keep_states:
@@ -77,17 +78,18 @@ def run_job(job: Job, settings: Settings) -> Outcome:
     return Outcome(results, np.split(np.concatenate(last_states), ends[:-1]))
 
 
-def on_checked_device(settings: Settings, texts: Sequence[Text], depth: int) -> Settings:
+def on_checked_device(spec: ResolvedSpec, texts: Sequence[Text], depth: int) -> ResolvedSpec:
     """If "auto" chose a device that nobody has tested, first try some texts on it and the CPU."""
-    if not settings.checks_device:
-        return settings
-    trial = replace(settings, pooling="mean", precision="float32", long_texts="truncate")
+    if not spec.checks_device:
+        return spec
+    trial = replace(spec, pooling="mean", precision="float32")
+    sample = [Tokenized(text.windows[:1], False) for text in trial.tokenize(texts[:_TEXTS_CHECKED])]
 
     def run(device: str) -> np.ndarray:
-        job = Job(trial.tokenize(texts[:_TEXTS_CHECKED]), 0, depth, [depth])
+        job = Job(sample, 0, depth, [depth])
         return np.array(run_job(job, replace(trial, device=device)).results[depth])
 
-    return replace(settings, device=backends.checked_device(run, key=(settings.checkpoint, depth)))
+    return replace(spec, device=backends.checked_device(run, key=(spec.checkpoint, depth)))
 
 
 def batches(windows: Sequence[Window], budget: int, *, is_padded: bool) -> Iterator[list[Window]]:
@@ -101,34 +103,35 @@ def batches(windows: Sequence[Window], budget: int, *, is_padded: bool) -> Itera
             batch, total, longest = [], 0, 0
         batch.append(window)
         total, longest = total + length, max(longest, length)
-    yield batch
+    if batch:
+        yield batch
 
 
 def _run_batch(
-    runner: Any, windows: list[Window], job: Job, resumed: Tensor | None, settings: Settings
+    runner: Any, windows: list[Window], job: Job, resumed: Tensor | None, spec: ResolvedSpec
 ) -> tuple[dict[int, Tensor], Tensor]:
-    """Return, by layer, a vector a window (or the chosen tokens' states), and the last states."""
+    """Return, by layer, each window's vector (or its tokens' states), and the last states."""
     import torch
 
-    chosen = [_pooled_tokens(window, settings) for window in windows]
+    chosen = [_pooled_tokens(window, spec) for window in windows]
     starts = np.cumsum([0] + [len(window.ids) for window in windows[:-1]])
     rows = np.concatenate([tokens + start for tokens, start in zip(chosen, starts, strict=True)])
-    index = torch.from_numpy(rows).to(settings.device)
-    bags = torch.tensor(np.cumsum([0, *map(len, chosen[:-1])]), device=settings.device)
+    index = torch.from_numpy(rows).to(spec.device)
+    bags = torch.tensor(np.cumsum([0, *map(len, chosen[:-1])]), device=spec.device)
     by_layer: dict[int, Tensor] = {}
-    last = torch.zeros(0, settings.checkpoint.width, dtype=torch.float32, device=settings.device)
+    last = torch.zeros(0, spec.checkpoint.width, dtype=torch.float32, device=spec.device)
 
     def emit(layer: int, hidden: Tensor) -> None:
         nonlocal last
         last = hidden
         if layer not in job.layers:
             return
-        if settings.pooling is None:
+        if spec.pooling is None:
             by_layer[layer] = hidden[index]
         elif len(index) == 0:
             by_layer[layer] = hidden.new_zeros(len(windows), hidden.shape[1])
         else:
-            mode = "max" if settings.pooling == "max" else "mean"
+            mode = "max" if spec.pooling == "max" else "mean"
             by_layer[layer] = torch.nn.functional.embedding_bag(
                 index, hidden.float(), bags, mode=mode
             )
@@ -143,13 +146,13 @@ def _run_batch(
     return by_layer, last
 
 
-def _pooled_tokens(window: Window, settings: Settings) -> np.ndarray:
+def _pooled_tokens(window: Window, spec: ResolvedSpec) -> np.ndarray:
     tokens = np.arange(len(window.ids))
-    if settings.pooling == "cls":
+    if spec.pooling == "cls":
         return tokens[:1]
-    if settings.pooling == "last":
+    if spec.pooling == "last":
         return tokens[-1:]
-    return tokens if settings.special_tokens else tokens[~window.special]
+    return tokens if spec.special_tokens else tokens[~window.special]
 
 
 def _join_windows(
@@ -167,13 +170,12 @@ def _join_windows(
     return list((sums / np.maximum(totals, 1)[:, None]).astype(np.float32))
 
 
-def _to_numpy(values: Tensor, settings: Settings) -> np.ndarray:
+def _to_numpy(values: Tensor, spec: ResolvedSpec) -> np.ndarray:
     array = values.float().cpu().numpy()
     if not np.isfinite(array).all():
-        overflows = settings.precision == "float16"
+        overflows = spec.precision == "float16"
         fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
         raise ValueError(
-            f"{settings.checkpoint.source!r} gave NaN or infinite states in "
-            f"{settings.precision}. {fix}."
+            f"{spec.checkpoint.source!r} gave NaN or infinite states in {spec.precision}. {fix}."
         )
     return array

@@ -9,9 +9,9 @@ import numpy as np
 
 from skbert.cache import Stores
 from skbert.encoder._forward import Job, Outcome, batch_tokens
-from skbert.encoder._settings import Settings
+from skbert.encoder._spec import ResolvedSpec
+from skbert.encoder._windows import Tokenized
 from skbert.exceptions import CacheWarning
-from skbert.text import Tokenized
 from skbert.utils.warnings import warn
 
 
@@ -24,11 +24,11 @@ class Pending:
     state_key: bytes
     tokens: Tokenized
     layers: list[int]
-    visited: int = -1
+    visited: int = -1  # the deepest layer that an earlier pass reached
 
 
 class Planner:
-    """Makes a grid over layers cost one pass, in any order, and a lone layer only its blocks.
+    """Plans the work so that a grid over layers costs one pass, and one layer only its blocks.
 
     Every layer that a pass goes through is kept, which serves a descending grid. The token states
     where it stops are kept too, and an ascending grid resumes from them. If a text comes back for a
@@ -39,29 +39,29 @@ class Planner:
 
     def __init__(
         self,
-        settings: Settings,
+        spec: ResolvedSpec,
         stores: Stores | None,
         pending: list[Pending],
         searching: bool,
         n_tokens_in_all: int = 0,
     ) -> None:
-        self._settings = settings
+        self._spec = spec
         self._stores = stores
         self._searching = searching and stores is not None
-        self._top = settings.checkpoint.depth
-        self._vector_bytes = 4 * settings.checkpoint.width
-        pooled = settings.pooling is not None
+        self._top = spec.checkpoint.depth
+        self._vector_bytes = 4 * spec.checkpoint.width
+        pooled = spec.pooling is not None
         n_vectors = len(pending) if pooled else sum(item.tokens.n_tokens for item in pending)
         self._layer_bytes = max(n_vectors, n_tokens_in_all) * self._vector_bytes
         if stores is not None and self._searching:
             visits = stores.visits.get([item.key for item in pending])
             for item, visit in zip(pending, visits, strict=True):
                 item.visited = -1 if visit is None else _depth(visit)
-            self._warn_of_repeats(pending)
+            self._warn_if_encoded_again(pending)
 
     def jobs(self, pending: list[Pending]) -> Iterator[tuple[list[Pending], Job]]:
-        """Longest first, so that a lack of memory shows at once and like lengths share a batch."""
-        budget = batch_tokens(self._settings.device)
+        """Sort longest first, so that memory runs out early if at all, and batches pad little."""
+        budget = batch_tokens(self._spec.device)
         group: list[Pending] = []
         size = 0
         for item in sorted(pending, key=lambda item: (item.visited, -item.tokens.n_tokens)):
@@ -95,16 +95,21 @@ class Planner:
             by_span[start, stop].append((item, states))
         for (start, stop), members in by_span.items():
             items = [item for item, _ in members]
-            job = Job([item.tokens for item in items], start, stop, self._kept(items, start, stop))
+            job = Job(
+                [item.tokens for item in items],
+                start,
+                stop,
+                self._layers_to_keep(items, start, stop),
+            )
             if start:
                 arrays = [np.frombuffer(states or b"", "<f4", offset=4) for _, states in members]
-                job.resumed = np.concatenate(arrays).reshape(-1, self._settings.checkpoint.width)
+                job.resumed = np.concatenate(arrays).reshape(-1, self._spec.checkpoint.width)
             if self._stores is not None and self._searching and start < stop < self._top:
                 size = sum(item.tokens.n_tokens for item in items) * self._vector_bytes
                 job.keep_states = fits(size, self._stores.states.max_bytes)
             yield items, job
 
-    def _kept(self, items: list[Pending], start: int, stop: int) -> list[int]:
+    def _layers_to_keep(self, items: list[Pending], start: int, stop: int) -> list[int]:
         wanted = {layer for item in items for layer in item.layers}
         if self._has_room_for(stop + 1):
             # An earlier pass kept the layers up to where this one resumes.
@@ -116,11 +121,11 @@ class Planner:
             return False
         limit = self._stores.results.max_bytes
         if limit is None:
-            # Nobody expects a folder to take 13 layers of token states for one that was asked.
-            return self._settings.pooling is not None
+            # Token states are large, so a folder gets only the layers that were asked for.
+            return self._spec.pooling is not None
         return fits(n_layers * self._layer_bytes, limit)
 
-    def _warn_of_repeats(self, pending: list[Pending]) -> None:
+    def _warn_if_encoded_again(self, pending: list[Pending]) -> None:
         repeats = [item.visited for item in pending if item.visited >= max(item.layers) > 0]
         bounded = self._stores is not None and self._stores.results.max_bytes is not None
         if repeats and bounded and not self._has_room_for(max(repeats) + 1):
@@ -132,9 +137,9 @@ class Planner:
 
 
 def share_name(item: Pending) -> str:
-    """Name the share of the work that a text belongs to, alike in every worker.
+    """Name the share of the work that a text belongs to. Every worker finds the same name.
 
-    Texts of like length go together, which keeps batches efficient.
+    Texts of similar length go together, which keeps batches efficient.
     """
     return f"{int(2 * math.log2(item.tokens.n_tokens + 1)):03d}-{item.state_key[0] % 4}"
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from skbert.backends import Checkpoint, CutModel, digest_of
-from skbert.encoder._settings import resolve_settings
+from skbert.encoder._spec import EncoderSpec
 
 _SAMPLE = ("Café No. 7 opened!",)
-# Settings of storage, of training and of heads. The vocabulary is in the digest.
-_IDLE = re.compile(
+# These affect only storage, training or a head. The digest covers the vocabulary.
+_IGNORED_SETTINGS = re.compile(
     r"^_|^architectures|version|dtype|drop|^initializer|label|^problem_type|^use_cache|^output_"
     r"|^return_dict|^task_specific|^finetuning|^classifier|^gradient|^(vocab|padding|truncation)$"
     r"|^(decoder|added_tokens)$"
@@ -20,11 +20,12 @@ _IDLE = re.compile(
 
 
 def sign(model: CutModel) -> dict[str, Any]:
-    """Describe what decides the model's layers."""
+    """Return a signature of everything that the model's states depend on."""
     checkpoint, tokenizer = model.checkpoint, model.checkpoint.tokenizer
     vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
     # The sample shows what the digest cannot, such as the order of the tensors.
-    (text,) = resolve_settings(checkpoint, long_texts="chunk", device="cpu").tokenize([_SAMPLE])
+    spec = EncoderSpec(checkpoint.source, long_texts="chunk", device="cpu").resolve(checkpoint)
+    (text,) = spec.tokenize([_SAMPLE])
     sample = model.top_states(text.windows).mean(axis=0)
     config = json.loads(checkpoint.config.to_json_string(use_diff=False))
     return {
@@ -48,7 +49,7 @@ def matches(checkpoint: Checkpoint, top: int, signature: dict[str, Any]) -> bool
 def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
     flat: dict[str, str] = {}
     for name, value in fields.items():
-        if _IDLE.search(name):
+        if _IGNORED_SETTINGS.search(name):
             continue
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{name}.")

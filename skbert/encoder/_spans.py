@@ -11,7 +11,8 @@ import numpy as np
 
 from skbert.encoder._encoder import Encoder
 from skbert.encoder._forward import on_checked_device
-from skbert.text import Part, Spans, place_spans
+from skbert.encoder._span_windows import Part, place_spans
+from skbert.text import Spans
 
 SPAN_POOLINGS = ("mean", "first", "last", "max")
 
@@ -27,10 +28,10 @@ def encode_spans(
     encoder: Encoder, spans: Spans, layers: Sequence[int], pooling: str
 ) -> Iterator[SpanBatch]:
     """Yield each row once, in no particular order. Only one batch is in memory at a time."""
-    placed = place_spans(spans, encoder.settings.window_rules(), pooling)
-    placed.sort(key=lambda each: -len(each.window.ids))  # like lengths make efficient batches
-    settings = on_checked_device(encoder.settings, [(text,) for text in spans.texts], max(layers))
-    encoder = replace(encoder, settings=settings)
+    placed = place_spans(spans, encoder.spec, pooling)
+    placed.sort(key=lambda each: -len(each.window.ids))  # similar lengths make efficient batches
+    spec = on_checked_device(encoder.spec, [(text,) for text in spans.texts], max(layers))
+    encoder = replace(encoder, spec=spec)
     parts_by_window = (each.parts for each in placed)
     unfinished: dict[int, tuple[np.ndarray, int]] = {}
     for batch in encoder.encode_windows([each.window for each in placed], layers):

@@ -2,36 +2,28 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.base import RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.ensemble._scores import FromScores, fit_with_weights, scores_of
-from skbert.utils.estimator import VersionedEstimator
+from skbert.ensemble._base import MetaEstimator
+from skbert.ensemble._scores import FromScores, fit_with_weights
+from skbert.utils.export_steps import Blend
 
 
 @dataclass(eq=False, repr=False)
-class _Blend(MetaEstimatorMixin, VersionedEstimator):
+class _Blend(MetaEstimator):
+    _inner = "first"
+
     first: Any
     second: Any
     _: KW_ONLY
     weights: Any = (0.5, 0.5)
 
-    @property
-    def n_features_in_(self) -> int:
-        return self.first_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self.first_.feature_names_in_
-
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         weights = np.asarray(self.weights)
-        if (
-            weights.shape != (2,)
-            or weights.dtype.kind not in "if"
-            or not np.isfinite(weights).all()
-        ):
+        is_two_numbers = weights.shape == (2,) and weights.dtype.kind in "if"
+        if not (is_two_numbers and np.isfinite(weights).all()):
             raise ValueError(f"weights must be two numbers; got {self.weights!r}.")
         self.first_, self.second_ = (
             fit_with_weights(clone(part), X, y, sample_weight) for part in (self.first, self.second)
@@ -42,9 +34,11 @@ class _Blend(MetaEstimatorMixin, VersionedEstimator):
         check_is_fitted(self, "second_")
         return list(zip(self.weights, (self.first_, self.second_), strict=True))
 
+    def __skbert_export__(self) -> Blend:
+        return Blend([self.first_, self.second_], getattr(self, "classes_", None), self.weights)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.first).input_tags
         tags.target_tags.multi_output = all(
             get_tags(part).target_tags.multi_output for part in (self.first, self.second)
         )
@@ -83,11 +77,7 @@ class BlendClassifier(FromScores, _Blend):
         return self._fit(X, self._read_target(X, y), sample_weight)
 
     def _logits(self, X: Any) -> Any:
-        parts = self._parts()
-        return sum(
-            w * scores_of(part, X, self.classes_, is_multilabel=self._is_multilabel)
-            for w, part in parts
-        )
+        return sum(weight * self._scores_of(part, X) for weight, part in self._parts())
 
 
 @dataclass(eq=False, repr=False)

@@ -3,16 +3,15 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
-from skbert.ensemble._scores import FromScores, as_cutoffs, fit_with_weights, scores_of
-from skbert.utils.estimator import VersionedEstimator
+from skbert.ensemble._base import MetaEstimator
+from skbert.ensemble._scores import FromScores, fit_with_weights
+from skbert.utils.export_steps import Calibration
 
 
 @dataclass(eq=False, repr=False)
-class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
+class CalibratedClassifier(FromScores, MetaEstimator):
     """A classifier whose scores are divided by a temperature before they become probabilities.
 
     The searches find the temperature on out-of-fold scores, and hand it over as a parameter. So
@@ -73,28 +72,13 @@ class CalibratedClassifier(MetaEstimatorMixin, FromScores, VersionedEstimator):
         self.estimator_: Any = fit_with_weights(clone(self.estimator), X, y, sample_weight)
         return self
 
-    @property
-    def n_features_in_(self) -> int:
-        return self.estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self.estimator_.feature_names_in_
-
     def _logits(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "estimator_")
-        logits = (
-            scores_of(self.estimator_, X, self.classes_, is_multilabel=self._is_multilabel)
-            / self.temperature
-        )
+        logits = self._scores_of(self._fitted_inner(), X) / self.temperature
         return logits if self.offsets is None else logits + self.offsets
 
     def _cutoffs(self, X: Any) -> Any:
-        if self.thresholds is None:
-            return 0.0
-        return as_cutoffs(self.thresholds, is_multilabel=self._is_multilabel)
+        return 0.0 if self.thresholds is None else self._task.logits(self.thresholds)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
+    def __skbert_export__(self) -> Calibration:
+        settings = float(self.temperature), self.offsets, self.thresholds
+        return Calibration([self.estimator_], self.classes_, *settings)

@@ -2,14 +2,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from skbert.ensemble._scores import chances_of_labels, fit_with_weights
-from skbert.utils.estimator import VersionedEstimator
+from skbert.ensemble._base import MetaEstimator
+from skbert.ensemble._scores import fit_with_weights, proba_of
+from skbert.utils.export_steps import Wrapper
 from skbert.utils.label_lists import as_answers
 from skbert.utils.target import MULTILABEL, Target, accuracy_of
 
@@ -19,7 +19,7 @@ def _estimator_has(method: str) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class NamedLabelsClassifier(MetaEstimatorMixin, ClassifierMixin, VersionedEstimator):
+class NamedLabelsClassifier(ClassifierMixin, MetaEstimator):
     """Let a classifier of 0/1 matrices learn and predict lists of label names.
 
     skbert's own classifiers need none. The searches put it around scikit-learn's.
@@ -57,34 +57,28 @@ class NamedLabelsClassifier(MetaEstimatorMixin, ClassifierMixin, VersionedEstima
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a list of names for each row."""
-        flags = self._fitted().predict(X)
+        flags = self._fitted_inner().predict(X)
         return as_answers(self, flags.toarray() if hasattr(flags, "toarray") else flags)
 
     @_estimator_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of ``classes_``."""
-        return chances_of_labels(self._fitted(), X)
+        return proba_of(self._fitted_inner(), X)
 
     @_estimator_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the score of each of ``classes_``."""
-        return self._fitted().decision_function(X)
+        return self._fitted_inner().decision_function(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose labels are all right."""
         return accuracy_of(self, X, y, sample_weight)
 
-    @property
-    def n_features_in_(self) -> int:
-        return self.estimator_.n_features_in_
-
-    def _fitted(self) -> Any:
-        check_is_fitted(self, "estimator_")
-        return self.estimator_
+    def __skbert_export__(self) -> Wrapper:
+        return Wrapper(self.estimator_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
         tags.classifier_tags.multi_label = True
         return tags
 

@@ -1,9 +1,8 @@
-"""Get any model's scores as a column a class, and predict from such scores."""
+"""Get any model's scores with a column for each class, and predict from such scores."""
 
 from typing import Any
 
 import numpy as np
-from scipy import special
 from sklearn import config_context
 from sklearn.base import ClassifierMixin
 from sklearn.multiclass import OneVsRestClassifier
@@ -13,9 +12,9 @@ from sklearn.utils import Tags
 
 from skbert.utils.label_lists import as_answers
 from skbert.utils.private_api import take
-from skbert.utils.target import Target, accuracy_of
+from skbert.utils.target import Target, Task, accuracy_of
 
-_MIN_CHANCE = 1e-7
+_MIN_PROBA = 1e-7
 
 
 def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
@@ -32,11 +31,7 @@ def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     if isinstance(getattr(model, "estimator", model), LinearSVC):
         # liblinear drops rows of weight 0. If a class goes with them, the others' scores shift.
         kept = np.flatnonzero(sample_weight)
-        X, y, sample_weight = (
-            take(X, kept),
-            np.asarray(y)[kept],
-            np.asarray(sample_weight)[kept],
-        )
+        X, y, sample_weight = take(X, kept), np.asarray(y)[kept], np.asarray(sample_weight)[kept]
     if isinstance(model, OneVsRestClassifier):  # it passes weights on only through routing
         with config_context(enable_metadata_routing=True):
             model.estimator.set_fit_request(sample_weight=True)
@@ -46,12 +41,17 @@ def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
 
 def scores_of(model: Any, X: Any, classes: np.ndarray, *, is_multilabel: bool) -> np.ndarray:
     """Return logits, or else margins, with a column for each of ``classes``, also for two."""
-    scores = _own_scores(model, X, is_multilabel=is_multilabel)
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), dtype=np.float64)
+        scores = np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
+    else:
+        proba = np.clip(np.asarray(proba_of(model, X), np.float64), _MIN_PROBA, 1 - _MIN_PROBA)
+        scores = Task.of_classifier(is_multilabel).logits(proba)
     return scores if is_multilabel else for_all_classes(scores, model.classes_, classes)
 
 
 def for_all_classes(scores: np.ndarray, known: Any, classes: np.ndarray) -> np.ndarray:
-    """A class that the training rows lacked comes just behind the least likely of the others."""
+    """Give a class that the training rows lacked a score just below the lowest of the others."""
     if len(known) == len(classes):
         return scores
     filled = np.repeat(scores.min(axis=-1, keepdims=True) - 1e-3, len(classes), axis=-1)
@@ -59,33 +59,27 @@ def for_all_classes(scores: np.ndarray, known: Any, classes: np.ndarray) -> np.n
     return filled
 
 
-def _own_scores(model: Any, X: Any, *, is_multilabel: bool) -> np.ndarray:
-    if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X), dtype=np.float64)
-        return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
-    chances = np.clip(
-        np.asarray(chances_of_labels(model, X), dtype=np.float64), _MIN_CHANCE, 1 - _MIN_CHANCE
-    )
-    return special.logit(chances) if is_multilabel else np.log(chances)
-
-
-def chances_of_labels(model: Any, X: Any) -> np.ndarray:
-    chances = model.predict_proba(X)
-    if isinstance(chances, list):  # a table a label, with a column for each value that it had
-        return np.column_stack([p @ (c == 1) for p, c in zip(chances, model.classes_, strict=True)])
-    return chances
-
-
-def as_cutoffs(thresholds: Any, *, is_multilabel: bool) -> np.ndarray:
-    """Return thresholds for probabilities in the units of the logits."""
-    return (special.logit if is_multilabel else np.log)(np.asarray(thresholds, dtype=np.float64))
+def proba_of(model: Any, X: Any) -> np.ndarray:
+    """Return ``predict_proba`` as one matrix, with a column for each class or label."""
+    proba = model.predict_proba(X)
+    if isinstance(proba, list):  # a multi-output model gives one matrix for each label
+        return np.column_stack([p @ (c == 1) for p, c in zip(proba, model.classes_, strict=True)])
+    return proba
 
 
 class FromScores(ClassifierMixin):
-    """A classifier that is given by its logits, and by the cutoffs that they are held against."""
+    """A classifier's methods, derived from its logits and the cutoffs that they are compared to."""
 
     classes_: np.ndarray
     _is_multilabel: bool
+    _flag_type = "int"  # the dtype of a predicted 0/1 matrix
+
+    @property
+    def _task(self) -> Task:
+        return Task.of_classifier(self._is_multilabel)
+
+    def _scores_of(self, model: Any, X: Any) -> np.ndarray:
+        return scores_of(model, X, self.classes_, is_multilabel=self._is_multilabel)
 
     def _logits(self, X: Any) -> np.ndarray:
         raise NotImplementedError
@@ -93,13 +87,18 @@ class FromScores(ClassifierMixin):
     def _cutoffs(self, X: Any) -> Any:
         return 0.0
 
+    def _margins_and_logits(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The margins decide ``predict``, and the logits give the probabilities."""
+        logits = self._logits(X)
+        return logits - self._cutoffs(X), logits
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the logits: (n, n_classes), or (n,) for the second of two classes.
 
         They are shifted by any thresholds, so that the largest is the predicted class, and with
         several labels a label is predicted above 0.
         """
-        margins = self._logits(X) - self._cutoffs(X)
+        margins, _ = self._margins_and_logits(X)
         is_binary = len(self.classes_) == 2 and not self._is_multilabel
         return margins[:, 1] - margins[:, 0] if is_binary else margins
 
@@ -113,13 +112,12 @@ class FromScores(ClassifierMixin):
 
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return what ``predict`` and ``predict_proba`` do, from one run of the model."""
-        logits = self._logits(X)
-        proba = special.expit(logits) if self._is_multilabel else special.softmax(logits, axis=1)
-        return self._decide(logits - self._cutoffs(X)), proba
+        margins, logits = self._margins_and_logits(X)
+        return self._decide(margins), self._task.proba(logits)
 
     def _decide(self, margins: np.ndarray) -> np.ndarray:
         if self._is_multilabel:
-            return as_answers(self, (margins > 0).astype(int))
+            return as_answers(self, (margins > 0).astype(self._flag_type))
         return self.classes_[margins.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -5,21 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skbert.backends import BLOCK_PARTS
 from skbert.export._graph import FLOAT, INT32, INT64, Value
 
-# The names of a block's query, key, value, output, norm, expansion, contraction and norm.
-_FEED_FORWARD = ("intermediate.dense", "output.dense", "output.LayerNorm")
-_BERT = (
-    "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense",
-    "attention.output.LayerNorm", *_FEED_FORWARD,
-)  # fmt: skip
-_MPNET = (*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm", *_FEED_FORWARD)
-_DISTILBERT = (
-    "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
-    "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
-)  # fmt: skip
-_PARTS: dict[str, Any] = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT)
-_PARTS |= {"mpnet": _MPNET, "distilbert": _DISTILBERT}
+_MPNET_ATTENTION = (*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm")
+_PARTS = BLOCK_PARTS | {"mpnet": (*_MPNET_ATTENTION, *BLOCK_PARTS["bert"][-3:])}
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu", "gelu_pytorch_tanh": "FastGelu"}
 _MASKED = -1e30
 # Attention scores take heads * queries * keys * 4 bytes: 3.2 GB for 12 heads and 8,192 tokens.
@@ -63,7 +53,7 @@ class Stack:
         return {"num_heads": self.config.num_attention_heads, "mask_filter_value": _MASKED}
 
 
-def is_written_out(stack: Stack) -> bool:
+def has_own_graph(stack: Stack) -> bool:
     config = stack.config
     if config.model_type == "modernbert":
         kinds = {rope["rope_type"] for rope in config.rope_parameters.values()}
@@ -86,7 +76,7 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
         return x.op("Sum", other).op("LayerNormalization", *stack.affine(norm), epsilon=epsilon)
 
     words = graph.rows(stack.weights["embeddings.word_embeddings.weight"], tokens.ids)
-    layers = [add_and_normalize(words, _places(stack, tokens), "embeddings.LayerNorm")]
+    layers = [add_and_normalize(words, _position_embeddings(stack, tokens), "embeddings.LayerNorm")]
     if not stack.top:
         return layers
     mask = tokens.mask.cast(INT32)
@@ -134,7 +124,7 @@ def _attention(
     return attend(graph.constant([0]), length)
 
 
-def _places(stack: Stack, tokens: Tokens) -> Value:
+def _position_embeddings(stack: Stack, tokens: Tokens) -> Value:
     """Return the sum of the embeddings of each token's position and segment."""
     graph, family = tokens.ids.graph, stack.config.model_type
     if family in ("bert", "distilbert"):

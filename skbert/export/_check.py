@@ -1,4 +1,4 @@
-"""Hold an export to the answers of the estimator that it came from."""
+"""Check that an export gives the same answers as its estimator."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,17 +8,18 @@ from sklearn import config_context
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from skbert.exceptions import InputError, TruncationWarning
-from skbert.export._parts import leaves_of
-from skbert.export._reading import Reading
-from skbert.text import Text, WindowRules, make_windows
+from skbert.export._inputs import TextInput
+from skbert.export._parts import parts_of, with_inner_parts
+from skbert.text import Text, read_texts
+from skbert.utils.export_steps import LinearModel
 from skbert.utils.label_lists import as_matrix
-from skbert.utils.target import CLASSES, MULTILABEL, REGRESSION, Target
+from skbert.utils.target import Target, Task
 from skbert.utils.warnings import ignoring
 
 _TOLERANCE = 1e-4
 _MAX_TOLERANCE_OF_FLOAT32_HEAD = 1e-2
 _MAX_TEXTS_ALONE = 200
-_AWKWARD = (
+_EDGE_CASES = (
     "",
     " \t\n",
     "No.",
@@ -32,37 +33,38 @@ _AWKWARD = (
 )
 
 
-def awkward_texts(reading: Reading) -> list[Text]:
-    long = "It rained all week, then it stopped. " * (reading.max_length // 6 + 1)
-    parts = [*_AWKWARD, long, long[3:]]
-    return list(zip(parts, parts[1:] + parts[:1], strict=True) if reading.pairs else zip(parts))
+def built_in_texts(text_input: TextInput) -> list[Text]:
+    """Return the built-in test texts, without any that the model would refuse as too long."""
+    spec = text_input.spec
+    long = "It rained all week, then it stopped. " * (spec.max_length // 6 + 1)
+    parts = [*_EDGE_CASES, long, long[3:]]
+    rows = list(zip(parts, parts[1:] + parts[:1], strict=True)) if text_input.takes_pairs else parts
+    texts = read_texts(rows, pairs=text_input.takes_pairs)
+
+    def is_too_long(text: Text) -> bool:
+        sequences = list(zip(text)) if text_input.is_siamese else [text]
+        return any(found.too_long for found in spec.tokenize(sequences))
+
+    return [text for text in texts if not (spec.refuses_long_texts and is_too_long(text))]
 
 
-def without_refused(texts: Sequence[Text], reading: Reading) -> list[Text]:
-    """Leave out the texts that long_texts="error" would raise for."""
-    if reading.long_texts != "error":
-        return list(texts)
-    rules = WindowRules(reading.tokenizer, reading.prefix, reading.max_length, "truncate")
-    kept = []
-    for text in texts:
-        sequences = list(zip(text)) if reading.pairs == "separate" else [text]
-        if not any(found.too_long for found in make_windows(sequences, rules)):
-            kept.append(text)
-    return kept
+def _task_of(config: dict[str, Any]) -> Task | None:
+    """Return None if the export gives embeddings."""
+    return None if config["output"] == "embeddings" else Task(config["task"])
 
 
 def expected_outputs(model: Any, texts: Sequence[Text], config: dict[str, Any]) -> np.ndarray:
     """Return what the graph should give, as the estimator computes it."""
-    X = [text if len(text) == 2 else text[0] for text in texts]
-    method = {"embeddings": "transform", REGRESSION: "predict"}.get(config["task"])
-    if method is None:
-        method = "predict_proba" if config["output"] == "probabilities" else "decision_function"
+    X, task = [text if len(text) == 2 else text[0] for text in texts], _task_of(config)
+    method = "predict_proba" if config["output"] == "probabilities" else "decision_function"
+    if task is None or task.is_regression:
+        method = "transform" if task is None else "predict"
     with (
         ignoring(TruncationWarning, "X does not have valid feature names"),
         config_context(transform_output="default"),
     ):
         outputs = np.asarray(getattr(model, method)(X), dtype=np.float64).reshape(len(X), -1)
-    is_margin = config["task"] == CLASSES and outputs.shape[1] == 1
+    is_margin = task is Task.CLASSES and outputs.shape[1] == 1
     return np.hstack([-outputs, outputs]) / 2 if is_margin else outputs
 
 
@@ -74,17 +76,16 @@ class Tolerance(NamedTuple):
 
 
 def tolerance_for(model: Any, expected: np.ndarray, config: dict[str, Any]) -> Tolerance:
-    """Follow the spread of the outputs, so that neither their unit nor their offset matters."""
+    """Scale the limits by the outputs' spread, so that their unit and offset do not matter."""
     if config["output"] == "probabilities":
         return Tolerance(np.full(expected.shape[1], _TOLERANCE))
-    if config["task"] != REGRESSION:
+    if _task_of(config) is not Task.REGRESSION:
         spread = np.abs(expected - expected.mean()).max()
         return Tolerance(np.full(expected.shape[1], _TOLERANCE * spread))
     spreads, sizes = np.ptp(expected, axis=0), np.abs(expected).max(axis=0)
     limits = _TOLERANCE * spreads + 4 * np.spacing(sizes)
-    if not any(
-        step.coef_.dtype == np.float32 for step in leaves_of(model) if hasattr(step, "coef_")
-    ):
+    steps = (part.step for part in with_inner_parts(parts_of(model)))
+    if not any(isinstance(step, LinearModel) and step.coef.dtype == np.float32 for step in steps):
         return Tolerance(limits)
     # Such an estimator rounds its own answers. Allow for that, unless it spoils them.
     rounding = np.spacing(sizes.astype(np.float32))
@@ -123,21 +124,28 @@ def equal_outputs(
 
 
 def agreement(exported: Any, outputs: np.ndarray, expected: np.ndarray) -> float:
-    task = exported.config["task"]
-    if task == REGRESSION:
-        return float(r2_score(expected, outputs)) if len(outputs) > 1 else np.nan
-    if task == "embeddings":
+    task = _task_of(exported.config)
+    if task is None:
         norms = np.linalg.norm(outputs, axis=1) * np.linalg.norm(expected, axis=1)
         return float(np.mean(((outputs * expected).sum(axis=1) + 1e-30) / (norms + 1e-30)))
+    if task.is_regression:
+        return float(r2_score(expected, outputs)) if len(outputs) > 1 else np.nan
     is_same = _decided(exported, outputs) == _decided(exported, expected)
     return float(is_same.reshape(len(outputs), -1).all(axis=1).mean())
 
 
+def read_labels(exported: Any, labels: Any, n_texts: int) -> Target | None:
+    if labels is None:
+        return None
+    task = "regression" if Task(exported.config["task"]).is_regression else "classification"
+    return Target.read(labels, n_texts, task, may_be_constant=True, label_names=_names(exported))
+
+
 def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, float]:
-    predicted, task = _decided(exported, outputs), exported.config["task"]
-    if task == REGRESSION:
+    predicted, task = _decided(exported, outputs), Task(exported.config["task"])
+    if task.is_regression:
         return "r2", float(r2_score(target.y, predicted))
-    if task == MULTILABEL:
+    if task.is_multilabel:
         if target.label_names is not None:  # those that the model never saw come last
             predicted = np.pad(predicted, [(0, 0), (0, target.y.shape[1] - predicted.shape[1])])
         # A label that no row has may not have been marked at all, so it is left out.
@@ -151,5 +159,8 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
 
 def _decided(exported: Any, outputs: np.ndarray) -> np.ndarray:
     """Return the predictions; several labels as a 0/1 matrix."""
-    names = np.array(exported.classes) if exported.config["label_lists"] else None
-    return as_matrix(exported.decide(outputs), names)
+    return as_matrix(exported.decide(outputs), _names(exported))
+
+
+def _names(exported: Any) -> np.ndarray | None:
+    return np.array(exported.classes) if exported.config["label_lists"] else None

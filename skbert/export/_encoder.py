@@ -1,33 +1,31 @@
-"""From token ids to a vector a text: run an encoder, and pool its layers."""
+"""From token ids to a vector for each text: run an encoder, and pool its layers."""
 
 from collections.abc import Callable
 
-from skbert.export._blocks import Stack, Tokens, hidden_states, is_written_out
+from skbert.encoder import ResolvedSpec
+from skbert.export._blocks import Stack, Tokens, has_own_graph, hidden_states
 from skbert.export._graph import FLOAT, Graph, Value
-from skbert.export._reading import Reading
+from skbert.export._inputs import TextInput
 
-_FAR_BELOW = 1e30
+_MASK_PENALTY = 1e30
 _TOKENS_AT_ONCE = 1024
 
 
 def pooled_states(
     graph: Graph,
-    reading: Reading,
+    text_input: TextInput,
+    spec: ResolvedSpec,
     stack: Stack,
     layers: list[int],
     combine: Callable[[list[Value]], Value],
-    pooling: str,
-    *,
-    special_tokens: bool = True,
 ) -> Value:
-    """``combine`` makes one state a token of those of ``layers``. Return (texts, width)."""
-    tokens = reading.tokens(graph)
-    is_plain = special_tokens or pooling in ("cls", "last")
-    special = None if is_plain else graph.input("special_tokens_mask")
+    """Return (texts, width). Before pooling, ``combine`` merges the states of ``layers``."""
+    tokens, pooling = text_input.tokens(graph), str(spec.pooling)
+    special = None if spec.special_tokens else graph.input("special_tokens_mask")
     modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
 
     def run(some: Tokens, skipped: Value | None) -> Value:
-        if is_written_out(stack):
+        if has_own_graph(stack):
             by_layer = dict(enumerate(hidden_states(stack, some)))
         else:
             from skbert.export._traced import traced_states
@@ -46,15 +44,15 @@ def pooled_states(
         )
         return run(Tokens(*parts), skipped)  # type: ignore[arg-type]
 
-    # In int8, a product's input has one scale, which no other text or padding may take part in.
+    # int8 scales a whole input at once, so run each row alone to keep it independent of the others.
     if graph.is_int8 and stack.top:
         vectors = graph.in_slices(tokens.ids.size(0), 1, run_rows, axis=0)
-    elif reading.long_texts == "chunk":  # one text may have any number of windows
+    elif spec.is_chunked:  # one text may have any number of windows
         n_rows = graph.op("Div", _TOKENS_AT_ONCE, tokens.ids.size(1)).op("Max", 1)
         vectors = graph.in_slices(tokens.ids.size(0), n_rows, run_rows, axis=0)
     else:
         vectors = run(tokens, special)
-    if (members := reading.membership(graph)) is None:
+    if (members := text_input.membership(graph)) is None:
         return vectors
     parts = (
         [vectors] if len(modes) == 1 else vectors.op("Split", axis=1, num_outputs=2, n_outputs=2)
@@ -75,5 +73,5 @@ def _pool(states: Value, weights: Value, mode: str) -> Value:
     totals = weights.sum(1)
     if mode == "mean":
         return ((weights / totals.op("Max", 1.0)).new_axis(1) @ states).op("Squeeze", [1])
-    penalties = ((weights.op("Min", 1.0) - 1.0) * _FAR_BELOW).new_axis(2)
+    penalties = ((weights.op("Min", 1.0) - 1.0) * _MASK_PENALTY).new_axis(2)
     return (states + penalties).op("ReduceMax", [1], keepdims=0) * totals.op("Min", 1.0)

@@ -3,18 +3,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sklearn.base import is_regressor
-
 from skbert.exceptions import SkbertWarning
 from skbert.text import read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.files import PathLike, check_path
-from skbert.utils.label_lists import label_names_of
-from skbert.utils.target import Target
 from skbert.utils.warnings import warn
 
 _MAX_LOSS = 0.01
-# Without labels. Changed answers are wrong about as often as they are put right.
+# This applies without labels. It is looser, because about half of the changed answers are better.
 _MIN_AGREEMENT = 0.95
 
 
@@ -70,25 +66,25 @@ def export_onnx(
     require_extra()
     from skbert.export import _check, _folder, _parts
 
-    model = _parts.winner_of(estimator)
-    reading = _parts.reading_of(model)
+    model = _parts.best_estimator_of(estimator)
+    text_input = _parts.text_input_of(model)
     _folder.labels_of(model)
-    is_pair = reading.pairs is not None
-    texts = _check.without_refused(
-        read_texts(_check.awkward_texts(reading), pairs=is_pair), reading
-    )
+    is_pair = text_input.takes_pairs
+    texts = _check.built_in_texts(text_input)
     own = [] if check_texts is None else read_texts(check_texts, pairs=is_pair)
-    target = None if check_labels is None else _read_labels(model, check_labels, len(own))
+    if check_labels is not None and not (own and hasattr(model, "predict")):
+        raise ValueError("check_labels needs check_texts, and a model that predicts.")
     texts, shown = texts + own, slice(len(texts) if own else 0, None)
-    with _folder.folder_written_whole(folder) as staged:
-        # Also before int8, whose rounding would hide a fault.
-        _folder.write_files(model, reading, staged, None)
+    with _folder.staged_folder(folder) as staged:
+        # Check in float32 first, because the rounding of int8 would hide a bug.
+        _folder.write_files(model, text_input, staged, None)
         exported = _folder.open_export(staged)
+        target = _check.read_labels(exported, check_labels, len(own))
         expected = _check.expected_outputs(model, texts, exported.config)
         tolerance = _check.tolerance_for(model, expected, exported.config)
         outputs = _check.equal_outputs(exported, texts, expected, tolerance)
         if quantize:
-            _folder.write_files(model, reading, staged, quantize)
+            _folder.write_files(model, text_input, staged, quantize)
             exported = _folder.open_export(staged)
             outputs = _check.equal_outputs(exported, texts, None, tolerance)
         outputs, expected = outputs[shown], expected[shown]
@@ -105,7 +101,7 @@ def export_onnx(
             _folder.size_mb(staged),
         )
     if quantize and own:
-        _warn_of_loss(found)
+        _warn_if_worse(found)
     return found
 
 
@@ -114,7 +110,7 @@ def trial_export(estimator: Any) -> Any:
     from skbert.export import _folder, _parts
 
     with tempfile.TemporaryDirectory(prefix=".skbert-") as name:
-        _folder.write_files(estimator, _parts.reading_of(estimator), Path(name), None)
+        _folder.write_files(estimator, _parts.text_input_of(estimator), Path(name), None)
         return _folder.open_export(Path(name), threads=1)
 
 
@@ -126,16 +122,7 @@ def require_extra() -> None:
         )
 
 
-def _read_labels(model: Any, labels: Any, n_texts: int) -> Target:
-    if not n_texts or not hasattr(model, "predict"):
-        raise ValueError("check_labels needs check_texts, and a model that predicts.")
-    task = "regression" if is_regressor(model) else "classification"
-    return Target.read(
-        labels, n_texts, task, may_be_constant=True, label_names=label_names_of(model)
-    )
-
-
-def _warn_of_loss(found: ExportCheck) -> None:
+def _warn_if_worse(found: ExportCheck) -> None:
     if found.original_score is not None and found.exported_score is not None:
         if found.original_score - found.exported_score <= _MAX_LOSS + 1e-9:
             return

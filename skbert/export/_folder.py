@@ -1,4 +1,4 @@
-"""Write the files of an export, and put the folder in place whole."""
+"""Write the files of an export, and replace an older folder in one step."""
 
 import json
 import os
@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 
 from skbert.export._graph import DOUBLE, FLOAT, Graph
-from skbert.export._reading import Reading
+from skbert.export._inputs import TextInput
 from skbert.export._steps import Scores, Translator, output_of
 from skbert.utils.files import PathLike, staging_place
-from skbert.utils.label_lists import label_names_of
-from skbert.utils.target import MULTILABEL, REGRESSION
 
 _FORMAT = {"format": "skbert-onnx", "format_version": 2}
 FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")
 _REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
-_LEFT_BY_USE = ("__pycache__", ".DS_Store")
+_IGNORED_FILES = ("__pycache__", ".DS_Store")
 _MAX_BYTES = 2**31 - 1
 
 
@@ -39,31 +37,32 @@ def labels_of(model: Any) -> list[Any] | None:
     return labels
 
 
-def write_files(model: Any, reading: Reading, folder: Path, quantize: str | None) -> None:
+def write_files(model: Any, text_input: TextInput, folder: Path, quantize: str | None) -> None:
     graph = Graph(is_int8=quantize == "int8")
-    found = Translator(graph, reading).run(model)
+    found = Translator(graph, text_input).run(model)
     name, value = output_of(found)
-    task, shape, thresholds = "embeddings", getattr(found, "shape", None), None
+    task, thresholds, output_type = "embeddings", None, FLOAT
+    classes, has_names = labels_of(model), False
     if isinstance(found, Scores):
-        task, shape = found.task, [found.width] if found.width > 1 else []
+        has_names = found.task.is_multilabel and isinstance(model.classes_[0], str)
+        task, output_type = found.task, DOUBLE if found.task.is_regression else FLOAT
         if found.thresholds is not None:
             thresholds = [float(level) for level in found.thresholds]
-        elif task == MULTILABEL:
+        elif found.task.is_multilabel:
             thresholds = [0.5 if name == "probabilities" else 0.0] * found.width
-    width = int(np.prod(shape))  # type: ignore[arg-type]
-    proto = graph.finish(name, value, width, DOUBLE if task == REGRESSION else FLOAT)
+    proto = graph.finish(name, value, int(np.prod(found.shape)), output_type)
     if graph.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"The weights take {graph.n_bytes / 1e9:.1f} GB, and an ONNX file holds 2. Use a "
             "lower layer or a smaller encoder."
         )
-    config = _FORMAT | {"task": task, "output": name, "shape": shape, "quantize": quantize}
-    config |= {"classes": labels_of(model), "thresholds": thresholds}
-    config |= {"label_lists": label_names_of(model) is not None} | reading.config()
+    config = _FORMAT | {"task": task, "output": name, "shape": found.shape, "quantize": quantize}
+    config |= {"classes": classes, "thresholds": thresholds, "label_lists": has_names}
+    config |= text_input.config()
     script = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
     contents: Any = (
         proto.SerializeToString(),
-        reading.tokenizer_json,
+        text_input.tokenizer_json,
         json.dumps(config, indent=2),
         script,
         _REQUIREMENTS,
@@ -82,7 +81,7 @@ def size_mb(folder: Path) -> float:
 
 
 @contextmanager
-def folder_written_whole(folder: PathLike) -> Iterator[Path]:
+def staged_folder(folder: PathLike) -> Iterator[Path]:
     """Yield an empty folder, which takes the place of ``folder`` if the block ends well."""
     target = Path(folder).expanduser().resolve()
     _check_replaceable(target, os.fspath(folder))
@@ -106,7 +105,7 @@ def _check_replaceable(target: Path, name: str) -> None:
         raise FileExistsError("An export replaces its folder, so name one other than the current.")
     if target.exists() and not target.is_dir():
         raise FileExistsError(f"{name!r} is a file. Name a new folder.")
-    names = {path.name for path in target.glob("*")} - set(_LEFT_BY_USE)
+    names = {path.name for path in target.glob("*")} - set(_IGNORED_FILES)
     version = _format_version(target)
     if names and version is None:
         raise FileExistsError(f"The folder {name!r} is not empty, nor an export. Name a new one.")

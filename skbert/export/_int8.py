@@ -13,7 +13,7 @@ def rotation_for(width: int) -> np.ndarray:
     """Return a matrix that is its own inverse, and spreads a large entry over its neighbours.
 
     A few of an encoder's activations are huge, and would leave the rest few of the 256 steps.
-    Turning both the input and the weights by this, in blocks, leaves their product as it was.
+    Rotating both the input and the weights by this, in blocks, does not change their product.
     """
     size = math.gcd(width, _MAX_ROTATED)
     return (hadamard(size) / math.sqrt(size)).astype(np.float32)

@@ -7,14 +7,14 @@ import numpy as np
 from onnx import numpy_helper
 
 from skbert.export._graph import FLOAT, INT64, Graph, Value
-from skbert.export._reading import Reading
+from skbert.export._inputs import TextInput
 
 _NO_KEY = -1
 
 
 @dataclass
 class Ngrams:
-    """Each place in a row has a column and a share of its value. The last column is no n-gram."""
+    """Each n-gram's column, and its share of the value there. Unknown ones get the last column."""
 
     columns: Value
     shares: Value
@@ -32,9 +32,11 @@ class Ngrams:
         return sums / squares.op("Sqrt").op("Max", 1e-30)
 
 
-def ngram_features(graph: Graph, reading: Reading, known: np.ndarray, idf: np.ndarray) -> Ngrams:
-    ids, mask, _ = reading.tokens(graph)
-    size = reading.tokenizer.vocabulary_size + 1
+def ngram_features(
+    graph: Graph, text_input: TextInput, known: np.ndarray, idf: np.ndarray
+) -> Ngrams:
+    ids, mask, _ = text_input.tokens(graph)
+    size = text_input.spec.tokenizer.vocabulary_size + 1
 
     def by_place(values: Value) -> Value:
         """Give each 1-gram its token's value, and each 2-gram its last token's."""
@@ -45,12 +47,13 @@ def ngram_features(graph: Graph, reading: Reading, known: np.ndarray, idf: np.nd
     known, n_keys = 2 * firsts * size + rest, 2 * size * size + 1
     keys = graph.concat([ids, (ids.cut(0, -1, axis=1) + 1) * size + ids.cut(1, None, axis=1)]) * 2
     is_real, rows = by_place(mask).op("Equal", 1), ids.positions(0).new_axis(1)
-    frame = zip(reading.sample["input_ids"], reading.sample["special_tokens_mask"], strict=True)
-    separators = [token for token, is_special in list(frame)[1:] if is_special]
-    if reading.pairs == "joint" and separators:
+    separators = text_input.sample.ids[1:][text_input.sample.special[1:]].tolist()
+    if text_input.spec.pairs and separators:
         is_second = ids.op("Equal", separators[0]).cast(INT64).op("CumSum", 1).op("Min", 1)
         own = graph.op("Where", is_real, keys, _NO_KEY) + rows * n_keys
-        in_both = _repeats(own).op("Greater", _repeats(own * 2 + by_place(is_second)))
+        in_both = _count_occurrences(own).op(
+            "Greater", _count_occurrences(own * 2 + by_place(is_second))
+        )
         keys = keys + in_both.cast(INT64)
     columns = graph.op("Where", is_real, keys, _NO_KEY).op(
         "ai.onnx.ml.LabelEncoder",
@@ -58,15 +61,15 @@ def ngram_features(graph: Graph, reading: Reading, known: np.ndarray, idf: np.nd
         values_tensor=numpy_helper.from_array(np.arange(len(known))),
         default_tensor=numpy_helper.from_array(np.array([len(known)])),
     )
-    owners = reading.owners(graph)
-    texts = rows if owners is None else owners.new_axis(1)
-    counts = _repeats(texts * (len(known) + 1) + columns).cast(FLOAT)
+    text_index = text_input.text_index(graph)
+    texts = rows if text_index is None else text_index.new_axis(1)
+    counts = _count_occurrences(texts * (len(known) + 1) + columns).cast(FLOAT)
     values = (counts.op("Log") + 1.0) * graph.op("Gather", np.r_[idf, 0], columns)
     shares = values / counts
-    return Ngrams(columns, shares, shares * values, reading.membership(graph))
+    return Ngrams(columns, shares, shares * values, text_input.membership(graph))
 
 
-def _repeats(keys: Value) -> Value:
+def _count_occurrences(keys: Value) -> Value:
     """Return, for each entry, how often its value occurs."""
     _, _, inverse, counts = keys.op("Unique", n_outputs=4)
     return counts.op("Gather", inverse).op("Reshape", keys.op("Shape"))

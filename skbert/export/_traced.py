@@ -1,4 +1,4 @@
-"""Any other family's graph, as torch's exporter finds it."""
+"""Trace an encoder with torch's exporter, for the families that have no graph in _blocks.py."""
 
 import logging
 from typing import Any
@@ -15,7 +15,7 @@ from skbert.utils.warnings import ignoring
 class _Layers(torch.nn.Module):
     def __init__(self, stack: Stack, layers: list[int]) -> None:
         super().__init__()
-        # One block more keeps a final norm off the top layer. No output needs it, so it is dropped.
+        # With one extra block, the top layer gets no final norm. The exporter drops that block.
         n_blocks = min(stack.top + 1, stack.config.num_hidden_layers)
         whole = build_from(cut_config(stack.config, n_blocks))
         self.model, self.layers = encoder_of(whole), layers
@@ -60,7 +60,7 @@ def traced_states(stack: Stack, tokens: Tokens, layers: list[int]) -> dict[int, 
 
 
 def _copy_into(graph: Graph, traced: Any, inputs: list[Value]) -> list[Value]:
-    """Send its tables and matrices through ``graph``, which knows how to store them."""
+    """Copy the traced nodes into ``graph``, which can quantize their tables and matrices."""
     arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in traced.initializer}
     matrices = {name for name, a in arrays.items() if a.ndim == 2 and a.dtype.kind == "f"}
     values: dict[str, Any] = {"": None}

@@ -8,6 +8,7 @@ from skbert.features._layer_mix import LayerMixTransformer
 from skbert.features._ngrams import TokenizedRows, TokenNgramVectorizer
 from skbert.features._output import wants_table
 from skbert.features._siamese import SiameseFeaturizer
+from skbert.features._tags import TextInputMixin
 
 __all__ = [
     "BertLayerFeaturizer",

@@ -1,24 +1,21 @@
-import os
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import Checkpoint, open_checkpoint
-from skbert.encoder import Encoder, TokenStates, resolve_layers, resolve_settings
+from skbert.backends import Checkpoint
+from skbert.encoder import EncoderSpec, ResolvedSpec, TokenStates
 from skbert.features._columns import check_columns
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import refuse_table_of_tokens, wants_table
-from skbert.text import read_texts, warn_if_unsuited
-from skbert.utils.choices import check_choice
+from skbert.text import read_texts
+from skbert.utils.export_steps import FrozenEncoder
 from skbert.utils.layer_axis import with_layers
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class BertLayerFeaturizer(FrozenFeaturizer):
     """Turn texts into the hidden states of a frozen encoder, at any layer.
 
@@ -93,22 +90,9 @@ class BertLayerFeaturizer(FrozenFeaturizer):
     __module__ = "skbert"
     _state_version = 2
 
-    model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
-    _: KW_ONLY
-    layer: int | Sequence[int] | str = -1
-    pooling: str | None = "mean"
     special_tokens: bool = True
-    normalize: bool = False
-    prefix: str = ""
     pairs: bool = False
-    max_length: int | None = None
     long_texts: str = "truncate"
-    cache: str | os.PathLike[str] | None = "auto"
-    device: str = "auto"
-    precision: str = "float32"
-    revision: str | None = None
-    n_jobs: int | None = None
-    verbose: bool | str = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the texts and the parameters, and pin the model's version. No text is encoded.
@@ -121,12 +105,8 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         """
         self._check_parameters()
         texts = read_texts(X, pairs=self.pairs)
-        checkpoint = open_checkpoint(self.model, self.revision)
-        layers = resolve_layers(self.layer, checkpoint.n_blocks)
         self._asks_for_segments = True
-        encoder = self._encoder(checkpoint)
-        warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
-        return self._record_fit(X, encoder, layers)
+        return self._fit(X, texts)
 
     def transform(self, X: Any) -> Any:
         """Encode texts. Safe to call from many threads.
@@ -148,54 +128,38 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         check_columns(self, X)
         if self.pooling is None:
             refuse_table_of_tokens(self)
-        checkpoint = self._fitted_checkpoint()
-        layers = resolve_layers(self.layer, checkpoint.n_blocks)
+        checkpoint, layers = self._fitted_checkpoint(), self._layers()
         states = self._encoder(checkpoint).encode(texts, layers)
         if self.pooling is None:
+            has_numbers = not isinstance(self.layer, Integral) and len(set(layers)) == len(layers)
             return TokenStates(
                 [self._finish(item) for item in states],
                 offsets=states.offsets,
                 special_mask=states.special_mask,
-                layers=None
-                if isinstance(self.layer, Integral) or len(set(layers)) < len(layers)
-                else layers,
+                layers=layers if has_numbers else None,
             )
         vectors = self._finish(states)
         if wants_table(self):
             return vectors.reshape(len(vectors), -1)
         return with_layers(vectors, layers, checkpoint.n_blocks)
 
-    def _check_parameters(self) -> None:
-        check_choice("pairs", self.pairs, (True, False))
-        super()._check_parameters()
-
-    def _encoder(self, checkpoint: Checkpoint) -> Encoder:
-        settings = resolve_settings(
-            checkpoint,
-            pooling=self.pooling,
-            special_tokens=self.special_tokens,
-            prefix=self.prefix,
-            pairs=self.pairs,
-            max_length=self.max_length,
-            long_texts=self.long_texts,
-            precision=self.precision,
-            device=self.device,
-            asks_for_segments=self._asks_for_segments,
-        )
-        return Encoder(settings, self.cache, self.n_jobs, self.verbose)
+    def _resolve_spec(self, checkpoint: Checkpoint, **overrides: Any) -> ResolvedSpec:
+        spec = EncoderSpec.of(self).resolve(checkpoint, **overrides)
+        return spec if self._asks_for_segments else replace(spec, asks_for_segments=False)
 
     def _finish(self, states: np.ndarray) -> np.ndarray:
         states = self._normalized(states)
         return states[:, 0] if isinstance(self.layer, Integral) else states
 
+    def __skbert_export__(self) -> FrozenEncoder:
+        spec = self._resolve_spec(self._fitted_checkpoint(), device="cpu")
+        return FrozenEncoder(
+            spec, self._layers(), not isinstance(self.layer, Integral), self.normalize
+        )
+
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "revision_" in state:
-            state["_asks_for_segments"] = False  # later steps were fitted on states without them
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = not self.pairs
-        return tags
+            state["_asks_for_segments"] = False  # it was fitted without token type ids
 
 
 def with_default_featurizer(params: dict[str, Any], name: str, current: Any) -> dict[str, Any]:

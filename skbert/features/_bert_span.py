@@ -1,25 +1,17 @@
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import Checkpoint, open_checkpoint
-from skbert.encoder import (
-    SPAN_POOLINGS,
-    Encoder,
-    SpanBatch,
-    encode_spans,
-    resolve_layers,
-    resolve_settings,
-)
+from skbert.backends import Checkpoint
+from skbert.encoder import SPAN_POOLINGS, EncoderSpec, ResolvedSpec, SpanBatch, encode_spans
 from skbert.exceptions import InputError
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import wants_table
-from skbert.text import Spans, read_spans, warn_if_unsuited
+from skbert.text import Spans, read_spans
 from skbert.utils.choices import check_choice
 from skbert.utils.layer_axis import with_layers
 
@@ -68,20 +60,6 @@ class BertSpanFeaturizer(FrozenFeaturizer):
 
     __module__ = "skbert"
 
-    model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
-    _: KW_ONLY
-    layer: int | Sequence[int] | str = -1
-    pooling: str = "mean"
-    normalize: bool = False
-    prefix: str = ""
-    max_length: int | None = None
-    cache: str | os.PathLike[str] | None = "auto"
-    device: str = "auto"
-    precision: str = "float32"
-    revision: str | None = None
-    n_jobs: int | None = None
-    verbose: bool | str = "auto"
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the spans and the parameters, and pin the model's version. No text is encoded.
 
@@ -93,12 +71,7 @@ class BertSpanFeaturizer(FrozenFeaturizer):
         y : ignored
         """
         self._check_parameters()
-        spans = read_spans(X)
-        checkpoint = open_checkpoint(self.model, self.revision)
-        layers = resolve_layers(self.layer, checkpoint.n_blocks)
-        encoder = self._encoder(checkpoint)
-        warn_if_unsuited([(text,) for text in spans.texts], checkpoint.tokenizer, checkpoint.source)
-        return self._record_fit(X, encoder, layers)
+        return self._fit(X, [(text,) for text in read_spans(X).texts])
 
     def transform(self, X: Any) -> Any:
         """Encode spans. Safe to call from many threads.
@@ -114,8 +87,7 @@ class BertSpanFeaturizer(FrozenFeaturizer):
         """
         check_is_fitted(self)
         self._check_parameters()
-        spans = read_spans(X)
-        layers = resolve_layers(self.layer, self.n_layers_ - 1)
+        spans, layers = read_spans(X), self._layers()
         vectors = np.empty((len(spans), len(layers), self.hidden_size_), np.float32)
         for rows, states in span_batches(self, spans):
             vectors[rows] = states
@@ -127,7 +99,7 @@ class BertSpanFeaturizer(FrozenFeaturizer):
         check_choice("pooling", self.pooling, SPAN_POOLINGS)
         super()._check_parameters()
 
-    def _encoder(self, checkpoint: Checkpoint) -> Encoder:
+    def _resolve_spec(self, checkpoint: Checkpoint) -> ResolvedSpec:
         if not checkpoint.tokenizer.has_offsets:
             raise InputError(
                 "The tokenizer of {model!r} does not tell where its tokens lie in a text, so it "
@@ -135,22 +107,12 @@ class BertSpanFeaturizer(FrozenFeaturizer):
                 model=checkpoint.source,
                 option="model",
             )
-        settings = resolve_settings(
-            checkpoint,
-            pooling=None,
-            special_tokens=False,
-            prefix=self.prefix,
-            max_length=self.max_length,
-            precision=self.precision,
-            device=self.device,
-        )
-        return Encoder(settings, self.cache, self.n_jobs, self.verbose)
+        # The encoder returns token states, which encode_spans then pools.
+        return EncoderSpec.of(self).resolve(checkpoint, pooling=None, special_tokens=False)
 
 
 def span_batches(featurizer: BertSpanFeaturizer, spans: Spans) -> Iterator[SpanBatch]:
-    """Yield a fitted featurizer's output in pieces, for those who cannot hold all of it."""
-    checkpoint = featurizer._fitted_checkpoint()
-    layers = resolve_layers(featurizer.layer, checkpoint.n_blocks)
-    encoder = featurizer._encoder(checkpoint)
-    for rows, states in encode_spans(encoder, spans, layers, featurizer.pooling):
+    """Yield a fitted featurizer's output in batches, to save memory."""
+    encoder = featurizer._encoder(featurizer._fitted_checkpoint())
+    for rows, states in encode_spans(encoder, spans, featurizer._layers(), featurizer.pooling):
         yield SpanBatch(rows, featurizer._normalized(states))

@@ -15,7 +15,7 @@ def record_columns(estimator: Any, X: Any) -> None:
 
 
 def check_columns(estimator: Any, X: Any) -> None:
-    """Refuse another column, or a swapped pair. Texts with no names are always welcome."""
+    """Refuse another column, or a swapped pair. Input without column names is always accepted."""
     _check_names(estimator, _column_names(X), "X has the columns")
 
 

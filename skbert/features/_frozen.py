@@ -1,41 +1,51 @@
 """What the featurizers of texts and of spans share: a pinned encoder, and how it is stored."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint
+from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint, open_checkpoint
 from skbert.cache import check_cache, share_if_dispatching
-from skbert.encoder import Encoder, resolve_layers
+from skbert.encoder import Encoder, ResolvedSpec, resolve_layers, warn_if_unsuited
 from skbert.features._columns import check_input_features, record_columns
+from skbert.features._tags import TextInputMixin
+from skbert.text import Text
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import State, VersionedEstimator
 from skbert.utils.progress import check_verbose
 
 
-class FrozenFeaturizer(TransformerMixin, VersionedEstimator):
-    """A subclass is a dataclass with the parameters below, and has ``fit`` and ``transform``."""
+@dataclass(eq=False, repr=False)
+class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
+    """A subclass supplies ``fit``, ``transform`` and ``_resolve_spec``."""
 
     __skbert_frozen__ = True
 
-    model: Any
-    layer: Any
-    normalize: bool
-    cache: Any
-    device: str
-    n_jobs: int | None
-    verbose: bool | str
+    model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
+    _: KW_ONLY
+    layer: int | Sequence[int] | str = -1
+    pooling: Any = "mean"
+    normalize: bool = False
+    prefix: str = ""
+    max_length: int | None = None
+    cache: str | os.PathLike[str] | None = "auto"
+    device: str = "auto"
+    precision: str = "float32"
+    revision: str | None = None
+    n_jobs: int | None = None
+    verbose: bool | str = "auto"
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns ``layer3_0``, ``layer3_1`` and so on, layer by layer."""
         check_is_fitted(self)
         check_input_features(self, input_features)
-        layers = resolve_layers(self.layer, self.n_layers_ - 1)
+        layers = self._layers()
         names = [f"layer{layer}_{unit}" for layer in layers for unit in range(self.hidden_size_)]
         return np.array(names, dtype=object)
 
@@ -46,8 +56,17 @@ class FrozenFeaturizer(TransformerMixin, VersionedEstimator):
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise ValueError(f"n_jobs must be None or an int other than 0; got {self.n_jobs!r}.")
 
-    def _record_fit(self, X: Any, encoder: Encoder, layers: list[int]) -> Self:
-        checkpoint = encoder.settings.checkpoint
+    def _resolve_spec(self, checkpoint: Checkpoint) -> ResolvedSpec:
+        raise NotImplementedError
+
+    def _encoder(self, checkpoint: Checkpoint) -> Encoder:
+        return Encoder(self._resolve_spec(checkpoint), self.cache, self.n_jobs, self.verbose)
+
+    def _fit(self, X: Any, texts: Sequence[Text]) -> Self:
+        checkpoint = open_checkpoint(self.model, self.revision)
+        layers = resolve_layers(self.layer, checkpoint.n_blocks)
+        encoder = self._encoder(checkpoint)
+        warn_if_unsuited(texts, checkpoint)
         encoder.expect_search()
         record_columns(self, X)
         self.__dict__.pop("_included", None)
@@ -55,15 +74,19 @@ class FrozenFeaturizer(TransformerMixin, VersionedEstimator):
         self.layers_ = layers
         self.n_layers_ = checkpoint.n_blocks + 1
         self.hidden_size_ = checkpoint.width
-        self.max_length_ = encoder.settings.max_length
+        self.max_length_ = encoder.spec.max_length
         return self
+
+    def _layers(self) -> list[int]:
+        """Unlike ``layers_``, this follows a change of ``layer`` after ``fit``."""
+        return resolve_layers(self.layer, self.n_layers_ - 1)
 
     def _fitted_checkpoint(self) -> Checkpoint:
         """Return the blocks that came in a saved file if they suffice, or else the whole model."""
         included = getattr(self, "_included", None)
         if not included:
             return find_checkpoint(self.model, self.revision_)
-        if max(resolve_layers(self.layer, self.n_layers_ - 1)) <= included["top"]:
+        if max(self._layers()) <= included["top"]:
             return IncludedCheckpoint(os.fspath(self.model), self.revision_, False, **included)
         try:
             checkpoint = find_checkpoint(self.model, self.revision_)
@@ -86,7 +109,7 @@ class FrozenFeaturizer(TransformerMixin, VersionedEstimator):
         attributes.pop("_included", None)
         if not hasattr(self, "revision_"):
             return State(attributes)
-        top = max(resolve_layers(self.layer, self.n_layers_ - 1))
+        top = max(self._layers())
         return State(attributes, encoder=(self._fitted_checkpoint(), top))
 
     def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
@@ -97,10 +120,3 @@ class FrozenFeaturizer(TransformerMixin, VersionedEstimator):
     def __getstate__(self) -> dict[str, Any]:
         share_if_dispatching()
         return super().__getstate__()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -13,6 +13,7 @@ from skbert.features._output import refuse_table_of_tokens
 from skbert.linear import fit_mix
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.export_steps import LayerMix
 from skbert.utils.layer_axis import layers_of, split_layers, with_layers
 from skbert.utils.target import TASKS, Target, read_sample_weight
 
@@ -188,6 +189,11 @@ class LayerMixTransformer(TransformerMixin, VersionedEstimator):
         else:
             mixed = (self.gamma_ * self.weights_).astype(stack.dtype) @ stack
         return np.hstack([stack[:, 0], mixed]) if self.concat_embedding else mixed
+
+    def __skbert_export__(self) -> LayerMix:
+        weights = None if self._is("concat") else self.gamma_ * self.weights_
+        shape = len(self.layers_), self.hidden_size_
+        return LayerMix(*shape, weights, self.layer_norm, self.concat_embedding)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,23 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import describe_model, open_checkpoint, read_tokenizer
-from skbert.encoder import resolve_settings
+from skbert.backends import describe_model, open_checkpoint
+from skbert.encoder import EncoderSpec, ResolvedSpec, Tokenized, upgrade_window_rules
 from skbert.features._columns import check_columns, check_input_features, record_columns
-from skbert.text import (
-    Text,
-    Tokenized,
-    WindowRules,
-    digests_of,
-    make_windows,
-    read_texts,
-    report_long_texts,
-)
+from skbert.features._tags import TextInputMixin
+from skbert.text import Text, digests_of, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.export_steps import TokenNgrams
 
 # A key is (first id + 1, or 0 for a lone token) << 32 | last id << 1 | whether both texts have it.
 _FIRST_SHIFT = 32
@@ -35,12 +28,13 @@ _TEXTS_AT_ONCE = 10_000
 
 
 @dataclass(eq=False, repr=False)
-class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
+class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator):
     """TF-IDF of the 1- and 2-grams of an encoder's tokens. It uses none of the encoder's weights.
 
     It equals ``TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)`` on the tokens, the special
-    ones included, but it leaves out each 2-gram that only one text has: those would chain back
-    into that text. It keeps a copy of the tokenizer, so once fitted it no longer needs ``model``.
+    ones included, but it leaves out each 2-gram that only one text has: such 2-grams could be
+    joined to rebuild that text. It keeps a copy of the tokenizer, so once fitted it no longer
+    needs ``model``.
 
     Parameters
     ----------
@@ -71,6 +65,7 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
     """
 
     __module__ = "skbert"
+    _state_version = 2
 
     model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
     _: KW_ONLY
@@ -84,25 +79,25 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the n-grams of the texts, and their weights."""
-        return self._learn(*self._open(X))
+        return self._fit_keys(*self._prepare(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
         """Do what ``fit`` and ``transform`` do, and tokenise once."""
-        keys, digests = self._open(X)
-        return self._learn(keys, digests)._weigh(keys)
+        keys, digests = self._prepare(X)
+        return self._fit_keys(keys, digests)._tfidf(keys)
 
     def transform(self, X: Any) -> sparse.csr_array:
         """Return a sparse row of length 1 for each text."""
         check_is_fitted(self, "idf_")
-        texts = read_texts(X, pairs=self._reads_pairs)
+        texts = read_texts(X, pairs=self._fitted_spec().pairs)
         check_columns(self, X)
-        return self._weigh(self._keys(texts))
+        return self._tfidf(self._keys(texts))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name each column by its tokens, with " (both)" if both texts of a pair have them."""
         check_is_fitted(self, "idf_")
         check_input_features(self, input_features)
-        tokenizer = read_tokenizer(self._files)
+        tokenizer = self._fitted_spec().tokenizer
         firsts, rest = np.divmod(self.ngrams_, 1 << _FIRST_SHIFT)
         before, last = (
             tokenizer.names(ids.tolist()) for ids in (np.maximum(firsts - 1, 0), rest >> 1)
@@ -113,45 +108,35 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         ]
         return np.array(names, dtype=object)
 
-    def _open(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _prepare(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Pin the tokenizer. Return each row's keys, and the digests of its first and last text."""
-        for name in ("pairs", "bigrams"):
-            check_choice(name, getattr(self, name), (True, False))
+        check_choice("bigrams", self.bigrams, (True, False))
         limit = self.max_features
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"max_features must be None or an int, 1 or more; got {limit!r}.")
         texts = read_texts(X, pairs=self.pairs)
         checkpoint = open_checkpoint(self.model, self.revision)
-        names = ("prefix", "pairs", "max_length", "long_texts")
-        settings = resolve_settings(
-            checkpoint, device="cpu", **{k: getattr(self, k) for k in names}
-        )
-        names = ("prefix", "max_length", "long_texts", "asks_for_segments")
-        self._window_rules = {name: getattr(settings, name) for name in names}
-        self._files, self._reads_pairs = (
-            describe_model(checkpoint, checkpoint.n_blocks),
-            bool(self.pairs),
-        )
-        self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
+        spec = EncoderSpec.of(self).resolve(checkpoint, device="cpu")
+        self._spec, self._files = spec.to_stored(), describe_model(checkpoint, checkpoint.n_blocks)
+        self.revision_, self.max_length_ = checkpoint.revision, spec.max_length
         record_columns(self, X)
         digests = [digests_of((text[side],) for text in texts) for side in (0, -1)]
         return self._keys(texts), np.column_stack(digests)
 
+    def _fitted_spec(self) -> ResolvedSpec:
+        return ResolvedSpec.from_stored(self._spec, self._files)
+
     def _keys(self, texts: Sequence[Text]) -> np.ndarray:
-        rules = WindowRules(read_tokenizer(self._files), **self._window_rules)
+        spec = self._fitted_spec()
         keys, too_long = np.empty(len(texts), dtype=object), np.zeros(len(texts), dtype=bool)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            for row, text in enumerate(
-                make_windows(texts[start : start + _TEXTS_AT_ONCE], rules), start
-            ):
-                keys[row], too_long[row] = _keys_of(text, is_pair=self._reads_pairs), text.too_long
-        report_long_texts(
-            texts, too_long, rules.max_length, rules.long_texts, self.max_length is not None
-        )
+            for row, text in enumerate(spec.tokenize(texts[start : start + _TEXTS_AT_ONCE]), start):
+                keys[row], too_long[row] = _keys_of(text, is_pair=spec.pairs), text.too_long
+        spec.report_long_texts(texts, too_long)
         return keys
 
-    def _learn(self, keys: np.ndarray, digests: np.ndarray) -> Self:
-        distinct = _shareable(keys, digests)
+    def _fit_keys(self, keys: np.ndarray, digests: np.ndarray) -> Self:
+        distinct = _vocabulary(keys, digests)
         distinct = distinct if self.bigrams else distinct[distinct < 1 << _FIRST_SHIFT]
         if not len(distinct):
             raise ValueError("The texts have no tokens. Check that X holds the right column.")
@@ -160,23 +145,22 @@ class TokenNgramVectorizer(TransformerMixin, VersionedEstimator):
         self.ngrams_, self.idf_ = distinct[kept], np.log((1 + len(keys)) / (1 + n_rows[kept])) + 1
         return self
 
-    def _weigh(self, keys: np.ndarray) -> sparse.csr_array:
+    def _tfidf(self, keys: np.ndarray) -> sparse.csr_array:
         table = _count(keys, self.ngrams_)
         table.data = (1 + np.log(table.data)) * self.idf_[table.indices]
         rows = np.repeat(np.arange(len(keys)), np.diff(table.indptr))
         table.data /= np.sqrt(np.bincount(rows, table.data**2))[rows]
         return table
 
+    def __skbert_export__(self) -> TokenNgrams:
+        return TokenNgrams(self._fitted_spec(), self.ngrams_, self.idf_)
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 2:
+            upgrade_window_rules(state)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "idf_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.one_d_array = not self.pairs
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags
 
 
 class TokenizedRows:
@@ -184,14 +168,14 @@ class TokenizedRows:
 
     def __init__(self, vectorizer: TokenNgramVectorizer, X: Any) -> None:
         self._vectorizer = clone(vectorizer)
-        self._keys, self._digests = self._vectorizer._open(X)
+        self._keys, self._digests = self._vectorizer._prepare(X)
 
     def fit(self, rows: Any, *, bigrams: bool = True) -> TokenNgramVectorizer:
         vectorizer = copy.copy(self._vectorizer).set_params(bigrams=bigrams)
-        return vectorizer._learn(self._keys[rows], self._digests[rows])
+        return vectorizer._fit_keys(self._keys[rows], self._digests[rows])
 
     def transform(self, fitted: TokenNgramVectorizer, rows: Any) -> sparse.csr_array:
-        return fitted._weigh(self._keys[rows])
+        return fitted._tfidf(self._keys[rows])
 
 
 def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
@@ -209,7 +193,7 @@ def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
-def _shareable(keys: np.ndarray, digests: np.ndarray) -> np.ndarray:
+def _vocabulary(keys: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """Return the distinct 1-grams, and the 2-grams of two texts or more. Duplicates count once."""
     flat, rows = np.concatenate(keys), np.repeat(np.arange(len(keys)), [len(row) for row in keys])
     texts = digests[rows, (flat & _IN_SECOND > 0).astype(np.int8)]

@@ -1,4 +1,4 @@
-"""Make layer axes and token states meet scikit-learn's ``set_output``."""
+"""Make layer axes and token states work with scikit-learn's ``set_output``."""
 
 from typing import Any
 

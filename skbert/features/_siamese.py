@@ -4,22 +4,23 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.encoder import TokenStates
 from skbert.features._bert_layer import BertLayerFeaturizer, with_default_featurizer
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._output import wants_table
+from skbert.features._tags import TextInputMixin
 from skbert.text import read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
+from skbert.utils.export_steps import Siamese
 from skbert.utils.layer_axis import like
 
 _PARTS = ("u", "v", "difference", "product")
 
 
-class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
+class SiameseFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
     """Run one text transformer over both texts of each pair, and compare the two vectors.
 
     Parameters
@@ -92,11 +93,7 @@ class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
         shape = self._vectors([""]).shape
         n_layers = shape[1] if len(shape) == 3 else 1
         if self.combine == "cosine":
-            names = (
-                [f"cosine_{position}" for position in range(n_layers)]
-                if n_layers > 1
-                else ["cosine"]
-            )
+            names = [f"cosine_{k}" for k in range(n_layers)] if n_layers > 1 else ["cosine"]
         else:
             by_layer = np.split(self.transformer_.get_feature_names_out(), n_layers)
             names = [f"{part}__{name}" for own in by_layer for part in _PARTS for name in own]
@@ -108,11 +105,8 @@ class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
             vectors = self.transformer_.transform(texts)
         if isinstance(vectors, TokenStates):
             raise ValueError("SiameseFeaturizer needs one vector a text. Set pooling='mean'.")
-        vectors = (
-            sparse.csr_array(vectors)
-            if sparse.issparse(vectors)
-            else like(np.asarray(vectors), vectors)
-        )
+        is_sparse = sparse.issparse(vectors)
+        vectors = sparse.csr_array(vectors) if is_sparse else like(np.asarray(vectors), vectors)
         return vectors if vectors.dtype.kind == "f" else vectors.astype(np.float64)
 
     def _combine(self, u: Any, v: Any) -> Any:
@@ -122,9 +116,5 @@ class SiameseFeaturizer(TransformerMixin, VersionedEstimator):
         norms = np.sqrt((u * u).sum(axis=-1)) * np.sqrt((v * v).sum(axis=-1))
         return ((u * v).sum(axis=-1) / np.where(norms > 0, norms, 1))[..., None]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags
+    def __skbert_export__(self) -> Siamese:
+        return Siamese([self.transformer_], is_cosine=self.combine == "cosine")

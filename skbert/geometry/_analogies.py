@@ -168,10 +168,10 @@ def evaluate_analogies(
             bar.update()
     found |= extra
     ranks = {
-        reading: pd.DataFrame(
-            {source: columns[reading] for source, columns in found.items()}, index=usable.index
+        key: pd.DataFrame(
+            {source: columns[key] for source, columns in found.items()}, index=usable.index
         ).rename_axis(columns="layer")
-        for reading in found[sources[0]]
+        for key in found[sources[0]]
     }
     return AnalogyRanks(table, len(table), len(usable), ranks)
 
@@ -201,7 +201,7 @@ def _rank(vectors: np.ndarray, questions: np.ndarray) -> dict[tuple[str, bool], 
                 n_query_words = sum(bool(is_ahead[word]) for word in set(ids[:3]) - {ids[3]})
                 ranks.setdefault((direction, True), []).append(rank)
                 ranks.setdefault((direction, False), []).append(rank - n_query_words)
-    return {reading: np.array(values) for reading, values in ranks.items()}
+    return {key: np.array(values) for key, values in ranks.items()}
 
 
 def _rank_baseline(baseline: Any, size: int, questions: pd.DataFrame) -> dict[Any, np.ndarray]:
@@ -226,7 +226,7 @@ def _rank_baseline(baseline: Any, size: int, questions: pd.DataFrame) -> dict[An
             )
     asked = spelled[is_answered].map(row_of.get).to_numpy(dtype=np.intp)
     ranks = {}
-    for reading, values in _rank(np.stack(vectors), asked).items():
-        ranks[reading] = np.full(len(questions), np.nan)
-        ranks[reading][is_answered] = values
+    for key, values in _rank(np.stack(vectors), asked).items():
+        ranks[key] = np.full(len(questions), np.nan)
+        ranks[key][is_answered] = values
     return ranks

@@ -7,11 +7,9 @@ import pandas as pd
 
 from skbert.backends import open_checkpoint
 from skbert.cache import check_cache
-from skbert.encoder import Encoder, resolve_settings
+from skbert.encoder import POOLINGS, Encoder, EncoderSpec
 from skbert.geometry._states import check_known, read_column, text_states, unit_rows
 from skbert.utils.choices import check_choice
-
-_POOLINGS = ("mean", "cls", "max", "last")
 
 
 def layer_correlations(
@@ -138,7 +136,7 @@ def layer_cka(
     >>> layer_cka("google/bert_uncased_L-2_H-128_A-2", load_demo().text).shape
     (3, 3)
     """
-    check_choice("pooling", pooling, _POOLINGS)
+    check_choice("pooling", pooling, POOLINGS)
     check_cache(cache)
     rows = read_column(texts)
     if len(set(rows)) < 3:
@@ -146,11 +144,9 @@ def layer_cka(
     checkpoints = [open_checkpoint(name) for name in ([model] if other is None else [model, other])]
     stacks = []
     for checkpoint in checkpoints:
-        settings = resolve_settings(checkpoint, pooling=pooling, device=device)
-        check_known(checkpoint, settings.tokenize(rows))
-        stack = Encoder(settings, cache, verbose=verbose).encode(
-            rows, range(checkpoint.n_blocks + 1)
-        )
+        spec = EncoderSpec(checkpoint.source, pooling=pooling, device=device).resolve(checkpoint)
+        check_known(checkpoint, spec.tokenize(rows))
+        stack = Encoder(spec, cache, verbose=verbose).encode(rows, range(checkpoint.n_blocks + 1))
         stacks.append([_standardize(stack[:, layer]) for layer in range(stack.shape[1])])
     values = np.ones((len(stacks[0]), len(stacks[-1])))
     for row, column in np.ndindex(values.shape):

@@ -1,6 +1,7 @@
 """The vectors that the analyses read: the embedding table, lone tokens, and the tokens of texts."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -9,22 +10,22 @@ import numpy as np
 from skbert.backends import Checkpoint
 from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
 from skbert.encoder import (
-    Job,
-    Settings,
+    Encoder,
+    EncoderSpec,
+    ResolvedSpec,
+    Tokenized,
+    Window,
     on_checked_device,
     resolve_layers,
-    resolve_settings,
-    run_job,
 )
 from skbert.exceptions import TokenizerWarning
 from skbert.geometry._vocabulary import ids_of
-from skbert.text import Text, Tokenized, Window, read_texts, report_long_texts
-from skbert.utils.progress import check_verbose, progress_bar
+from skbert.text import Text, read_texts
+from skbert.utils.progress import check_verbose
 from skbert.utils.warnings import warn
 
 TABLE = "table"
 _TRIAL = [("It rained.",), ("The old boat left at nine.",)]
-_TOKENS_PER_JOB = 2048
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
@@ -39,7 +40,7 @@ def read_column(texts: Any) -> list[Text]:
 
 
 def check_known(checkpoint: Checkpoint, texts: Sequence[Tokenized]) -> None:
-    """Never let the unknown token pass for the user's words."""
+    """Warn if the texts have unknown tokens, and raise if they have no others."""
     tokenizer = checkpoint.tokenizer
     ids = np.concatenate([w.ids[~w.special] for text in texts for w in text.windows])
     if len(ids) == 0:
@@ -92,32 +93,27 @@ def lone_token_states(
 ) -> np.ndarray:
     """Return (n_layers, n, d): each token as the whole input, or between the special tokens."""
     check_cache(cache)
-    settings = resolve_settings(checkpoint, special_tokens=False, device=device)
-    settings = on_checked_device(settings, _TRIAL, max(layers))
-    stores, keys = open_stores(cache), settings.token_keys(ids, special_tokens)
+    spec = _token_spec(checkpoint, device, max(layers))
+    stores, keys = open_stores(cache), spec.token_keys(ids, special_tokens)
     states = np.empty((len(layers), len(ids), checkpoint.width), np.float32)
     is_missing = np.full(len(ids), stores is None)
     if stores is not None:
         for layer, target in zip(layers, states, strict=True):
-            entries = stores.results.get([entry_key(layer, key) for key in keys])
-            for row, entry in enumerate(entries):
+            for row, entry in enumerate(stores.results.get([entry_key(layer, k) for k in keys])):
                 if entry is None:
                     is_missing[row] = True
                 else:
                     target[row] = values_of(entry)
-    rows = np.flatnonzero(is_missing)
-    frame = _frame(settings, special_tokens)
-    inputs = [Tokenized([_alone(ids[row], frame)], False) for row in rows.tolist()]
-    for some, results in _run(inputs, layers, settings, verbose):
-        states[:, rows[some]] = [results[layer] for layer in layers]
+    template, rows = _template(spec, special_tokens), iter(np.flatnonzero(is_missing).tolist())
+    windows = [_window_of(token, template) for token in compress(ids, is_missing)]
+    for batch in _encode(windows, layers, spec, verbose):
+        entries = {}
+        for (vectors,), row in zip(batch, rows, strict=False):
+            states[:, row] = vectors
+            for layer, vector in zip(layers, vectors, strict=True):
+                entries[entry_key(layer, keys[row])] = make_entry(vector)
         if stores is not None:
-            stores.results.put(
-                {
-                    entry_key(layer, keys[row]): make_entry(vector)
-                    for layer in layers
-                    for row, vector in zip(rows[some], results[layer], strict=True)
-                }
-            )
+            stores.results.put(entries)
     return states
 
 
@@ -128,34 +124,33 @@ def text_states(
 
     Without ``special_tokens`` the model does not see those either.
     """
-    settings = resolve_settings(checkpoint, pooling=None, special_tokens=False, device=device)
-    settings = on_checked_device(settings, _TRIAL, checkpoint.n_blocks)
+    spec = _token_spec(checkpoint, device, checkpoint.n_blocks)
     (token,) = ids_of(checkpoint, [texts.strip()]) if isinstance(texts, str) else (None,)
     if token is not None:
-        windows = [_alone(token, _frame(settings, special_tokens))]
+        windows = [_window_of(token, _template(spec, special_tokens))]
     else:
         rows = read_column(texts)
-        inputs = settings.tokenize(rows)
+        inputs = spec.tokenize(rows)
         check_known(checkpoint, inputs)
-        too_long = np.array([text.too_long for text in inputs])
-        report_long_texts(
-            rows, too_long, settings.max_length, "truncate", settings.is_length_chosen
-        )
+        spec.report_long_texts(rows, [text.too_long for text in inputs])
         windows = [w for text in inputs for w in text.windows if not w.special.all()]
-    inputs = [Tokenized([w if special_tokens else w.take(~w.special)], False) for w in windows]
-    layers = list(range(checkpoint.n_blocks + 1))
-    inputs.sort(key=lambda text: text.n_tokens)
-    for _, results in _run(inputs, layers, settings, verbose):
-        for by_layer in zip(*(results[layer] for layer in layers), strict=True):
-            yield np.stack(by_layer, axis=1)
+    windows = [window if special_tokens else window.take(~window.special) for window in windows]
+    windows.sort(key=lambda window: len(window.ids))
+    for batch in _encode(windows, range(checkpoint.n_blocks + 1), spec, verbose):
+        yield from batch
 
 
-def _frame(settings: Settings, special_tokens: bool) -> Window:
+def _token_spec(checkpoint: Checkpoint, device: str, depth: int) -> ResolvedSpec:
+    spec = EncoderSpec(checkpoint.source, pooling=None, special_tokens=False, device=device)
+    return on_checked_device(spec.resolve(checkpoint), _TRIAL, depth)
+
+
+def _template(spec: ResolvedSpec, special_tokens: bool) -> Window:
     """Return a window with one place for a token."""
-    (window,) = settings.tokenize([("a",)])[0].windows
+    (window,) = spec.tokenize([("a",)])[0].windows
     keep = window.special & special_tokens
     keep[np.argmin(window.special)] = True
-    start = settings.checkpoint.tokenizer.start_id
+    start = spec.tokenizer.start_id
     if special_tokens and not window.special.any() and start is not None:
         # GPT-2 adds nothing, and in the first place all its tokens get nearly the same state.
         window = window.take(np.zeros(2, dtype=int))
@@ -163,20 +158,12 @@ def _frame(settings: Settings, special_tokens: bool) -> Window:
     return window.take(keep)
 
 
-def _alone(token: int, frame: Window) -> Window:
-    return frame._replace(ids=np.where(frame.special, frame.ids, token))
+def _window_of(token: int, template: Window) -> Window:
+    return template._replace(ids=np.where(template.special, template.ids, token))
 
 
-def _run(
-    inputs: list[Tokenized], layers: list[int], settings: Settings, verbose: Any
-) -> Iterator[tuple[np.ndarray, dict[int, list[np.ndarray]]]]:
+def _encode(
+    windows: list[Window], layers: Sequence[int], spec: ResolvedSpec, verbose: Any
+) -> Iterator[list[np.ndarray]]:
     check_verbose(verbose)
-    if not inputs:
-        return
-    sizes = np.array([text.n_tokens for text in inputs])
-    jobs = (np.cumsum(sizes) - 1) // _TOKENS_PER_JOB
-    with progress_bar(verbose, total=int(sizes.sum()), description="Encoding", unit="token") as bar:
-        for rows in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(jobs)) + 1):
-            job = Job([inputs[row] for row in rows], 0, max(layers), layers)
-            yield rows, run_job(job, settings).results
-            bar.update(int(sizes[rows].sum()))
+    return Encoder(spec, cache=None, verbose=verbose).encode_windows(windows, layers)

@@ -176,7 +176,7 @@ class _Space:
         return pd.DataFrame(found, columns=["word", "rank", "neighbor", "distance", "row"])
 
     def _shortlists(self, n: int) -> Any:
-        """FAISS works in float32, so it only proposes; distances are then measured directly."""
+        """Return candidates from FAISS. It works in float32, so the caller measures them again."""
         n_searched, length = len(self._names), n + _SPARE_CANDIDATES
         if length >= n_searched or not uses_faiss("exact"):
             return [np.arange(n_searched)] * len(self.queries)

@@ -1,9 +1,9 @@
-"""From scores to honest probabilities: a temperature, a blend's weights, a threshold a label."""
+"""Fit a temperature, a blend's weights and the labels' thresholds to out-of-fold scores."""
 
 import numpy as np
 from scipy import optimize, special
 
-# Above zero, so that scores which say nothing still keep their order.
+# Above zero, so that uninformative scores still keep their order.
 _MIN_WEIGHT = 1e-4
 
 
@@ -51,8 +51,8 @@ def fit_link(
         slopes = np.einsum("nk,mnk->m", errors, standard, dtype=np.float64)
         # The last terms make the offsets aim at the rates, and not at these rows' own.
         value = (losses.sum(axis=1, dtype=np.float64) * shares).sum() + offsets @ (observed - rates)
-        excess = errors.sum(axis=0, dtype=np.float64) + observed - rates
-        return float(value), np.r_[slopes, excess * units]
+        offset_slopes = errors.sum(axis=0, dtype=np.float64) + observed - rates
+        return float(value), np.r_[slopes, offset_slopes * units]
 
     guess = (special.logit if is_multilabel else np.log)(rates) / units
     start = np.r_[np.ones(n_models), guess * has_offsets]
@@ -63,16 +63,16 @@ def fit_link(
     return found, point[n_models:] * units - found @ means[:, 0]
 
 
-def fit_thresholds(chances: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return, for each label, the probability from which saying yes raises its F1.
+def fit_thresholds(proba: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return, for each label, the probability above which predicting it raises its F1.
 
     For calibrated probabilities that is half the best F1 (Lipton, Elkan and Narayanaswamy 2014).
     The best F1 varies less from sample to sample than the place where it is reached.
     """
-    order = np.argsort(-chances, axis=0, kind="stable")
-    said = np.cumsum(weights[order], axis=0)
+    order = np.argsort(-proba, axis=0, kind="stable")
+    predicted = np.cumsum(weights[order], axis=0)
     hits = np.cumsum(np.take_along_axis(Y * weights[:, None], order, axis=0), axis=0)
-    best = (2 * hits / np.maximum(said + hits[-1], 1e-300)).max(axis=0)
+    best = (2 * hits / np.maximum(predicted + hits[-1], 1e-300)).max(axis=0)
     return np.where(hits[-1] > 0, best / 2, 0.5)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 _MIN_DIRECTIONS, _MAX_DIRECTIONS = 48, 160
 _ROWS_FOR_THE_SPECTRUM = 3000
-# The strongest directions partly lie between the classes, where the loss does not bend.
+# The principal directions partly separate the classes, where the loss has little curvature.
 _DAMPING = 0.75
 _MIN_BLOCK, _MAX_BLOCK = 256, 1024
 _VALUES_IN_CACHE = 2**16
@@ -37,10 +37,10 @@ class Design:
     """
 
     def __init__(self, X: np.ndarray, counts: np.ndarray) -> None:
-        is_alone = len(counts) == 1
-        shares = np.vstack([counts[0] if is_alone else np.ones(len(X)), counts])
+        is_one_fold = len(counts) == 1
+        shares = np.vstack([counts[0] if is_one_fold else np.ones(len(X)), counts])
         shares /= shares.sum(axis=1, keepdims=True)
-        origin = X[0].astype(np.float64)  # about it, a constant column is exact zeros
+        origin = X[0].astype(np.float64)  # subtracting it makes a constant column exactly zero
         means, squares = np.zeros((2, len(shares), X.shape[1]))
         for rows in _slices(X):
             centred = X[rows] - origin
@@ -52,7 +52,7 @@ class Design:
         self._mean, self._scale = origin + means[0], np.sqrt(variances[0])
         self._span = None
         self.order, self.blocks = _blocks(counts)
-        if is_alone and len(X) <= X.shape[1]:
+        if is_one_fold and len(X) <= X.shape[1]:
             self._write_in_span((X[self.order] - self._mean) / self._scale)
             return
         self.variances = variances[1:] / variances[0]
@@ -73,7 +73,7 @@ class Design:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """Only the strongest directions slow a solver, and are far quicker to find than all."""
+        """Estimate only the leading eigenvectors, because only they slow the solver down."""
         columns = self.table[:, :-1]
         if self._span is not None:
             return Spectrum(np.square(columns).mean(axis=0), None)
@@ -89,7 +89,7 @@ class Design:
         sample = rng.standard_normal((width, n_directions), np.float32)
         basis = np.linalg.qr(covariance @ (covariance @ sample))[0]
         variances, rotation = np.linalg.eigh(basis.T @ covariance @ basis)
-        # Twice the mean: the strongest of the others matter most.
+        # Take twice the mean of the other eigenvalues, because the largest of them matter most.
         rest = max(2 * float(np.trace(covariance) - variances.sum()) / (width - n_directions), 0.0)
         variances = np.maximum(variances, rest)
         return Spectrum(np.minimum(variances, variances**_DAMPING), basis @ rotation, rest)

@@ -3,6 +3,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from skbert.utils.export_steps import LinearModel
+from skbert.utils.target import Task
+
 
 class Float64Ridge(Ridge):
     """scikit-learn's ``Ridge``, fitted in float64 also where the features are float32.
@@ -25,3 +28,6 @@ class Float64Ridge(Ridge):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model as ``Ridge`` does."""
         return super().fit(X.astype(np.float64) if hasattr(X, "astype") else X, y, sample_weight)
+
+    def __skbert_export__(self) -> LinearModel:
+        return LinearModel(Task.REGRESSION, self.coef_, self.intercept_)

@@ -19,8 +19,8 @@ class LogLoss:
     """A point is a fold's (k, d + 1) coefficients, flattened. Logits are (k, folds, rows).
 
     ``labels`` are classes' numbers; with ``n_outputs=1``, 0 and 1 for a sigmoid. Adding the same
-    to every class changes no chance, and at the optimum the classes sum to zero. All points are
-    kept so, and the last class then needs no products of its own.
+    to every class changes no probability, and at the optimum the classes sum to zero. All points
+    are kept so, and the last class then needs no products of its own.
     """
 
     def __init__(
@@ -37,7 +37,8 @@ class LogLoss:
         self._variances = np.pad(variances, ((0, 0), (0, 1))).astype(np.float32)[:, None]
         self.shape = len(weights), n_outputs, self._table.shape[1]
         self.penalty = 1.0
-        # Even the looser one ends nearer the optimum than scikit-learn's default does.
+        # A fold has converged when the next step would lower its loss by less than this share.
+        # Both values end nearer the optimum than scikit-learn's default tolerance does.
         self.tolerance = 1e-7 if self._spectrum.rest is None else 1e-6
         self._curvatures = np.ones((*self.shape[:2], 1), np.float32)
         self._centres = np.zeros(self.shape, np.float32)
@@ -48,20 +49,22 @@ class LogLoss:
         sizes, total = sums[..., -1:], sums.sum(axis=1, keepdims=True)
         mean, shares = total / total[..., -1:], sizes / total[..., -1:]
         offsets = np.where(sizes > 0, sums / np.where(sizes > 0, sizes, 1) - mean, 0)
-        priors, pulls = np.log(np.maximum(shares, 1e-7)), sizes * offsets
+        priors, gradients = np.log(np.maximum(shares, 1e-7)), sizes * offsets
         curvatures = _CURVATURE_LEFT * sizes * (1 - shares)
         if self._is_sigmoid:
-            priors, pulls, curvatures = np.diff(priors, axis=1), pulls[:, 1:], curvatures[:, 1:]
+            priors = np.diff(priors, axis=1)
+            gradients, curvatures = gradients[:, 1:], curvatures[:, 1:]
             offsets = offsets.sum(axis=1, keepdims=True)
         self._centres[..., :-1] = (mean + _TOWARDS_THE_CLASS * offsets)[..., :-1]
-        direction = self._solve_covariance(pulls, curvatures)
+        direction = self._solve_covariance(gradients, curvatures)
         direction[..., -1] = -_dot(direction[..., :-1], (mean + offsets / 2)[..., :-1])
-        direction, priors = self._without_shift(direction), self._without_shift(priors)
+        direction, priors = self._center_classes(direction), self._center_classes(priors)
         points = self._best_scales(priors, direction)[:, None, None] * direction
         points[..., -1:] += priors
         return points.reshape(len(points), -1)
 
     def evaluate(self, points: np.ndarray, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the losses and the gradients of the folds whose numbers are in ``problems``."""
         points = points.reshape(-1, *self.shape[1:])
         n_free = max(self.shape[1] - 1, 1)
         values, curvatures = np.zeros(len(points)), np.zeros(points.shape[:2], np.float32)
@@ -74,10 +77,10 @@ class LogLoss:
             if len(trained) == len(points):
                 trained = slice(None)  # a view, where an index would copy
             weights = self._weights[problems[trained], rows]
-            losses, chances = _losses_and_chances(self._logits(points[trained], table), labels)
-            errors = chances * weights
+            losses, proba = _losses_and_proba(self._logits(points[trained], table), labels)
+            errors = proba * weights
             values[trained] += (losses * weights).sum(axis=1, dtype=np.float64)
-            curvatures[trained] += _dot(errors, np.subtract(1, chances, out=chances)).T
+            curvatures[trained] += _dot(errors, np.subtract(1, proba, out=proba)).T
             if self._is_sigmoid:
                 errors -= labels * weights
             else:
@@ -87,9 +90,9 @@ class LogLoss:
             gradients[:, -1] = -gradients.sum(axis=1)
         floor = 1e-6 * curvatures.sum(axis=1, keepdims=True) + 1e-12
         self._curvatures[problems, :, 0] = np.maximum(curvatures, floor)
-        pull = self._variances[problems] * self.penalty * points
-        gradients += pull
-        values += _dot(pull, points).sum(axis=1, dtype=np.float64) / 2
+        penalty_gradients = self._variances[problems] * self.penalty * points
+        gradients += penalty_gradients
+        values += _dot(penalty_gradients, points).sum(axis=1, dtype=np.float64) / 2
         return values, gradients.reshape(len(points), -1)
 
     def precondition(self, gradients: np.ndarray) -> np.ndarray:
@@ -102,7 +105,7 @@ class LogLoss:
         intercepts = steps[..., -1] / self._curvatures[..., 0]
         steps = self._solve_covariance(steps, self._curvatures)
         steps[..., -1] = intercepts - _dot(self._centres, steps)
-        return self._without_shift(steps).reshape(gradients.shape)
+        return self._center_classes(steps).reshape(gradients.shape)
 
     def preconditioned_square(self, gradients: np.ndarray) -> np.ndarray:
         """Return each gradient's product with ``precondition`` of it, at half the cost."""
@@ -117,7 +120,7 @@ class LogLoss:
         moves = self._centres * gradients[..., -1:]
         return np.subtract(gradients, moves, out=moves)
 
-    def _without_shift(self, points: np.ndarray) -> np.ndarray:
+    def _center_classes(self, points: np.ndarray) -> np.ndarray:
         if not self._is_sigmoid:
             points -= points.sum(axis=1, keepdims=True) / self.shape[1]
         return points
@@ -163,13 +166,13 @@ class LogLoss:
         penalties = self.penalty * _dot(self._variances * direction, direction).sum(axis=1) / 2
         for scale in _SCALES_FOR_THE_START:
             scaled = priors.swapaxes(0, 1) + scale * logits
-            losses = _losses_and_chances(scaled, self._labels[rows])[0]
+            losses = _losses_and_proba(scaled, self._labels[rows])[0]
             values.append((losses * weights).sum(axis=1) + scale**2 * penalties)
         return _SCALES_FOR_THE_START[np.argmin(values, axis=0)]
 
 
-def _losses_and_chances(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the losses as (folds, rows), and the chances, which may take the logits' place."""
+def _losses_and_proba(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the losses as (folds, rows), and the probabilities. This may overwrite ``logits``."""
     if len(logits) == 1:
         margins = np.where(labels, -logits[0], logits[0])
         losses = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
@@ -177,10 +180,10 @@ def _losses_and_chances(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndar
     logits -= logits.max(axis=0)
     own = logits[labels, :, np.arange(len(labels))].T
     # The floor keeps denormal numbers, which are slow, out of the products.
-    chances = np.exp(np.maximum(logits, -30, out=logits), out=logits)
-    totals = chances.sum(axis=0)
-    chances *= 1 / totals
-    return np.log(totals) - own, chances
+    proba = np.exp(np.maximum(logits, -30, out=logits), out=logits)
+    totals = proba.sum(axis=0)
+    proba *= 1 / totals
+    return np.log(totals) - own, proba
 
 
 def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ _OUTPUTS_AT_ONCE = 512
 _WIDE = 4
 # A fold shares the others' coordinates while its spread is within this factor of theirs.
 _MAX_RESCALED = 4.0
-_SURE = 16.0  # the logit of 1 - 1e-7
+_CERTAIN = 16.0  # the logit of 1 - 1e-7
 
 
 def logistic_folds(
@@ -52,7 +52,7 @@ def logistic_folds(
         # A label that no training row has, or that all have, has no optimum to converge to.
         positive, negative = weights @ labels, weights @ (1 - labels)
         varies = (positive > 0) & (negative > 0)
-        solutions[:, ~varies, 0, -1] = np.where(positive > 0, _SURE, -_SURE)[~varies]
+        solutions[:, ~varies, 0, -1] = np.where(positive > 0, _CERTAIN, -_CERTAIN)[~varies]
     for design, rows, folds, variances in _groups(X, counts, varies, n_outputs):
         loss = LogLoss(design, labels[rows], n_outputs, weights[folds][:, rows], variances)
         for position, points in _path(loss, Cs):

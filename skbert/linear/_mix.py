@@ -9,7 +9,7 @@ from skbert.utils.warnings import warn
 # The head's penalty is this times √n, near what cross-validation picks for a probe.
 _PENALTY = 10.0
 # In standard errors of the leave-one-out errors. Pure noise stays under 2.
-_CLEAR_LEAD = 2.5
+_MIN_Z_SCORE = 2.5
 
 
 def fit_mix(
@@ -22,9 +22,9 @@ def fit_mix(
     envelope theorem the gradient may treat the head as fixed. The weights are optimised on the
     simplex itself: through a softmax they would only creep towards zero.
 
-    An optimum exists for noise too, so the head's leave-one-out errors have the last word. Small
+    An optimum exists for noise too, so the result is tested on leave-one-out errors. Small
     weights that do not clearly help become zero, and a mix that does not clearly beat both the
-    uniform one and guessing gives way to the uniform one.
+    uniform one and the mean of the targets is replaced by the uniform one.
 
     ``signed`` allows negative weights. ``beside_first`` shows the head the first layer too.
     """
@@ -35,14 +35,14 @@ def fit_mix(
     targets = (Y - np.average(Y, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
     if not usable.any() or not targets.any():
         return np.full(len(scales), 1 / len(scales))
-    head = _Head(layers, targets / np.linalg.norm(targets), weights, beside_first)
+    head = _RidgeHead(layers, targets / np.linalg.norm(targets), weights, beside_first)
     mix = uniform = usable / usable.sum()
     if usable.sum() > 1:
         parts, shares = np.eye(len(scales))[usable], uniform[usable]
         if signed:  # a signed weight is the difference of two shares
             parts, shares = np.vstack([parts, -parts]), np.pad(shares, (0, len(shares)))
         shares = _minimize_on_simplex(head, parts, shares)
-        mix = _keep_what_is_shown(head, np.where(shares > 1e-6, shares, 0) @ parts, uniform)
+        mix = _keep_significant(head, np.where(shares > 1e-6, shares, 0) @ parts, uniform)
     coefficients = head.with_unit_variance(mix) / np.where(usable, scales, 1)
     return coefficients if mix.sum() >= 0 else -coefficients
 
@@ -62,13 +62,13 @@ def _standardize(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
             variances[index] = 0  # constant but for rounding
     scales = np.sqrt(variances.mean(axis=1))
     divisors = np.where(scales > 0, scales, np.inf)[:, None]
-    # A few columns dwarf the rest. One scale a column, the same in all layers, keeps a mix a mix.
+    # Scale each column alike in all layers, so that the result is still a weighted sum of them.
     columns = np.sqrt((variances / divisors**2).sum(axis=0) / max(np.count_nonzero(scales), 1))
     layers *= (1 / (divisors * np.where(columns > 0, columns, 1))).astype(X.dtype)[:, None]
     return layers, scales
 
 
-class _Head:
+class _RidgeHead:
     """The best ridge head on a mix of standardised layers."""
 
     def __init__(
@@ -112,17 +112,17 @@ class _Head:
             solved = features @ np.linalg.inv(self._gram(features.T))
             errors = self._targets - solved @ (features.T @ self._targets)
             leverages = np.einsum("ij,ij->i", solved, features)
-        # Of a row that stands for several, one is left out.
+        # A row of weight w counts as w copies, and only one of them is left out.
         leverages = leverages / np.maximum(self._weights, 1)
         return np.square(errors, dtype=float).sum(axis=1) / (1 - leverages) ** 2
 
-    def errors_of_guessing(self) -> np.ndarray:
+    def errors_of_the_mean(self) -> np.ndarray:
         return np.square(self._targets, dtype=float).sum(axis=1)
 
-    def lead(self, errors: np.ndarray, others: np.ndarray, n_fitted: int) -> float:
+    def z_score(self, errors: np.ndarray, others: np.ndarray, n_fitted: int) -> float:
         """Return by how many standard errors ``errors`` are the lower.
 
-        Their ``n_fitted`` extra weights saw the rows left out; Akaike's allowance discounts that.
+        ``n_fitted`` extra weights were fitted on all rows, so the gain is reduced as in the AIC.
         """
         counted = self._weights > 0
         gains, weights = (others - errors)[counted], self._weights[counted]
@@ -141,21 +141,21 @@ class _Head:
         return gram
 
 
-def _keep_what_is_shown(head: _Head, optimum: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+def _keep_significant(head: _RidgeHead, optimum: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     lowest = head.held_out_errors(optimum)
     n_weights = int(np.count_nonzero(optimum))
-    rivals = (head.held_out_errors(uniform), head.errors_of_guessing())
-    if any(head.lead(lowest, errors, n_weights) < _CLEAR_LEAD for errors in rivals):
+    baselines = (head.held_out_errors(uniform), head.errors_of_the_mean())
+    if any(head.z_score(lowest, errors, n_weights) < _MIN_Z_SCORE for errors in baselines):
         return uniform
     for size in np.unique(np.abs(optimum[optimum != 0]))[:0:-1]:
         fewer = np.where(np.abs(optimum) >= size, optimum, 0)
         n_dropped = n_weights - int(np.count_nonzero(fewer))
-        if head.lead(lowest, head.held_out_errors(fewer), n_dropped) < _CLEAR_LEAD:
+        if head.z_score(lowest, head.held_out_errors(fewer), n_dropped) < _MIN_Z_SCORE:
             return fewer
     return optimum
 
 
-def _minimize_on_simplex(head: _Head, parts: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _minimize_on_simplex(head: _RidgeHead, parts: np.ndarray, start: np.ndarray) -> np.ndarray:
     # SLSQP first assumes unit curvature; this unit makes its first step a moderate one.
     unit = 2 * np.abs(head.loss(start @ parts)[1]).max() + 1e-12
 

@@ -1,11 +1,10 @@
 """Preconditioned L-BFGS for a stack of independent convex problems that are evaluated together."""
 
-from typing import Protocol
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skbert.exceptions import SkbertWarning
+from skbert.linear._log_loss import LogLoss
 from skbert.utils.warnings import warn
 
 _MEMORY = 16
@@ -18,22 +17,8 @@ class _NotConverged(SkbertWarning, ConvergenceWarning):
     pass
 
 
-class Objective(Protocol):
-    # A problem is solved when the next step promises less than this share of its value.
-    tolerance: float
-
-    def evaluate(self, points: np.ndarray, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return these problems' values, which are positive, and their gradients."""
-
-    def precondition(self, gradients: np.ndarray) -> np.ndarray:
-        """Apply an estimate of each problem's inverse Hessian."""
-
-    def preconditioned_square(self, gradients: np.ndarray) -> np.ndarray:
-        """Return each gradient's product with ``precondition`` of it."""
-
-
-def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
-    """Each problem has its own history, step length and end. ``points`` has a row for each."""
+def minimize_together(objective: LogLoss, points: np.ndarray) -> np.ndarray:
+    """Each problem has its own history and step length. ``points`` has a row for each."""
     values, gradients = objective.evaluate(points, np.arange(len(points)))
     points, history = points.copy(), _History(points)
     active = np.ones(len(points), dtype=bool)
@@ -41,7 +26,7 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
         steps = -history.apply_inverse_hessian(objective, gradients)
         slopes = _dot(gradients, steps)
         solved = active & (-slopes <= objective.tolerance * values + 1e-12)
-        points[solved] += steps[solved]  # too short to need a check
+        points[solved] += steps[solved]  # this last step is too short to need a line search
         active &= ~solved
         if not active.any():
             return points
@@ -67,7 +52,7 @@ def minimize_together(objective: Objective, points: np.ndarray) -> np.ndarray:
 
 
 class _History:
-    """The last steps s and the changes y of the gradient, in a ring.
+    """The last steps s and the changes y of the gradient, in a ring buffer.
 
     L-BFGS's two loops are triangular solves in the products s_i · y_j with i no newer than j
     (Byrd, Nocedal and Schnabel 1994). So the long vectors are read by five matrix products a step.
@@ -80,30 +65,30 @@ class _History:
         self._n_added = 0
 
     def add(self, steps: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Return which problems bent along their step. In the others only rounding is left."""
+        """Return where the curvature condition sᵀy > 0 holds. The others have converged."""
         slot = self._n_added % _MEMORY
         self._n_added += 1
         self._steps[:, slot], self._changes[:, slot] = steps, changes
         kept = slice(self._n_added)
         self._products[:, slot] = 0
         self._products[:, kept, slot] = _dots(self._steps[:, kept], changes)[..., 0]
-        bent = self._products[:, slot, slot] > 0
-        self._products[~bent, slot, slot] = 1
-        return bent
+        is_curved = self._products[:, slot, slot] > 0
+        self._products[~is_curved, slot, slot] = 1
+        return is_curved
 
-    def apply_inverse_hessian(self, objective: Objective, gradients: np.ndarray) -> np.ndarray:
+    def apply_inverse_hessian(self, objective: LogLoss, gradients: np.ndarray) -> np.ndarray:
         if not self._n_added:
             return objective.precondition(gradients)
         kept, newest = slice(self._n_added), (self._n_added - 1) % _MEMORY
         steps, changes = self._steps[:, kept], self._changes[:, kept]
         products = self._products[:, kept, kept]
-        bends = np.diagonal(products, axis1=1, axis2=2)
-        shares = np.linalg.solve(products, _dots(steps, gradients))
-        result = objective.precondition(gradients - _combine(shares, changes))
-        # Rescale the estimate to the curvature that the last step met.
-        excess = objective.preconditioned_square(changes[:, newest]) / bends[:, newest]
+        curvatures = np.diagonal(products, axis1=1, axis2=2)
+        coefficients = np.linalg.solve(products, _dots(steps, gradients))
+        result = objective.precondition(gradients - _combine(coefficients, changes))
+        # Rescale the estimate to the curvature along the last step.
+        excess = objective.preconditioned_square(changes[:, newest]) / curvatures[:, newest]
         result /= np.where(excess > 0, excess, 1).astype(result.dtype)[:, None]
-        rest = bends[..., None] * shares - _dots(changes, result)
+        rest = curvatures[..., None] * coefficients - _dots(changes, result)
         result += _combine(np.linalg.solve(products.transpose(0, 2, 1), rest), steps)
         return result
 
@@ -116,5 +101,5 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return _dots(left[:, None], right).ravel().astype(np.float64)
 
 
-def _combine(shares: np.ndarray, stacks: np.ndarray) -> np.ndarray:
-    return (shares.astype(stacks.dtype).transpose(0, 2, 1) @ stacks)[:, 0]
+def _combine(coefficients: np.ndarray, stacks: np.ndarray) -> np.ndarray:
+    return (coefficients.astype(stacks.dtype).transpose(0, 2, 1) @ stacks)[:, 0]

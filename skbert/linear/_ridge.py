@@ -1,4 +1,4 @@
-"""Ridge regression for every fold and strength, from one Gram matrix."""
+"""Ridge regression for every fold and alpha, from one Gram matrix."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-# Subtracting a fold loses as many digits as its rows outweigh the others by.
+# Subtracting a fold's sums loses precision. Beyond this ratio, they are computed directly.
 _MAX_CANCELLED = 1e4
 _MAX_SUMS_KEPT = 2**25
 
@@ -90,7 +90,7 @@ def _origin(X: np.ndarray, Y: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _products(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    # SciPy's BLAS, like the solve: NumPy's has threads of its own, and the two pools fight.
+    # Use SciPy's BLAS, as the solver does. NumPy's has its own threads, which would compete.
     rows, width = np.flatnonzero(weights), X.shape[1]
     sums = np.zeros((len(origin) + 1,) * 2, order="F")
     for start in range(0, len(rows), 1024):

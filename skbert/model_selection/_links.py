@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from skbert.ensemble import FromScores, as_cutoffs
+from skbert.ensemble import FromScores
 from skbert.linear import fit_average, fit_link, fit_thresholds
 from skbert.model_selection._candidates import FoldFit
 from skbert.model_selection._folds import Fold
@@ -143,7 +143,7 @@ class Recording:
             link = rule.fit(outputs[:, ~held], target.take(rows[~held]))
             inputs[held, 0] = link.apply(outputs[:, held])
             if link.thresholds is not None:
-                inputs[held, 1] = as_cutoffs(link.thresholds, is_multilabel=target.is_multilabel)
+                inputs[held, 1] = target.task.logits(link.thresholds)
         return Replay(np.split(inputs, np.cumsum(sizes)[:-1]), self.seconds)
 
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-# Rates are those that suit this many rows and this width.
+# The base learning rates suit this many rows and this width, and are scaled for others.
 _MANY_ROWS, _USUAL_WIDTH = 5000, 384
-# A head that starts from random weights has far to go, however few the rows are.
+# A head that starts from random weights needs a high learning rate, even with few rows.
 RANDOM_HEAD_RATE = 3e-3
 
 
@@ -14,9 +14,10 @@ def enough_epochs(n_rows: int, batch_size: int, *, min_epochs: int, min_steps: i
 
 
 def has_few_rows(n_rows: int, n_classes: int) -> bool:
-    """With so few, the probe fits them all, and its loss has little left to teach the encoder.
+    """Tell whether the contrastive loss is the better one.
 
-    With many classes, a batch holds too few of them for a contrast to help.
+    With few rows, the probe fits them all, so its loss gives the encoder almost no gradient. With
+    many classes, a batch has too few rows of each for the contrastive loss to help.
     """
     return n_rows <= 20 * n_classes and n_classes <= 20
 
@@ -25,7 +26,7 @@ def auto_settings(
     n_rows: int, n_outputs: int, depth: int, width: int, loss: str = "head"
 ) -> dict[str, Any]:
     """Fewer rows get lower rates, so that the model stays near the probe that it starts from."""
-    size, narrowness = min(n_rows / _MANY_ROWS, 1.0), min(_USUAL_WIDTH / width, 3.0)
+    size, width_factor = min(n_rows / _MANY_ROWS, 1.0), min(_USUAL_WIDTH / width, 3.0)
     batch_size = 16 if n_rows < 2000 else 32 if n_rows < 50_000 else 64
     if depth == 0:
         size *= min(n_rows / (30 * n_outputs), 1.0)
@@ -35,7 +36,7 @@ def auto_settings(
         pooling, epochs = "max" if size > 0.6 else "mean_max", 3 if n_rows < 50_000 else 2
     else:
         pooling, epochs = "mean", 3 if n_rows < 2000 else 2 if n_rows < 50_000 else 1
-        rate = 3e-4 * math.sqrt(2 / max(depth, 2)) * narrowness * size**0.1
+        rate = 3e-4 * math.sqrt(2 / max(depth, 2)) * width_factor * size**0.1
         table_rate, head_rate, decay = 4 * rate, 3e-4 * size**0.3, 40.0
     if loss == "contrastive":
         epochs = min(max(math.ceil(250 / n_rows), 3), 6)
@@ -46,13 +47,13 @@ def auto_settings(
         "max_epochs": epochs,
         "learning_rate": rate,
         "embedding_learning_rate": table_rate,
-        "head_learning_rate": head_rate * narrowness,
-        # The probe leans on every direction of the frozen states, noise included. This forgets it.
-        "head_weight_decay": decay / narrowness,
+        "head_learning_rate": head_rate * width_factor,
+        # The probe also fits noise in the frozen states. A strong decay removes that over time.
+        "head_weight_decay": decay / width_factor,
     }
 
 
-def follow_parameters(
+def adapt_to_parameters(
     settings: dict[str, Any], parameters: dict[str, Any], depth: int
 ) -> dict[str, Any]:
     """Adapt the result of ``auto_settings`` to the parameters that the user has set."""

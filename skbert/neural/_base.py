@@ -1,4 +1,4 @@
-"""What all neural estimators share: the course of a fit, prediction, and pickling."""
+"""What all neural estimators share: fitting, prediction, and pickling."""
 
 import inspect
 import math
@@ -11,20 +11,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.backends import checked_device, needs_check, resolve_device
+from skbert.encoder import upgrade_window_rules
 from skbert.exceptions import SkbertWarning
-from skbert.neural._numbers import check_numbers
-from skbert.utils.choices import check_choice
+from skbert.neural._parameters import check_parameters
 from skbert.utils.estimator import State, VersionedEstimator
 from skbert.utils.progress import check_verbose, progress_bar
-from skbert.utils.target import read_sample_weight
+from skbert.utils.target import Task, read_sample_weight
 from skbert.utils.warnings import warn
 from skbert.utils.workers import expect_model_in_worker
 
 if TYPE_CHECKING:
     from skbert.training import Net, Recipe, Rows
 
-MIXES = (None, "softmax", "free")
-# These change nothing in the weights, or enter a checkpoint's name in their resolved form.
+# These do not affect the weights, or a checkpoint's name covers them in another way.
 _NOT_IN_CHECKPOINT_NAME = {
     "callbacks", "checkpoint", "class_weight", "device", "model", "random_state", "revision",
     "verbose",
@@ -33,10 +32,9 @@ _NOT_IN_CHECKPOINT_NAME = {
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class NeuralEstimator(VersionedEstimator):
-    """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module``."""
+    """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module_class``."""
 
-    # 3 added proba_offsets_, which an older release would silently ignore.
-    _state_version = 3
+    _state_version = 4
     # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
     _automatic: ClassVar[tuple[str, ...]] = ()
     # The first default of each parameter whose default has changed. A stored model or a
@@ -60,7 +58,11 @@ class NeuralEstimator(VersionedEstimator):
 
     # The module's arguments, as plain values: with the weights, they rebuild it.
     _architecture: dict[str, Any] = field(init=False)
-    _kind: str = field(init=False)  # the target's
+    _kind: str = field(init=False)  # the value of _task
+
+    @property
+    def _task(self) -> Task:
+        return Task(self._kind)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from the start, or from this fit's checkpoint.
@@ -98,9 +100,11 @@ class NeuralEstimator(VersionedEstimator):
         """Set ``_kind``. Return the number of outputs, and the rows' targets, weights, strata."""
         raise NotImplementedError
 
-    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
-        """Return the module's class, and its arguments beyond ``_architecture``."""
+    def _module_class(self) -> type:
         raise NotImplementedError
+
+    def _module_arguments(self, *, is_new: bool) -> dict[str, Any]:
+        return self._architecture
 
     def _auto_settings(self, n_rows: int) -> dict[str, Any]:
         """Return what "auto" stands for in each of ``_automatic``."""
@@ -115,10 +119,10 @@ class NeuralEstimator(VersionedEstimator):
     def _token_ids(self, rows: "Rows") -> np.ndarray | None:
         return None
 
-    def _set_first_weights(self, net: "Net", rows: "Rows") -> None:
+    def _before_training(self, net: "Net", rows: "Rows") -> None:
         pass
 
-    def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
+    def _after_training(self, net: "Net", rows: "Rows") -> None:
         pass
 
     def _fit_proba_offsets(self, rows: "Rows", sample_weight: np.ndarray) -> None:
@@ -128,8 +132,7 @@ class NeuralEstimator(VersionedEstimator):
         return vars(self).get(f"{name}_", getattr(self, name))
 
     def _check_parameters(self) -> None:
-        check_numbers(self.get_params(deep=False), self._automatic)
-        check_choice("early_stopping", self.early_stopping, (True, False))
+        check_parameters(self.get_params(deep=False), self._automatic)
         check_verbose(self.verbose)
         if not isinstance(self.checkpoint, str | os.PathLike | None) or self.checkpoint == "":
             raise ValueError(f"checkpoint must be a folder or None; got {self.checkpoint!r}.")
@@ -164,8 +167,8 @@ class NeuralEstimator(VersionedEstimator):
         train, valid = rows.split(self.validation_fraction if self.early_stopping else None, seed)
         net = self._make_net(device, self._recipe(train, seed))
         training = Training(net, callbacks, self.patience if self.early_stopping else None, file)
-        training.run(train, valid, saved, self.verbose, self._set_first_weights)
-        self._set_last_weights(net, train)
+        training.run(train, valid, saved, self.verbose, self._before_training)
+        self._after_training(net, train)
         self.net_ = net
         self.history_ = History(
             {key: value for key, value in epoch.items() if key != "batches"}
@@ -224,17 +227,17 @@ class NeuralEstimator(VersionedEstimator):
     def _criterion(self) -> tuple[type, dict[str, Any]]:
         from skbert.training import LOSSES
 
-        return LOSSES[self._kind], {}
+        return LOSSES[self._task], {}
 
     def _make_net(self, device: str, recipe: "Recipe | None") -> "Net":
         import torch
 
         from skbert.training import Net
 
-        module, extra = self._module(is_new=recipe is not None)
+        arguments = self._module_arguments(is_new=recipe is not None)
         criterion, options = self._criterion()
         return Net(
-            module,
+            self._module_class(),
             criterion,
             optimizer=torch.optim.AdamW,
             lr=self._setting("learning_rate"),
@@ -245,13 +248,13 @@ class NeuralEstimator(VersionedEstimator):
             device=device,
             recipe=recipe,
             precision=self._precision,
-            **{f"module__{name}": value for name, value in (self._architecture | extra).items()},
+            **{f"module__{name}": value for name, value in arguments.items()},
             **{f"criterion__{name}": value for name, value in options.items()},
         )
 
     def _checked_device(self, inputs: np.ndarray, **options: Any) -> str:
         def run(device: str) -> np.ndarray:
-            net = self._make_net(device, recipe=None).initialize()  # seeded, so alike on both
+            net = self._make_net(device, recipe=None).initialize()  # the same seed on both devices
             net.precision = "float32"
             net.module_.eval()
             return next(net.outputs(inputs[: self._batch_size], **options))
@@ -268,7 +271,7 @@ class NeuralEstimator(VersionedEstimator):
             self.net_.module_.to(self.net_.device)
             self._placed_for = self.device
         parts = []
-        # A bar for every prediction would bury the training's, so it waits for slow ones.
+        # Even with verbose=True, show a bar only for slow predictions.
         verbose = "auto" if self.verbose else False
         with progress_bar(verbose, total=len(inputs), description="Predicting", unit="row") as bar:
             for part in self.net_.outputs(inputs, **options):
@@ -283,8 +286,7 @@ class NeuralEstimator(VersionedEstimator):
         """Store arrays in place of the net: they load on any device, and name no private class."""
         state = dict(super().__getstate__())
         if "net_" in state:
-            parameters = state.pop("net_").module_.named_parameters()
-            state["_weights"] = {name: value.detach().cpu().numpy() for name, value in parameters}
+            state["_weights"] = arrays_of(state.pop("net_").module_)
             state["history_"] = list(state["history_"])
         return state
 
@@ -306,6 +308,10 @@ class NeuralEstimator(VersionedEstimator):
             state["_kind"] = kinds[state["_kind"]]
         if version < 2 and "_cutting" in state:
             state["_window_rules"] = state.pop("_cutting")
+        if version < 3 and "classes_" in state:
+            state.setdefault("proba_offsets_", None)
+        if version < 4:
+            upgrade_window_rules(state)
 
     def _rebuild_net(self, weights: dict[str, np.ndarray] | None) -> None:
         if weights is None:
@@ -320,10 +326,14 @@ class NeuralEstimator(VersionedEstimator):
             warn(SkbertWarning(message), stacklevel=2)
             device = "cpu"
         self._placed_for = self.device
-        if needs_check(self.device):  # it moves there with its first batch
+        if needs_check(self.device):  # it is moved after the check on its first batch
             device = self._placed_for = "cpu"
         self.net_ = self._make_net(device, recipe=None).initialize()
         self.history_ = History(self.history_)
         self.net_.history.extend({**epoch, "batches": []} for epoch in self.history_)
         for name, parameter in self.net_.module_.eval().named_parameters():
             parameter.data.copy_(torch.tensor(weights[name]))
+
+
+def arrays_of(module: Any) -> dict[str, np.ndarray]:
+    return {name: value.detach().cpu().numpy() for name, value in module.named_parameters()}

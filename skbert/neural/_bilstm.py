@@ -6,10 +6,8 @@ from sklearn.utils import Tags
 
 from skbert.encoder import TokenStates
 from skbert.neural._auto import enough_epochs
-from skbert.neural._base import MIXES
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
-from skbert.utils.choices import check_choice
 from skbert.utils.layer_axis import layers_of
 
 _ACCEPTED = "Pass what BertLayerFeaturizer(pooling=None) gives, or a list of (tokens, d) arrays."
@@ -88,8 +86,6 @@ class BiLSTMClassifier(NeuralClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("mix", self.mix, MIXES)
-        check_choice("concat_embedding", self.concat_embedding, (True, False))
         if self.concat_embedding and self.mix is None:
             raise ValueError("concat_embedding puts a layer beside the mix. Set mix='softmax' too.")
 
@@ -123,10 +119,10 @@ class BiLSTMClassifier(NeuralClassifier):
         }
         return sequences
 
-    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+    def _module_class(self) -> type:
         from skbert.neural._feature_nets import BiLSTMModule
 
-        return BiLSTMModule, {}
+        return BiLSTMModule
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""What a search over depths needs of fine-tuning: one run that scores them all, and its price."""
+"""Fine-tuning for a search over depths: one run that scores them all, and a time estimate."""
 
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from skbert.backends import open_checkpoint
+from skbert.encoder import EncoderSpec
 from skbert.exceptions import SkbertWarning
 from skbert.neural._auto import auto_settings
-from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor
+from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor, FineTuner
 from skbert.neural._probe_head import MAX_PROBED_ROWS
 from skbert.utils.private_api import take
 from skbert.utils.warnings import ignoring
@@ -23,27 +24,27 @@ _TOKENS_TIMED = 3000
 _FORWARD_COST = 0.33
 
 
-class _EveryDepth:
+class _EveryDepth(FineTuner):
     """A head on each of ``_depths``. The run only ranks them, so it takes half the epochs."""
 
     _depths: list[int]
-    _architecture: dict[str, Any]
-    _kind: str
 
     def _auto_settings(self, n_rows: int) -> dict[str, Any]:
-        settings = super()._auto_settings(n_rows)  # type: ignore[misc]
+        settings = super()._auto_settings(n_rows)
         return settings | {"max_epochs": max(settings["max_epochs"] // 2, 1)}
 
-    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+    def _module_class(self) -> type:
         from skbert.neural._tuned_nets import EveryDepthModule
 
-        options = super()._module(is_new=is_new)[1]  # type: ignore[misc]
-        return EveryDepthModule, options | {"depths": self._depths}
+        return EveryDepthModule
+
+    def _module_arguments(self, *, is_new: bool) -> dict[str, Any]:
+        return super()._module_arguments(is_new=is_new) | {"depths": self._depths}
 
     def _criterion(self) -> tuple[type, dict[str, Any]]:
         from skbert.training import EveryHeadLoss
 
-        return EveryHeadLoss, {"kind": self._kind}
+        return EveryHeadLoss, {"task": self._task}
 
 
 class _EveryDepthClassifier(_EveryDepth, BertFineTuneClassifier):
@@ -98,11 +99,11 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
 
     width = open_checkpoint(estimator.model, estimator.revision).width
     size = auto_settings(n_rows, 1, depth, width)["batch_size"]
-    trial = BertFineTuneRegressor(head_init="random", max_epochs=1, verbose=False)
-    names = ("model", "revision", "prefix", "pairs", "max_length", "long_texts", "device")
-    trial.set_params(**{name: getattr(estimator, name) for name in (*names, "precision")})
+    options = EncoderSpec.of(estimator).params_for(BertFineTuneRegressor)
+    trial = BertFineTuneRegressor(**options)
+    trial.set_params(pooling="auto", head_init="random", max_epochs=1, verbose=False)
     rng, rates = np.random.default_rng(0), []
-    with ignoring(SkbertWarning):  # the real fits raise them
+    with ignoring(SkbertWarning):  # the real fits give the same warnings
         sample = take(X, rng.integers(n_rows, size=500))
         length = float(np.mean([text.n_tokens for text in trial._read_inputs(sample, reset=True)]))
         size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / max(length, 1), 2, size))

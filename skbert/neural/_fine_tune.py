@@ -1,25 +1,24 @@
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
-from skbert.features import check_columns, check_input_features, record_columns
-from skbert.neural._auto import auto_settings, follow_parameters, has_few_rows
+from skbert.features import TextInputMixin, check_columns, check_input_features, record_columns
+from skbert.neural._auto import adapt_to_parameters, auto_settings, has_few_rows
+from skbert.neural._base import arrays_of
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
 from skbert.neural._probe_head import set_head_to_probe
 from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
 from skbert.text import read_texts
-from skbert.utils.choices import check_choice
-from skbert.utils.target import CLASSES
+from skbert.utils.export_steps import FineTunedEncoder
 from skbert.utils.warnings import warn
 
 if TYPE_CHECKING:
@@ -47,7 +46,9 @@ _PAPER: dict[str, Any] = {
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _OneTask(TransformerMixin, EncoderTuning):
+class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
+    """What the fine-tuned classifier and regressor share."""
+
     _automatic = (
         "pooling", "loss", "learning_rate", "head_learning_rate", "embedding_learning_rate",
         "head_weight_decay", "batch_size", "max_epochs",
@@ -66,8 +67,6 @@ class _OneTask(TransformerMixin, EncoderTuning):
     sparse_updates: bool = True
     encoder_dropout: bool = False
     group_by_length: bool = True
-
-    _reads_pairs: bool = field(init=False)
 
     @classmethod
     def from_paper(cls, model: str | os.PathLike[str] = DEFAULT_MODEL, **overrides: Any) -> Self:
@@ -99,16 +98,9 @@ class _OneTask(TransformerMixin, EncoderTuning):
         width = self.net_.module_.head.in_features
         return np.array([f"tuned_{unit}" for unit in range(width)], dtype=object)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_choice("head_init", self.head_init, ("random", "probe"))
-        check_choice("loss", self.loss, ("head", "contrastive", "auto"))
-        for name in ("sparse_updates", "encoder_dropout", "group_by_length"):
-            check_choice(name, getattr(self, name), (True, False))
-
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
         rows = super()._read_rows(X, y, sample_weight)
-        if self.loss == "contrastive" and not self._may_contrast():
+        if self.loss == "contrastive" and not self._allows_contrastive_loss():
             raise ValueError(
                 "loss='contrastive' needs one label a row, head_init='probe' and "
                 "early_stopping=False. Change those, or set loss='auto'."
@@ -125,9 +117,9 @@ class _OneTask(TransformerMixin, EncoderTuning):
         n_outputs, loss = self._architecture["n_outputs"], self.loss
         if loss == "auto":
             is_few = has_few_rows(n_rows, n_outputs) and self.layer_ > 0
-            loss = "contrastive" if is_few and self._may_contrast() else "head"
+            loss = "contrastive" if is_few and self._allows_contrastive_loss() else "head"
         settings = auto_settings(n_rows, n_outputs, self.layer_, width, loss)
-        return follow_parameters(settings, self.get_params(deep=False), self.layer_)
+        return adapt_to_parameters(settings, self.get_params(deep=False), self.layer_)
 
     def _checkpoint_parameters(self) -> list[dict[str, Any]]:
         """Older names also hold a setting that "auto" resolved to its first default."""
@@ -139,41 +131,48 @@ class _OneTask(TransformerMixin, EncoderTuning):
             for some in combinations(left_out, size)
         ]
 
-    def _may_contrast(self) -> bool:
-        return self._kind == CLASSES and self.head_init == "probe" and not self.early_stopping
+    def _allows_contrastive_loss(self) -> bool:
+        return self._task.is_single_label and self.head_init == "probe" and not self.early_stopping
 
-    def _set_first_weights(self, net: "Net", rows: "Rows") -> None:
+    def _before_training(self, net: "Net", rows: "Rows") -> None:
         if self.head_init == "probe":
-            set_head_to_probe(net, rows, self._kind)
+            set_head_to_probe(net, rows, self._task)
 
-    def _set_last_weights(self, net: "Net", rows: "Rows") -> None:
-        if self._setting("loss") == "contrastive":  # which trains no head
-            set_head_to_probe(net, rows, self._kind, again=True)
+    def _after_training(self, net: "Net", rows: "Rows") -> None:
+        if self._setting("loss") == "contrastive":  # this loss does not train the head
+            set_head_to_probe(net, rows, self._task, keep_C=True)
 
     def _read_inputs(self, X: Any, *, reset: bool) -> np.ndarray:
-        texts = read_texts(X, pairs=self.pairs if reset else self._reads_pairs)
+        texts = read_texts(X, pairs=self.pairs if reset else self._fitted_spec().pairs)
         if reset:
-            self._open_encoder(texts, n_parts=len(texts[0]))
-            self._reads_pairs = bool(self.pairs)
+            self._open_encoder(texts)
             record_columns(self, X)
         check_columns(self, X)
-        return self._tokenize(texts)
+        spec = self._fitted_spec()
+        tokenized = spec.tokenize(texts)
+        spec.report_long_texts(texts, [text.too_long for text in tokenized])
+        return np.fromiter(tokenized, dtype=object, count=len(texts))
 
     def _module_class(self) -> type:
         from skbert.neural._tuned_nets import FineTuneModule
 
         return FineTuneModule
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = not self.pairs
-        tags.transformer_tags.preserves_dtype = []
-        return tags
+    def __skbert_export__(self) -> FineTunedEncoder:
+        module = self.net_.module_
+        return FineTunedEncoder(
+            replace(self._fitted_spec(), pooling=module.pooling),
+            lambda: arrays_of(module.encoder.model),
+            self.layer_,
+            None if module.mix is None else self.mix_gamma_ * self.mix_weights_,
+            module.concat_embedding,
+            self._describe_head(),
+        )
 
 
 @with_shared_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class BertFineTuneClassifier(_OneTask, NeuralClassifier):
+class BertFineTuneClassifier(FineTuner, NeuralClassifier):
     """Cut an encoder at a layer, and train it with a linear head to classify texts.
 
     ``X`` holds texts, or pairs with ``pairs=True``. The estimator has its own copy of the blocks
@@ -222,11 +221,11 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
 
     def _train(self, rows: "Rows") -> None:
         super()._train(rows)
-        if self.head_init == "probe" and self._kind == CLASSES:
+        if self.head_init == "probe" and self._task.is_single_label:
             self._warn_if_constant(rows)
 
     def _warn_if_constant(self, rows: "Rows") -> None:
-        """Try training rows, each class in turn, until two get different answers."""
+        """Predict training rows of each class in turn, and warn if all get the same class."""
         turns = pd.Series(rows.y).groupby(rows.y).cumcount().to_numpy()
         answers: set[int] = set()
         for logits in self.net_.outputs(rows.X[np.argsort(turns, kind="stable")[:_ROWS_CHECKED]]):
@@ -244,7 +243,7 @@ class BertFineTuneClassifier(_OneTask, NeuralClassifier):
 
 @with_shared_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class BertFineTuneRegressor(_OneTask, NeuralRegressor):
+class BertFineTuneRegressor(FineTuner, NeuralRegressor):
     """Cut an encoder at a layer, and train it with a linear head to give numbers for texts.
 
     It minimises the squared error of the standardised targets, of which there may be several.

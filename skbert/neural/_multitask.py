@@ -8,7 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.backends import open_checkpoint
+from skbert.encoder import Tokenized
 from skbert.exceptions import DataWarning
+from skbert.features import TextInputMixin
 from skbert.neural import _tasks
 from skbert.neural._auto import RANDOM_HEAD_RATE, auto_settings
 from skbert.neural._docstrings import with_shared_docs
@@ -16,8 +18,7 @@ from skbert.neural._offsets import fit_offsets
 from skbert.neural._predictors import mean_and_scale
 from skbert.neural._tasks import KINDS_OF_LABELS, KINDS_OF_PAIRS, Table
 from skbert.neural._tuning import EncoderTuning
-from skbert.text import Tokenized, read_texts
-from skbert.utils.choices import check_choice
+from skbert.text import read_texts
 from skbert.utils.target import read_sample_weight, weigh_classes
 from skbert.utils.warnings import warn
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 @with_shared_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class BertMultitaskEstimator(EncoderTuning):
+class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
     """Fine-tune one encoder on several tasks, each with a head and a layer mix of its own.
 
     ``X`` is a table with the columns ``task``, ``text_a`` and ``text_b``, and ``y`` holds each
@@ -141,8 +142,7 @@ class BertMultitaskEstimator(EncoderTuning):
         if task not in self.classes_:
             raise ValueError(f"The task {task!r} gives numbers, not probabilities. Use predict.")
         (logits,) = self._by_task(table, task).values()
-        offsets = getattr(self, "proba_offsets_", None) or {}  # older models have none
-        return special.softmax(logits + offsets.get(task, 0), axis=1)
+        return special.softmax(logits + (self.proba_offsets_ or {}).get(task, 0), axis=1)
 
     def embed(self, X: Any, task: Any = None) -> np.ndarray:
         """Return the tuned vector of each of some plain texts, through the mix of ``task``."""
@@ -150,8 +150,8 @@ class BertMultitaskEstimator(EncoderTuning):
         if task is None and len(self._names) > 1 and hasattr(self, "mix_weights_"):
             raise ValueError(f"Each task has its own mix. Choose one of {self._names} with task=.")
         code = 0 if task is None else self._table([""], task).codes[0]
-        rows = [(code, text) for text in self._tokenize(read_texts(X, pairs=False))]
-        return self._run(np.fromiter(rows, dtype=object, count=len(rows)), embed=True)
+        texts = read_texts(X, pairs=False)
+        return self._run(self._inputs(np.full(len(texts), code), texts), embed=True)
 
     def score_tasks(self, X: Any, y: Any, sample_weight: Any = None) -> dict[Any, float]:
         """Score each task in ``X``: accuracy for labels, and Pearson's r for numbers.
@@ -186,7 +186,6 @@ class BertMultitaskEstimator(EncoderTuning):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("schedule", self.schedule, ("sum", "sequential", "proportional"))
         _tasks.check_tasks(self.tasks, self.task_weights)
         if self.class_weight != "balanced":
             with_labels = [name for name, kind in self.tasks.items() if kind in KINDS_OF_LABELS]
@@ -211,13 +210,13 @@ class BertMultitaskEstimator(EncoderTuning):
                 raise ValueError(f"The task {name!r} has no rows. Add some, or drop it from tasks.")
             labels = table.labels(y, code, kind)
             table.check_learnable(labels, weights[rows] > 0, code, kind)
-            targets[rows], weights[rows] = self._learn_targets(code, kind, labels, weights[rows])
+            targets[rows], weights[rows] = self._encode_targets(code, kind, labels, weights[rows])
             strata[rows] += targets[rows].astype(int) * (name in self.classes_)
             is_siamese = self._are_pairs[code] and (kind == "similarity" or not self.pairs)
             n_outputs = len(self.classes_[name]) if kind == "classification" else 1
             heads.append({"kind": kind, "n_texts": 1 + is_siamese, "n_outputs": n_outputs})
         texts = self._texts(table, np.arange(len(y)))
-        self._open_encoder([(part,) for text in texts for part in text], n_parts=1 + self.pairs)
+        self._open_encoder([(part,) for text in texts for part in text])
         self._architecture["heads"] = heads
         inputs = self._inputs(table.codes, texts)
         found = TaskRows(inputs, np.column_stack([table.codes, targets]), weights, strata)
@@ -232,10 +231,10 @@ class BertMultitaskEstimator(EncoderTuning):
         rate = auto_settings(n_rows, 1, self.layer_, width)["learning_rate"]
         return {"learning_rate": rate, "head_learning_rate": RANDOM_HEAD_RATE}
 
-    def _learn_targets(
+    def _encode_targets(
         self, code: int, kind: str, labels: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return what the net is to give for a task's rows, and their weights."""
+        """Return the training targets and the weights of a task's rows."""
         name = self._names[code]
         if kind in KINDS_OF_LABELS:
             self.classes_[name], targets = np.unique(labels, return_inverse=True)
@@ -267,17 +266,19 @@ class BertMultitaskEstimator(EncoderTuning):
         return [table.text(row, is_pair=self._are_pairs[table.codes[row]]) for row in rows]
 
     def _inputs(self, codes: np.ndarray, texts: list[Any]) -> np.ndarray:
+        """Return, for each row, its task's code and then its tokenised sequences."""
         sequences = [
             [(part,) for part in text] if self._heads[code]["n_texts"] == 2 else [text]
             for code, text in zip(codes, texts, strict=True)
         ]
         distinct = dict.fromkeys(sequence for row in sequences for sequence in row)
+        spec = self._fitted_spec()
         tokens: dict[Any, Tokenized] = {}
         for n_parts in (1, 2):
             some = [sequence for sequence in distinct if len(sequence) == n_parts]
-            tokens.update(zip(some, self._make_windows(some), strict=True))
+            tokens.update(zip(some, spec.tokenize(some), strict=True))
         too_long = [any(tokens[sequence].too_long for sequence in row) for row in sequences]
-        self._report_long_texts(texts, np.array(too_long))
+        spec.report_long_texts(texts, too_long)
         rows = [(int(c), *map(tokens.get, row)) for c, row in zip(codes, sequences, strict=True)]
         return np.fromiter(rows, dtype=object, count=len(rows))
 
@@ -323,14 +324,13 @@ class BertMultitaskEstimator(EncoderTuning):
 
     def _describe_mix(self, module: Any) -> None:
         if self.mix is not None:
-            mixes = dict(
-                zip(self._names, (head.mix.describe() for head in module.heads), strict=True)
-            )
+            mixes = {name: module.heads[k].mix.describe() for k, name in enumerate(self._names)}
             self.mix_weights_ = {name: np.array(weights) for name, (weights, _) in mixes.items()}
             self.mix_gamma_ = {name: gamma for name, (_, gamma) in mixes.items()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = False
         tags.target_tags.required = True
         return tags
 

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from skbert.backends import Checkpoint, TunedEncoder
 from skbert.neural._mix import Mix
-from skbert.neural._tuned_nets import encode, pool
+from skbert.neural._tuned_nets import EncoderModule
 from skbert.training import Loss
 
 
@@ -26,7 +25,7 @@ class TaskHead(nn.Module):
             self.linear = nn.Linear(n_blocks * width, n_outputs, dtype=torch.float32)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """``vectors`` has a row a text; the two of a siamese pair follow each other."""
+        """``vectors`` has a row for each text. The two texts of a pair are adjacent."""
         if self.n_texts == 2:
             u, v = vectors[::2], vectors[1::2]
             if self.kind == "similarity":
@@ -37,25 +36,14 @@ class TaskHead(nn.Module):
         return self.linear(self.dropout(vectors)).float()
 
 
-class MultitaskModule(nn.Module):
+class MultitaskModule(EncoderModule):
     def __init__(
-        self,
-        files: dict[str, bytes],
-        pretrained: Checkpoint | None,
-        pooling: str,
-        mix: str | None,
-        concat_embedding: bool,
-        dropout: float,
-        freeze: int,
-        heads: list[dict[str, Any]],
+        self, mix: str | None, dropout: float, heads: list[dict[str, Any]], **encoder: Any
     ) -> None:
-        super().__init__()
-        self.encoder = TunedEncoder(files, pretrained, freeze, pooling)
-        self.pooling, self.concat_embedding = pooling, concat_embedding
-        self.every_layer = mix is not None or concat_embedding
+        super().__init__(**encoder)
+        self.every_layer = mix is not None
         self.n_outputs = max(head["n_outputs"] for head in heads)
-        width = self.encoder.width * (2 if concat_embedding else 1)
-        n_layers = self.encoder.n_blocks + 1
+        width, n_layers = self.width, self.encoder.n_blocks + 1
         self.heads: Any = nn.ModuleList(
             TaskHead(width, Mix(n_layers, mix) if mix else None, dropout, **head) for head in heads
         )
@@ -64,16 +52,18 @@ class MultitaskModule(nn.Module):
         """Encode the texts of all tasks in one pass. Unused columns of the result are zero."""
         order = np.argsort([row[0] for row in rows], kind="stable")
         texts = [text for position in order for text in rows[position][1:]]
-        owners = np.array([rows[position][0] for position in order for _ in rows[position][1:]])
-        layers, counts = encode(self.encoder, texts, self.pooling, every_layer=self.every_layer)
-        tasks = np.unique(owners)
-        pieces = [layer.split([counts[owners == task].sum() for task in tasks]) for layer in layers]
+        task_of_text = np.array(
+            [rows[position][0] for position in order for _ in rows[position][1:]]
+        )
+        layers, counts = self.encode(texts, every_layer=self.every_layer)
+        tasks = np.unique(task_of_text)
+        pieces = [
+            layer.split([counts[task_of_text == task].sum() for task in tasks]) for layer in layers
+        ]
         outputs = []
         for task, own in zip(tasks, zip(*pieces, strict=True), strict=True):
             head = self.heads[task]
-            found = pool(
-                list(own), counts[owners == task], self.pooling, head.mix, self.concat_embedding
-            )
+            found = self.pool(own, counts[task_of_text == task], head.mix)
             if not embed:
                 found = head(found)
                 found = F.pad(found, (0, self.n_outputs - found.shape[1]))

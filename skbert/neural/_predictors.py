@@ -4,60 +4,30 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 
-from skbert.neural._base import NeuralEstimator
+from skbert.ensemble import FromScores
+from skbert.neural._base import NeuralEstimator, arrays_of
 from skbert.neural._offsets import fit_offsets
-from skbert.utils.label_lists import as_answers
-from skbert.utils.target import CLASSES, MULTILABEL, Target, accuracy_of
+from skbert.utils.export_steps import Head
+from skbert.utils.target import Target, Task
 
 if TYPE_CHECKING:
     from skbert.training import Rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NeuralClassifier(ClassifierMixin, NeuralEstimator):
+class NeuralClassifier(FromScores, NeuralEstimator):
     class_weight: Any = None
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the logits: (n, n_classes), or (n,) for the second of two classes."""
-        logits = self._outputs(X)
-        is_binary = self._kind == CLASSES and len(self.classes_) == 2
-        return logits[:, 1] - logits[:, 0] if is_binary else logits
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of ``classes_``; with several labels, of each label.
-
-        The probabilities follow the true rates of the classes, also with ``class_weight``. The
-        weights move ``predict``, which can then differ from the most probable class.
-        """
-        return self.predict_with_proba(X)[1]
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return a label for each row, or several as ``y`` had them: in lists or a 0/1 matrix."""
-        return self.predict_with_proba(X)[0]
-
-    def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return what ``predict`` and ``predict_proba`` do, from one run of the net."""
-        logits = self._outputs(X).astype(np.float64)
-        offsets = getattr(self, "proba_offsets_", None)  # older models have none
-        shifted = logits if offsets is None else logits + offsets
-        if self._kind == CLASSES:
-            return self.classes_[logits.argmax(axis=1)], special.softmax(shifted, axis=1)
-        return as_answers(self, (logits > 0).astype(self._flag_type)), special.expit(shifted)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. With several labels, a row is right if all of them are."""
-        if self._is_multilabel:
-            return accuracy_of(self, X, y, sample_weight)
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+    def _margins_and_logits(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        outputs, offsets = self._outputs(X), self.proba_offsets_
+        return outputs, outputs.astype(np.float64) + (0 if offsets is None else offsets)
 
     @property
-    def _is_multilabel(self) -> bool:
-        return getattr(self, "_kind", None) == MULTILABEL
+    def _is_multilabel(self) -> bool:  # type: ignore[override]
+        return hasattr(self, "_kind") and Task(self._kind).is_multilabel
 
     def _read_targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Any, ...]:
         target = Target.read(y, n_rows, "classification", sample_weight)
@@ -75,10 +45,8 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         if self.class_weight is not None:
             self.proba_offsets_ = fit_offsets(self._run(rows.X), rows.y, sample_weight)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+    def _describe_head(self) -> Head:
+        return _head_of(self, proba_offsets=self.proba_offsets_)
 
 
 class NeuralRegressor(RegressorMixin, NeuralEstimator):
@@ -93,14 +61,23 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         self._target_mean, self._target_scale = mean_and_scale(y, target.weights)
         return y.shape[1], (y - self._target_mean) / self._target_scale, target.weights, None
 
+    def _describe_head(self) -> Head:
+        return _head_of(self, target_mean=self._target_mean, target_scale=self._target_scale)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
 
+def _head_of(estimator: NeuralEstimator, **more: Any) -> Head:
+    arrays = arrays_of(estimator.net_.module_.head)
+    center, scale = arrays.get("center"), arrays.get("scale")
+    return Head(estimator._task, arrays["weight"], arrays["bias"], center, scale, **more)
+
+
 def mean_and_scale(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers are learned in standard units: a small learning rate could never reach prices."""
+    """Targets are standardised, because a small learning rate cannot reach large values."""
     mean = np.average(y, axis=0, weights=weights)
     scale = np.sqrt(np.average((y - mean) ** 2, axis=0, weights=weights))
     return mean, np.where(scale > 0, scale, 1)

@@ -6,8 +6,10 @@ from sklearn.utils.validation import validate_data
 
 from skbert.backends import resolve_device
 from skbert.neural._auto import enough_epochs
+from skbert.neural._base import arrays_of
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier
+from skbert.utils.export_steps import ShallowNet
 
 
 @with_shared_docs
@@ -73,7 +75,11 @@ class ShallowClassifier(NeuralClassifier):
             }
         return X
 
-    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+    def _module_class(self) -> type:
         from skbert.neural._feature_nets import ShallowModule
 
-        return ShallowModule, {}
+        return ShallowModule
+
+    def __skbert_export__(self) -> ShallowNet:
+        hidden = arrays_of(self.net_.module_.hidden)
+        return ShallowNet(hidden["weight"], hidden["bias"], self._describe_head())

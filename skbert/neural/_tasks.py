@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skbert.text import Text, read_texts
+from skbert.text import Text, name_row, read_texts
 
 KINDS = ("classification", "regression", "paraphrase", "similarity")
 KINDS_OF_LABELS = ("classification", "paraphrase")
@@ -21,14 +21,14 @@ class Table(NamedTuple):
     names: list[Any]
     codes: np.ndarray
     cells: np.ndarray
-    index: Any
+    X: Any
 
     def rows_of(self, code: int) -> np.ndarray:
         return np.flatnonzero(self.codes == code)
 
     def error(self, row: int, problem: str) -> ValueError:
         return ValueError(
-            f"Task {self.names[self.codes[row]]!r}, {_place(self.index, row)}: {problem}"
+            f"Task {self.names[self.codes[row]]!r}, {name_row(self.X, row)}: {problem}"
         )
 
     def has_second_texts(self, code: int) -> bool:
@@ -109,14 +109,13 @@ def read_table(X: Any, names: list[Any], task: Any = None) -> Table:
     if task is not None and task not in names:
         raise ValueError(f"There is no task {task!r}; the tasks are {names}.")
     columns = list(getattr(X, "columns", ()))
-    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     if "task" in columns and "text_a" in columns:
         row_tasks, cells = X["task"].to_list(), np.empty((len(X), 2), dtype=object)
         for column, name in enumerate(("text_a", "text_b")):
             if name in columns:
                 cells[:, column] = np.asarray(X[name], dtype=object)
     elif task is not None or len(names) == 1:
-        cells = _read_bare(X)
+        cells = _read_plain_texts(X)
         row_tasks = [names[0] if task is None else task] * len(cells)
     else:
         raise ValueError(
@@ -128,10 +127,8 @@ def read_table(X: Any, names: list[Any], task: Any = None) -> Table:
     code_of = {name: code for code, name in enumerate(names)}
     for row, name in enumerate(row_tasks):
         if name not in code_of:
-            raise ValueError(
-                f"Unknown task {name!r} in {_place(index, row)}; the tasks are {names}."
-            )
-    return Table(names, np.array([code_of[name] for name in row_tasks]), cells, index)
+            raise ValueError(f"Unknown task {name!r} in {name_row(X, row)}; the tasks are {names}.")
+    return Table(names, np.array([code_of[name] for name in row_tasks]), cells, X)
 
 
 def read_column(y: Any, n_rows: int) -> np.ndarray:
@@ -143,7 +140,7 @@ def read_column(y: Any, n_rows: int) -> np.ndarray:
     return column.ravel()
 
 
-def _read_bare(X: Any) -> np.ndarray:
+def _read_plain_texts(X: Any) -> np.ndarray:
     rows = np.asarray(X, dtype=object)
     is_pair = rows.shape[1:] == (2,) or (rows.size > 0 and isinstance(rows.flat[0], tuple | list))
     texts = read_texts(X, pairs=is_pair)
@@ -153,8 +150,3 @@ def _read_bare(X: Any) -> np.ndarray:
 def _is_filled(cell: Any) -> bool:
     # A CSV file read back gives "" for a missing text_b.
     return cell != "" if isinstance(cell, str) else pd.isna(cell) is not True
-
-
-def _place(index: Any, row: int) -> str:
-    is_renumbered = index is not None and str(index[row]) != str(row)
-    return f"row {row} (index {index[row]})" if is_renumbered else f"row {row}"

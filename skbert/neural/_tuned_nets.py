@@ -10,78 +10,81 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skbert.backends import Checkpoint, TunedEncoder
+from skbert.encoder import Tokenized
 from skbert.neural._mix import Mix
-from skbert.text import Tokenized
 
 
-def encode(
-    encoder: TunedEncoder, texts: Sequence[Tokenized], pooling: str, *, every_layer: bool
-) -> tuple[list[Tensor], np.ndarray]:
-    """Return, by layer, the states of the tokens that are pooled, and how many each text has."""
-    filled = [[window for window in text.windows if len(window.ids)] for text in texts]
-    windows = [window for some in filled for window in some]
-    if pooling in ("cls", "last"):
-        only, counts = (0 if pooling == "cls" else -1), [len(some) for some in filled]
-    else:
-        only, counts = None, [text.n_tokens for text in texts]
-    return encoder(windows, only=only, every_layer=every_layer), np.array(counts)
+class EncoderModule(nn.Module):
+    """A trainable encoder, and the pooling of its states. A subclass adds the heads."""
 
-
-def pool(
-    layers: list[Tensor], counts: np.ndarray, pooling: str, mix: Mix | None, concat_embedding: bool
-) -> Tensor:
-    """Return a vector a text. The windows of a long text count as in the featurizer."""
-    tokens = layers[-1] if mix is None else mix(layers)
-    if concat_embedding:
-        tokens = torch.cat([layers[0], tokens], dim=1)
-    modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
-    if len(tokens) == 0:
-        return tokens.new_zeros(len(counts), tokens.shape[1] * len(modes))
-    rows = torch.arange(len(tokens), device=tokens.device)
-    starts = torch.from_numpy(np.cumsum(counts) - counts).to(tokens.device)
-    return torch.cat([F.embedding_bag(rows, tokens.float(), starts, mode=m) for m in modes], dim=1)
-
-
-class StandardizedLinear(nn.Linear):
-    """A linear head on standardised inputs, so that one rate suits any encoder's scale."""
-
-    def __init__(self, width: int, n_outputs: int) -> None:
-        super().__init__(width, n_outputs, dtype=torch.float32)
-        # Parameters, not buffers, because those are what a pickle and a checkpoint hold.
-        self.center = nn.Parameter(torch.zeros(width, dtype=torch.float32), requires_grad=False)
-        self.scale = nn.Parameter(torch.ones(width, dtype=torch.float32), requires_grad=False)
-        self.strength = nn.Parameter(torch.ones((), dtype=torch.float32), requires_grad=False)
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        return super().forward((vectors - self.center) / self.scale)
-
-
-class FineTuneModule(nn.Module):
     def __init__(
         self,
         files: dict[str, bytes],
         pretrained: Checkpoint | None,
         pooling: str,
-        mix: str | None,
         concat_embedding: bool,
-        dropout: float,
         freeze: int,
-        n_outputs: int,
-        standardize: bool = False,
-        encoder_dropout: bool = True,
     ) -> None:
         super().__init__()
         self.encoder = TunedEncoder(files, pretrained, freeze, pooling)
         self.pooling, self.concat_embedding = pooling, concat_embedding
+        self.width = self.encoder.width * (1 + concat_embedding) * (1 + (pooling == "mean_max"))
+
+    def encode(
+        self, texts: Sequence[Tokenized], *, every_layer: bool
+    ) -> tuple[list[Tensor], np.ndarray]:
+        """Return each layer's states of the tokens that are pooled, and how many each text has."""
+        filled = [[window for window in text.windows if len(window.ids)] for text in texts]
+        windows = [window for some in filled for window in some]
+        only = {"cls": 0, "last": -1}.get(self.pooling)
+        counts = [text.n_tokens for text in texts] if only is None else list(map(len, filled))
+        every_layer = every_layer or self.concat_embedding
+        return self.encoder(windows, only=only, every_layer=every_layer), np.array(counts)
+
+    def pool(self, layers: Sequence[Tensor], counts: np.ndarray, mix: Mix | None) -> Tensor:
+        """Return a vector for each text. The windows of a long text count as in the featurizer."""
+        tokens = layers[-1] if mix is None else mix(layers)
+        if self.concat_embedding:
+            tokens = torch.cat([layers[0], tokens], dim=1)
+        modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(self.pooling, ["mean"])
+        if len(tokens) == 0:
+            return tokens.new_zeros(len(counts), tokens.shape[1] * len(modes))
+        rows = torch.arange(len(tokens), device=tokens.device)
+        starts = torch.from_numpy(np.cumsum(counts) - counts).to(tokens.device)
+        return torch.cat([F.embedding_bag(rows, tokens.float(), starts, mode=m) for m in modes], 1)
+
+
+class StandardizedLinear(nn.Linear):
+    """A linear head on standardised inputs, so that one rate suits any encoder's scale."""
+
+    def __init__(self, width: int, n_outputs: int, dtype: torch.dtype) -> None:
+        super().__init__(width, n_outputs, dtype=dtype)
+        # Parameters, not buffers, because those are what a pickle and a checkpoint hold.
+        self.center = nn.Parameter(torch.zeros(width, dtype=dtype), requires_grad=False)
+        self.scale = nn.Parameter(torch.ones(width, dtype=dtype), requires_grad=False)
+        # The probe's C. Stored weights and checkpoints have it under this name.
+        self.strength = nn.Parameter(torch.ones((), dtype=dtype), requires_grad=False)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return super().forward((vectors - self.center) / self.scale)
+
+
+class FineTuneModule(EncoderModule):
+    def __init__(
+        self,
+        mix: str | None,
+        dropout: float,
+        n_outputs: int,
+        standardize: bool = False,
+        encoder_dropout: bool = True,
+        **encoder: Any,
+    ) -> None:
+        super().__init__(**encoder)
         self.mix = None if mix is None else Mix(self.encoder.n_blocks + 1, mix)
         self.dropout = nn.Dropout(dropout)
         self.encoder_dropout = encoder_dropout
-        width = self.encoder.width * (1 + concat_embedding) * (1 + (pooling == "mean_max"))
-        self.head: Any = (
-            StandardizedLinear(width, n_outputs)
-            if standardize
-            else nn.Linear(width, n_outputs, dtype=torch.float32)
-        )
+        head = StandardizedLinear if standardize else nn.Linear
+        self.head: Any = head(self.width, n_outputs, dtype=torch.float32)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -90,9 +93,7 @@ class FineTuneModule(nn.Module):
         return self
 
     def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
-        every_layer = self.mix is not None or self.concat_embedding
-        layers, counts = encode(self.encoder, texts, self.pooling, every_layer=every_layer)
-        vectors = pool(layers, counts, self.pooling, self.mix, self.concat_embedding)
+        vectors = self.pool(*self.encode(texts, every_layer=self.mix is not None), self.mix)
         return vectors if embed else self.apply_head(vectors)
 
     def apply_head(self, vectors: Tensor) -> Tensor:
@@ -108,9 +109,8 @@ class EveryDepthModule(FineTuneModule):
         self.head = nn.ModuleList(copy.deepcopy(self.head) for _ in depths)
 
     def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
-        layers, counts = encode(self.encoder, texts, self.pooling, every_layer=True)
-        found = [pool([layers[k]], counts, self.pooling, None, False) for k in self.depths]
-        vectors = torch.stack(found, dim=1)
+        layers, counts = self.encode(texts, every_layer=True)
+        vectors = torch.stack([self.pool(layers[: k + 1], counts, None) for k in self.depths], 1)
         return vectors if embed else self.apply_head(vectors)
 
     def apply_head(self, vectors: Tensor) -> Tensor:

@@ -7,20 +7,19 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import describe_model, open_checkpoint, read_tokenizer, write_model
-from skbert.encoder import resolve_layers, resolve_settings
-from skbert.neural._base import MIXES, NeuralEstimator
-from skbert.text import (
-    Text,
+from skbert.backends import describe_model, open_checkpoint, write_model
+from skbert.encoder import (
+    POOLINGS,
+    EncoderSpec,
+    ResolvedSpec,
     Tokenized,
-    WindowRules,
-    make_windows,
-    report_long_texts,
+    resolve_layers,
     warn_if_unsuited,
 )
+from skbert.neural._base import NeuralEstimator
+from skbert.text import Text
 from skbert.utils.choices import check_choice
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ DEFAULT_MODEL = "google-bert/bert-base-uncased"
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncoderTuning(NeuralEstimator):
-    _poolings: ClassVar[tuple[str, ...]] = ("cls", "mean", "max", "last")
+    _poolings: ClassVar[tuple[str, ...]] = POOLINGS
 
     model: str | os.PathLike[str] = DEFAULT_MODEL
     layer: int = -1
@@ -66,10 +65,6 @@ class EncoderTuning(NeuralEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("pooling", self.pooling, self._poolings)
-        check_choice("mix", self.mix, MIXES)
-        check_choice("concat_embedding", self.concat_embedding, (True, False))
-        check_choice("lr_schedule", self.lr_schedule, ("constant", "linear", "cosine"))
-        check_choice("pairs", self.pairs, (True, False))
         if not isinstance(self.layer, Integral):
             raise ValueError(
                 f"layer must be one int; got {self.layer!r}. To use all layers up to it, set mix."
@@ -83,7 +78,7 @@ class EncoderTuning(NeuralEstimator):
             settings |= {"lr_schedule": "constant", "warmup": 0.0}
         return settings
 
-    def _open_encoder(self, texts: Sequence[Text], n_parts: int) -> None:
+    def _open_encoder(self, texts: Sequence[Text]) -> None:
         checkpoint = open_checkpoint(self.model, self.revision)
         (self.layer_,) = resolve_layers(self.layer, checkpoint.n_blocks)
         if self.freeze > self.layer_:
@@ -91,19 +86,11 @@ class EncoderTuning(NeuralEstimator):
                 f"freeze={self.freeze}, but layer={self.layer} leaves {self.layer_} block(s). "
                 "Lower freeze, or raise layer."
             )
-        settings = resolve_settings(
-            checkpoint,
-            prefix=self.prefix,
-            pairs=n_parts == 2,
-            max_length=self.max_length,
-            long_texts=self.long_texts,
-            precision=self.precision,
-            device=self.device,
-        )
-        warn_if_unsuited(texts, checkpoint.tokenizer, checkpoint.source)
-        self.revision_, self.max_length_ = checkpoint.revision, settings.max_length
-        names = ("prefix", "long_texts", "asks_for_segments")
-        self._window_rules = {name: getattr(settings, name) for name in names}
+        # The net does its own pooling, which has more choices than the frozen encoder's.
+        spec = EncoderSpec.of(self).resolve(checkpoint, pooling="mean")
+        warn_if_unsuited(texts, checkpoint)
+        self.revision_, self.max_length_ = checkpoint.revision, spec.max_length
+        self._spec = spec.to_stored()
         self._architecture = {
             "files": describe_model(checkpoint, self.layer_),
             "pooling": str(self.pooling),
@@ -113,24 +100,8 @@ class EncoderTuning(NeuralEstimator):
             "freeze": int(self.freeze),
         }
 
-    def _tokenize(self, texts: Sequence[Text]) -> np.ndarray:
-        tokenized = self._make_windows(texts)
-        self._report_long_texts(texts, np.array([item.too_long for item in tokenized]))
-        return np.fromiter(tokenized, dtype=object, count=len(texts))
-
-    def _make_windows(self, texts: Sequence[Text]) -> list[Tokenized]:
-        tokenizer = read_tokenizer(self._architecture["files"])
-        rules = WindowRules(tokenizer, max_length=self.max_length_, **self._window_rules)
-        return make_windows(texts, rules)
-
-    def _report_long_texts(self, texts: Sequence[Text], too_long: np.ndarray) -> None:
-        report_long_texts(
-            texts,
-            too_long,
-            self.max_length_,
-            self._window_rules["long_texts"],
-            self.max_length is not None,
-        )
+    def _fitted_spec(self) -> ResolvedSpec:
+        return ResolvedSpec.from_stored(self._spec, self._architecture["files"])
 
     def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
         return iter(rows.X)
@@ -139,15 +110,6 @@ class EncoderTuning(NeuralEstimator):
         ids = [window.ids for text in self._texts_in(rows) for window in text.windows]
         return np.union1d(np.concatenate(ids), [0])  # batches are padded with token 0
 
-    def _module_class(self) -> type:
-        raise NotImplementedError
-
-    def _module(self, *, is_new: bool) -> tuple[type, dict[str, Any]]:
+    def _module_arguments(self, *, is_new: bool) -> dict[str, Any]:
         pretrained = open_checkpoint(self.model, self.revision_) if is_new else None
-        return self._module_class(), {"pretrained": pretrained}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
-        return tags
+        return self._architecture | {"pretrained": pretrained}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skbert.exceptions import InputError
+from skbert.utils.choices import check_choice
 
 # One string, or the two of a pair.
 Text = tuple[str, ...]
@@ -17,6 +18,7 @@ _ACCEPTED = "Pass a list, array or Series of strings, or a table of one column (
 
 def read_texts(X: Any, *, pairs: bool) -> list[Text]:
     """Return the rows of ``X`` by position, as tuples of one string, or two with ``pairs``."""
+    check_choice("pairs", pairs, (True, False))
     table = as_table(X, _ACCEPTED)
     n_columns = table.shape[1]
     if len(table) == 0:
@@ -39,7 +41,7 @@ def read_texts(X: Any, *, pairs: bool) -> list[Text]:
 
 
 def replace_surrogates(text: str) -> str:
-    """Tokenizers refuse half of a surrogate pair, as a cut emoji leaves it."""
+    """Replace unpaired surrogates, such as half of an emoji, which tokenizers refuse."""
     return _SURROGATE.sub("\ufffd", text)
 
 

@@ -76,7 +76,7 @@ def read_spans(X: Any) -> Spans:
 
 
 def spans_if_any(X: Any) -> Spans | None:
-    """For code that takes whatever a model took."""
+    """Return the spans in ``X``, or None if it holds anything else."""
     if len(getattr(X, "shape", ())) > 2:  # vectors, which would be slow to turn into objects
         return None
     try:

@@ -1,4 +1,4 @@
-"""Fit users' skorch callbacks into searches, pickles and checkpoints."""
+"""Make users' skorch callbacks work with searches, pickles and checkpoints."""
 
 import copy
 from contextlib import suppress
@@ -17,8 +17,8 @@ from skorch.callbacks.scoring import ScoringBase
 
 from skbert.utils.warnings import ignoring
 
-# These change the weights. Any other callback is taken only to watch.
-_STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
+# These affect the weights. Any other callback is assumed only to observe.
+_WEIGHT_CHANGING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
 
 
 def prepare_callbacks(callbacks: Any, *, has_validation: bool) -> list[Any]:
@@ -36,7 +36,7 @@ def prepare_callbacks(callbacks: Any, *, has_validation: bool) -> list[Any]:
                 f"The callback {kind.__name__} needs held-out rows. Set early_stopping=True, or "
                 "point it at the training rows (on_train=True, or monitor='train_loss')."
             )
-        prepared.append(copy.deepcopy(item) if isinstance(callback, _STEERING) else item)
+        prepared.append(copy.deepcopy(item) if isinstance(callback, _WEIGHT_CHANGING) else item)
     return prepared
 
 
@@ -45,7 +45,7 @@ def describe_callbacks(callbacks: Any) -> list[Any]:
     return [
         [type(callback).__name__, _describe(callback.get_params(deep=False))]
         for callback in map(_unnamed, callbacks or [])
-        if isinstance(callback, _STEERING)
+        if isinstance(callback, _WEIGHT_CHANGING)
     ]
 
 
@@ -54,14 +54,14 @@ def has_scheduler(callbacks: Any) -> bool:
 
 
 def replay_history(net: Any, history: list[dict[str, Any]]) -> None:
-    """Fill in the net's history, and take the steering callbacks through it as if it were running.
+    """Restore the net's history, and replay it to the callbacks that affect the weights.
 
-    Schedules, frozen parts and counts of epochs without progress then stand where they stood.
+    This restores their schedules, frozen parameters and counts of epochs without progress.
     """
-    steering = [callback for _, callback in net.callbacks_ if isinstance(callback, _STEERING)]
+    callbacks = [item for _, item in net.callbacks_ if isinstance(item, _WEIGHT_CHANGING)]
 
     def notify(event: str, **details: Any) -> None:
-        for callback in steering:
+        for callback in callbacks:
             with suppress(KeyError):  # a score that the interruption kept from being recorded
                 net.call(callback, event, **details)
 

@@ -59,9 +59,8 @@ class CheckpointFile:
                     self._may_write = False
                     raise ValueError("it is from a newer skbert, and is left alone")
                 flat = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            is_sound = metadata["checksum"] == _checksum(metadata["state"], flat)
-            # Some files have no layout. The fit checks their tensors against its net.
-            if not is_sound or metadata.get("layout", _layout(flat)) != _layout(flat):
+            # This covers the tensors' bytes. The fit checks their names and shapes against its net.
+            if metadata["checksum"] != _checksum(metadata["state"], flat):
                 raise ValueError("it is damaged")
         except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
             self.reject(str(error))
@@ -84,12 +83,11 @@ class CheckpointFile:
         }
         state = json.dumps(values, default=_plain)
         metadata = {"format": str(_FORMAT), "state": state, "checksum": _checksum(state, flat)}
-        metadata["layout"] = _layout(flat)
         partial = self._path.with_suffix(".partial")
         try:
             with FileLock(self._path.parent / ".lock"):
                 for left in self._path.parent.glob("*-" + "[0-9a-f]" * 32 + ".partial"):
-                    left.unlink()  # by a killed process: a live writer would hold the lock
+                    left.unlink()  # its writer was killed, or else it would hold the lock
                 try:
                     save_file(flat, partial, metadata)
                     partial.replace(self._path)
@@ -108,7 +106,7 @@ class CheckpointFile:
 
 def _file_name(facts: dict[str, Any], arrays: list[Any]) -> str:
     digest = hashlib.sha256(json.dumps(facts, default=_plain).encode())
-    _absorb(digest, arrays)
+    _update_digest(digest, arrays)
     return f"{facts['estimator']}-{digest.hexdigest()[:32]}.safetensors"
 
 
@@ -116,13 +114,13 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
-def _absorb(digest: Any, value: Any) -> None:
+def _update_digest(digest: Any, value: Any) -> None:
     if hasattr(value, "windows"):  # a tokenised text
         value = [(window.ids, window.segments) for window in value.windows]
     if isinstance(value, list | tuple) or np.asarray(value).dtype == object:
         digest.update(f"[{len(value)}".encode())
         for item in value:
-            _absorb(digest, item)
+            _update_digest(digest, item)
     else:
         array = np.ascontiguousarray(value)
         digest.update(f"{array.dtype.str}{array.shape}".encode())
@@ -134,8 +132,3 @@ def _checksum(state: str, tensors: dict[str, Tensor]) -> str:
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].numpy().reshape(-1).data, checksum)
     return str(checksum)
-
-
-def _layout(tensors: dict[str, Tensor]) -> str:
-    parts = [[name, list(t.shape), str(t.dtype)] for name, t in sorted(tensors.items())]
-    return str(zlib.crc32(json.dumps(parts).encode()))

@@ -1,4 +1,4 @@
-"""Spare the optimiser a pass over the embedding table, which can cost more than the blocks."""
+"""Update only the used rows of the embedding table: all of it can cost more than the blocks."""
 
 import math
 from typing import Any
@@ -53,10 +53,10 @@ class BatchRows(SeenRows):
         self.touched: Tensor | None = None
 
     def take_gradient(self) -> None:
-        """The table's own sparse gradient gathers the batches of a step."""
+        """Do nothing: the table's sparse gradient accumulates over the batches of a step."""
 
     def write_table(self) -> None:
-        """``step`` has done so."""
+        """Do nothing: ``step`` writes to the table."""
 
     def gather(self, scale: float) -> list[Tensor]:
         """Return the rows that were read, with their gradients, for clipping."""

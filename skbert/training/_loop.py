@@ -18,11 +18,11 @@ from skbert.utils.progress import progress_bar
 
 
 class _Progress(Callback):
-    """Moves the bar, and notes that an epoch is whole before a user's callback can interrupt."""
+    """Updates the bar, and marks an epoch as finished before a user's callback can interrupt."""
 
     def __init__(self) -> None:
         self.bar_: Any = None
-        self.is_epoch_whole_ = False
+        self.is_epoch_finished_ = False
 
     def on_batch_end(self, net: Net, training: bool = False, **step: Any) -> None:
         if training:
@@ -31,7 +31,7 @@ class _Progress(Callback):
             self.bar_.update()
 
     def on_epoch_end(self, net: Net, **datasets: Any) -> None:
-        self.is_epoch_whole_ = True
+        self.is_epoch_finished_ = True
 
 
 class Training:
@@ -41,9 +41,9 @@ class Training:
         self, net: Net, callbacks: list[Any], patience: int | None, file: CheckpointFile | None
     ) -> None:
         self._net, self._patience, self._file = net, patience, file
-        self._watcher = _Progress()
+        self._progress = _Progress()
         self._best: dict[str, Tensor] = {}
-        net.callbacks = [self._watcher, *callbacks]
+        net.callbacks = [self._progress, *callbacks]
 
     def run(
         self,
@@ -58,7 +58,7 @@ class Training:
         net.train_split = None if valid is None else predefined_split(valid)
         with torch.inference_mode(False), torch.enable_grad():
             net.initialize()
-            if self._file is not None and saved is not None and not self._fits_net(saved):
+            if self._file is not None and saved is not None and not self._matches_net(saved):
                 self._file.reject("it is damaged")
                 saved = None
             if saved is None:
@@ -79,7 +79,7 @@ class Training:
     def best_epoch(self) -> int:
         return int(np.argmin(self._net.history[:, "valid_loss"])) + 1
 
-    def _fits_net(self, saved: Snapshot) -> bool:
+    def _matches_net(self, saved: Snapshot) -> bool:
         def layout(tensors: dict[str, Tensor]) -> dict[str, Any]:
             return {name: (value.shape, value.dtype) for name, value in tensors.items()}
 
@@ -98,16 +98,16 @@ class Training:
         )
 
     def _run_epochs(self, train: Rows, verbose: Any) -> None:
-        net, watcher = self._net, self._watcher
+        net, progress = self._net, self._progress
         total = len(net.get_iterator(train, training=True)) * (net.max_epochs - len(net.history))
-        watcher.bar_ = progress_bar(verbose, total=total, description="Training", unit="batch")
-        with watcher.bar_:
+        progress.bar_ = progress_bar(verbose, total=total, description="Training", unit="batch")
+        with progress.bar_:
             while len(net.history) < net.max_epochs and not self._is_out_of_patience():
-                watcher.is_epoch_whole_ = False
+                progress.is_epoch_finished_ = False
                 try:
                     net.fit_loop(train, epochs=1)
                 finally:
-                    if watcher.is_epoch_whole_:
+                    if progress.is_epoch_finished_:
                         self._keep_epoch()
 
     def _finish(self) -> None:

@@ -1,38 +1,28 @@
-"""Each kind of target's loss, row by row, and how a net's outputs are read for it."""
+"""The loss for each kind of target, row by row."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skbert.utils.target import Task
+
 
 class Loss(nn.Module):
-    def link(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-    def decide(self, linked: Tensor) -> Tensor:
-        return linked
+    task = Task.REGRESSION  # how the net reads its outputs for scoring callbacks
 
 
 class ClassLoss(Loss):
+    task = Task.CLASSES
+
     def forward(self, outputs: Tensor, codes: Tensor) -> Tensor:
         return F.cross_entropy(outputs, codes.long(), reduction="none")
 
-    def link(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(dim=1)
-
-    def decide(self, linked: Tensor) -> Tensor:
-        return linked.argmax(dim=1)
-
 
 class LabelsLoss(Loss):
+    task = Task.MULTILABEL
+
     def forward(self, outputs: Tensor, flags: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(outputs, flags, reduction="none")
-
-    def link(self, outputs: Tensor) -> Tensor:
-        return outputs.sigmoid()
-
-    def decide(self, linked: Tensor) -> Tensor:
-        return (linked > 0.5).long()
 
 
 class NumbersLoss(Loss):
@@ -43,7 +33,7 @@ class NumbersLoss(Loss):
 def contrastive_loss(vectors: Tensor, codes: Tensor) -> Tensor:
     """SetFit's loss on all pairs of a batch: a cosine of 1 within a class, and 0 between two.
 
-    A row's partners in its class count as much as all the others. ``vectors`` is (n, d), or
+    A row's positive pairs weigh as much as its negative pairs. ``vectors`` is (n, d), or
     (n, n_heads, d).
     """
     units = F.normalize(vectors.reshape(len(vectors), -1, vectors.shape[-1]), dim=2)
@@ -57,12 +47,12 @@ def contrastive_loss(vectors: Tensor, codes: Tensor) -> Tensor:
 class EveryHeadLoss(Loss):
     """The mean of a loss over outputs of shape (n, n_heads, k)."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self.loss = LOSSES[kind]()
+        self.loss = LOSSES[task]()
 
     def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
         return torch.stack([self.loss(one, truth) for one in outputs.unbind(1)]).mean(dim=0)
 
 
-LOSSES = {"classes": ClassLoss, "multilabel": LabelsLoss, "regression": NumbersLoss}
+LOSSES = {loss.task: loss for loss in (ClassLoss, LabelsLoss, NumbersLoss)}

@@ -52,14 +52,14 @@ class Net(NeuralNet):
         return self
 
     def end_training(self) -> None:
-        """Let go of the optimiser, which is twice the size of the weights, and of the rows."""
+        """Free the rows and the optimiser, which is twice the size of the weights."""
         self.updater_.close()
         self.recipe = self.updater_ = self.optimizer_ = self.train_split = self.callbacks = None
         self.callbacks_: list[Any] = []
         self.module_.eval()
 
     def _set_training(self, training: bool = True) -> None:
-        # skorch asks at every step, and transformers takes milliseconds to switch.
+        # skorch calls this at every step, and transformers takes milliseconds to switch.
         is_first = not self.history or len(self.history[-1]["batches"]) <= 1
         if is_first or self.module_.training != training:
             super()._set_training(training)
@@ -70,21 +70,17 @@ class Net(NeuralNet):
     def get_iterator(self, dataset: Rows, training: bool = False) -> Loader:
         recipe = self.recipe
         if not training:
-            return Loader(dataset, self.batch_size)
+            return Loader(dataset, lambda: dataset.batches(self.batch_size, None))
         if recipe is None:
             raise ValueError("This net only predicts. To train again, call fit on its estimator.")
 
-        def shuffler() -> np.random.Generator:
-            return np.random.default_rng([recipe.seed, len(self.history)])
+        cut = dataset.batches_by_length if recipe.group_by_length else dataset.batches
+        cut = dataset.batches_by_class if self._is_contrastive else cut
 
-        grouping = (
-            "class"
-            if recipe.loss == "contrastive"
-            else "length"
-            if recipe.group_by_length
-            else None
-        )
-        return Loader(dataset, self.batch_size, recipe.accumulate, shuffler, grouping)
+        def batches() -> list[np.ndarray]:
+            return cut(self.batch_size, np.random.default_rng([recipe.seed, len(self.history)]))
+
+        return Loader(dataset, batches, recipe.accumulate, training=True)
 
     def infer(self, x: Batch, **options: Any) -> Tensor:
         is_reduced = self.precision != "float32"
@@ -106,7 +102,10 @@ class Net(NeuralNet):
             yield outputs.cpu().numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.criterion_.decide(torch.from_numpy(self.predict_proba(X))).numpy()
+        outputs, task = self.predict_proba(X), self.criterion_.task
+        if task.is_regression:
+            return outputs
+        return outputs.argmax(axis=1) if task.is_single_label else (outputs > 0.5).astype(int)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -121,12 +120,13 @@ class Net(NeuralNet):
         return tags
 
     def _get_predict_nonlinearity(self) -> Any:
-        return self.criterion_.link
+        task = self.criterion_.task
+        return lambda x: x if task.is_regression else task.proba(x.cpu().numpy())
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        criterion = contrastive_loss if training and self._contrasts else self.criterion_
+        criterion = contrastive_loss if training and self._is_contrastive else self.criterion_
         losses = criterion(y_pred, y_true.to(y_pred)).reshape(len(y_pred), -1)
         weights = torch.from_numpy(X.weights).to(losses).reshape(len(y_pred), -1)
         loss = (weights * losses).mean()
@@ -135,7 +135,7 @@ class Net(NeuralNet):
         return loss
 
     @property
-    def _contrasts(self) -> bool:
+    def _is_contrastive(self) -> bool:
         return self.recipe is not None and self.recipe.loss == "contrastive"
 
     def divergence(self, what: str) -> ValueError:
@@ -158,9 +158,9 @@ class Net(NeuralNet):
         if place[1] == 1:
             self.updater_.begin_epoch()
         with seeded(self.device, self.recipe.seed, *place):
-            y_pred = self.infer(X, embed=True) if self._contrasts else self.infer(X)
+            y_pred = self.infer(X, embed=True) if self._is_contrastive else self.infer(X)
         loss = self.get_loss(y_pred, y, X=X, training=True)
-        if self._contrasts:  # callbacks expect logits
+        if self._is_contrastive:  # callbacks expect logits
             y_pred = self.module_.apply_head(y_pred.detach())
         self.updater_.backward(loss * X.share)
         if X.ends_step:

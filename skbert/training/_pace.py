@@ -5,12 +5,12 @@ from typing import Any
 
 from skorch.callbacks import Callback
 
-# Before this share of its steps, a fit's pace is too uncertain to give it up.
-_SHARE_TO_JUDGE = 0.15
+# A fit's duration is estimated only after this share of its steps.
+_MIN_SHARE_DONE = 0.15
 
 
 class Stopwatch(Callback):
-    """Notes the seconds and the tokens of each training batch."""
+    """Records the seconds and the tokens of each training batch."""
 
     def on_train_begin(self, net: Any, **data: Any) -> None:
         self.laps_: list[tuple[float, int]] = []
@@ -33,6 +33,6 @@ class Deadline(Callback):
 
     def on_batch_end(self, net: Any, **step: Any) -> None:
         now, done = time.time(), net.updater_.n_done / net.recipe.n_steps
-        expected = now if done < _SHARE_TO_JUDGE else self._start + (now - self._start) / done
+        expected = now if done < _MIN_SHARE_DONE else self._start + (now - self._start) / done
         if expected > self.end:
             raise TimeoutError("The fit cannot end in time.")

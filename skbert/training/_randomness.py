@@ -11,7 +11,7 @@ from skbert.utils.process import PROCESS
 
 @contextmanager
 def seeded(device: str, *seeds: int) -> Iterator[None]:
-    """Lend torch's global generators to one thread, and give them back as they were.
+    """Seed torch's global generators under a lock, and restore their state afterwards.
 
     Dropout and initialisation take no generator of their own. Seeding every batch anew also means
     that a checkpoint needs no generator's state.

@@ -27,7 +27,7 @@ class Batch:
 
 
 class Rows(Dataset):
-    """``X`` is a matrix, or an array of objects for ragged input. ``strata`` guide a hold-out."""
+    """``X`` is a matrix, or an array of objects for ragged input. ``strata`` stratify a split."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Rows(Dataset):
         return [found[k] for k in rng.permutation(len(found))]
 
     def batches_by_class(self, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """Rows come in short runs of one class, so that each has partners among many classes."""
+        """Keep rows of a class together in short runs, so that each has a positive pair."""
         order, runs = rng.permutation(len(self)), []
         for stratum in np.unique(self.strata):
             members = order[self.strata[order] == stratum]
@@ -99,30 +99,22 @@ class Rows(Dataset):
 
 @dataclass(frozen=True)
 class Loader:
-    """``shuffler`` gives the generator of the current epoch; without one, rows keep their order."""
+    """``batches`` returns the positions of each batch's rows, for the current epoch."""
 
     rows: Rows
-    batch_size: int
+    batches: Callable[[], list[np.ndarray]]
     accumulate: int = 1
-    shuffler: Callable[[], np.random.Generator] | None = None
-    grouping: str | None = None  # "length" or "class"
+    training: bool = False
 
     def __len__(self) -> int:
-        return len(self.rows.batches(self.batch_size, self.shuffler and np.random.default_rng(0)))
+        return len(self.batches())
 
     def __iter__(self) -> Iterator[tuple[Batch, Any]]:
-        training = self.shuffler is not None
-        rng = self.shuffler() if self.shuffler else None
-        if rng is not None and self.grouping == "class":
-            batches = self.rows.batches_by_class(self.batch_size, rng)
-        elif rng is not None and self.grouping == "length":
-            batches = self.rows.batches_by_length(self.batch_size, rng)
-        else:
-            batches = self.rows.batches(self.batch_size, rng)
+        batches = self.batches()
         for first in range(0, len(batches), self.accumulate):
             step = batches[first : first + self.accumulate]
             n_rows = sum(map(len, step))
             for rows in step:
-                weights = self.rows.weights_of(rows, training=training)
+                weights = self.rows.weights_of(rows, training=self.training)
                 batch = Batch(self.rows.X[rows], weights, len(rows) / n_rows, rows is step[-1])
                 yield batch, None if self.rows.y is None else torch.from_numpy(self.rows.y[rows])

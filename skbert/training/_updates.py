@@ -15,7 +15,7 @@ from skbert.training._embeddings import BatchRows, SeenRows
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train. But for the first three, the fields are the estimators' parameters."""
+    """How to train. Except for the first three, the fields are the estimators' parameters."""
 
     seed: int
     n_steps: int
@@ -58,14 +58,15 @@ class Recipe:
 class Updater:
     def __init__(self, module: Any, recipe: Recipe, device: str, precision: str) -> None:
         self._module, self._recipe, self.n_done = module, recipe, 0
-        self._seen, self._table = None, None
+        self._used_rows: Any = None
+        self._table = None
         if recipe.token_ids is not None:
             self._table = table = module.encoder.model.get_input_embeddings().weight
             readers = [part for part in module.modules() if getattr(part, "weight", None) is table]
             is_plain = all(type(part) is nn.Embedding for part in readers)
             if is_plain and (recipe.sparse_updates or device == "cpu"):
                 kind = BatchRows if recipe.sparse_updates else SeenRows
-                self._seen = kind(readers, recipe.token_ids)
+                self._used_rows = kind(readers, recipe.token_ids)
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self._scaler = torch.amp.GradScaler(
             device.partition(":")[0], enabled=precision == "float16"
@@ -74,23 +75,23 @@ class Updater:
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
         """Yield the parameters as the optimiser has them, and so with their gradients."""
         for name, parameter in self._module.named_parameters():
-            yield name, self._stand_in(parameter)
+            yield name, self._in_optimizer(parameter)
 
     def begin_epoch(self) -> None:
-        if self._seen is not None:
-            self._seen.read_table()  # a checkpoint or a callback may have changed it
+        if self._used_rows is not None:
+            self._used_rows.read_table()  # a checkpoint or a callback may have changed it
 
     def backward(self, loss: Tensor) -> None:
-        if loss.requires_grad:  # not so for a batch of empty texts under a cosine
+        if loss.requires_grad:  # it does not for the cosine similarity of empty texts
             self._scaler.scale(loss).backward()
-        if self._seen is not None:
-            self._seen.take_gradient()
+        if self._used_rows is not None:
+            self._used_rows.take_gradient()
 
     def finish_gradients(self) -> None:
         self._scaler.unscale_(self.optimizer)
         parameters = [parameter for _, parameter in self.named_parameters()]
-        if isinstance(self._seen, BatchRows):
-            parameters += self._seen.gather(self._scaler.get_scale())
+        if isinstance(self._used_rows, BatchRows):
+            parameters += self._used_rows.gather(self._scaler.get_scale())
         if self._recipe.max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, self._recipe.max_grad_norm)
 
@@ -99,14 +100,14 @@ class Updater:
         if self._recipe.warmup or self._recipe.lr_schedule != "constant":
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * self._recipe.rate_factor(self.n_done)
-        if isinstance(self._seen, BatchRows):
-            self._seen.step(self.optimizer)
+        if isinstance(self._used_rows, BatchRows):
+            self._used_rows.step(self.optimizer)
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self.optimizer.zero_grad()
         self.n_done += 1
-        if self._seen is not None:
-            self._seen.write_table()
+        if self._used_rows is not None:
+            self._used_rows.write_table()
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the optimiser's tensors, by parameter name, and the plain values."""
@@ -126,11 +127,12 @@ class Updater:
         self._scaler.load_state_dict(values["scaler"])
 
     def close(self) -> None:
-        if self._seen is not None:
-            self._seen.set_sparse(False)
+        if self._used_rows is not None:
+            self._used_rows.set_sparse(False)
 
-    def _stand_in(self, parameter: Tensor) -> Tensor:
-        return self._seen.rows if self._seen and parameter is self._seen.table else parameter
+    def _in_optimizer(self, parameter: Tensor) -> Tensor:
+        is_replaced = self._used_rows is not None and parameter is self._table
+        return self._used_rows.rows if is_replaced else parameter
 
     def _groups(self) -> list[dict[str, Any]]:
         recipe, encoder = self._recipe, getattr(self._module, "encoder", None)
@@ -149,7 +151,7 @@ class Updater:
             decays = parameter.ndim > 1 and not isinstance(owner, nn.Embedding)
             is_head = parameter not in blocks_above and recipe.head_weight_decay is not None
             decay = recipe.head_weight_decay if is_head else recipe.weight_decay
-            groups[float(rate), float(decay or 0) * decays].append(self._stand_in(parameter))
+            groups[float(rate), float(decay or 0) * decays].append(self._in_optimizer(parameter))
         return [
             {"params": parameters, "lr": rate, "peak_lr": rate, "weight_decay": decay}
             for (rate, decay), parameters in groups.items()

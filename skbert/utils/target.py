@@ -1,9 +1,11 @@
 """The target of a supervised estimator, read once: its kind, classes, codes and weights."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
@@ -27,6 +29,39 @@ def is_regression(task: Any) -> bool:
     """Check a ``task`` parameter. Once there is a ``y``, ask its ``Target`` instead."""
     check_choice("task", task, TASKS)
     return task == REGRESSION
+
+
+class Task(StrEnum):
+    """What a model predicts, for code that has no ``y``. An estimator stores only the string."""
+
+    CLASSES = CLASSES
+    MULTILABEL = MULTILABEL
+    REGRESSION = REGRESSION
+
+    def __init__(self, value: str) -> None:
+        self.is_single_label = value == CLASSES
+        self.is_multilabel = value == MULTILABEL
+        self.is_regression = value == REGRESSION
+
+    @classmethod
+    def of_classifier(cls, is_multilabel: bool) -> "Task":
+        return cls.MULTILABEL if is_multilabel else cls.CLASSES
+
+    def proba(self, logits: Any) -> np.ndarray:
+        """Apply a softmax over the classes, or a sigmoid to each label."""
+        return special.expit(logits) if self.is_multilabel else special.softmax(logits, axis=-1)
+
+    def logits(self, proba: Any) -> np.ndarray:
+        """Undo ``proba``. For classes, the result is right up to a constant in each row."""
+        return (special.logit if self.is_multilabel else np.log)(np.asarray(proba, np.float64))
+
+    def losses(self, outputs: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """Return the squared error or log loss of each cell. ``Y`` is as ``Target.columns``."""
+        if self.is_regression:
+            return (outputs - Y) ** 2
+        if self.is_multilabel:
+            return np.logaddexp(0, outputs) - Y * outputs
+        return -Y * special.log_softmax(outputs, axis=1)
 
 
 @dataclass(frozen=True)
@@ -83,16 +118,20 @@ class Target:
         return cls(CLASSES, y, classes, codes, weights)
 
     @property
+    def task(self) -> Task:
+        return Task(self.kind)
+
+    @property
     def is_regression(self) -> bool:
-        return self.kind == REGRESSION
+        return self.task.is_regression
 
     @property
     def is_multilabel(self) -> bool:
-        return self.kind == MULTILABEL
+        return self.task.is_multilabel
 
     @property
     def is_single_label(self) -> bool:
-        return self.kind == CLASSES
+        return self.task.is_single_label
 
     @property
     def names(self) -> Any:
@@ -149,7 +188,7 @@ class Target:
         return self.y.reshape(len(self), -1).astype(np.float64)
 
     def members(self) -> np.ndarray:
-        """Return which rows belong to each class. A label has two: with it, and without."""
+        """Return which rows belong to each class. Each label counts as two: on and off."""
         if self.is_single_label:
             return self.codes[:, None] == np.arange(len(self.classes))
         return np.hstack([self.y == 1, self.y == 0])

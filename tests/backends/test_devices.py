@@ -48,7 +48,7 @@ def with_mps(monkeypatch):
         monkeypatch.setattr(_net.Net, "outputs", predict)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-        monkeypatch.setattr(_devices, "_UNPROVEN", STAND_IN)
+        monkeypatch.setattr(_devices, "_UNTESTED", STAND_IN)
         return used
 
     yield install

@@ -21,7 +21,7 @@ from skbert.cache import _disk_store, _stores
 from skbert.cache._disk_store import DiskStore
 from skbert.cache._memory_store import MemoryStore
 from skbert.cache._write_buffer import WriteBuffer
-from skbert.encoder import Encoder, Settings, _encoder
+from skbert.encoder import Encoder, ResolvedSpec, _encoder
 from skbert.exceptions import CacheWarning
 from skbert.utils.process import PROCESS
 from tests.models import N_BLOCKS, TINY, reference_vectors, write_model
@@ -286,9 +286,9 @@ def test_writes_are_gathered_only_while_they_are_slow(monkeypatch):
 
 def test_a_folder_of_format_1_still_opens(tmp_path):
     """Users keep these folders. The layout and the key here are spelled out, never to change."""
-    settings = Settings(
-        Checkpoint("a/model", "0" * 40, is_folder=False),
-        *("mean", True, "query: ", 512, "truncate", "float32", "cpu"),
+    checkpoint = Checkpoint("a/model", "0" * 40, is_folder=False)
+    settings = ResolvedSpec(
+        "a/model", checkpoint=checkpoint, prefix="query: ", max_length=512, device="cpu"
     )
     (key,) = settings.result_keys([("naïve", "pair")])
     assert key.hex() == "21d0b47cb6537e73b9eb318bee15af6e"

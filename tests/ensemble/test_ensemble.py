@@ -69,8 +69,8 @@ def test_a_layer_search_calibrates_on_request(options):
     assert_array_equal(calibrated.predict(stack[1000:]), predicted)
     before = special.softmax(plain.decision_function(stack[1000:]), axis=1)
     errors = [
-        calibration_error(chances.max(axis=1), predicted == y[1000:], np.ones(3000))
-        for chances in (before, calibrated.predict_proba(stack[1000:]))
+        calibration_error(proba.max(axis=1), predicted == y[1000:], np.ones(3000))
+        for proba in (before, calibrated.predict_proba(stack[1000:]))
     ]
     assert errors[0] > 0.15
     assert errors[1] < 0.04

@@ -32,6 +32,7 @@ from skbert import (
 from tests.data import read
 from tests.export.helpers import FLAGS, NEW, NEW_PAIRS, NUMBERS, PAIRS, X, Y, assert_exports, load
 from tests.models import write_model
+from tests.stored.samples import FOLDER, TEXTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
 NAMED = [[name for name, on in zip("abc", row, strict=True) if on] for row in FLAGS]
@@ -236,3 +237,9 @@ def test_class_weights_move_the_export_s_answers_as_they_do_the_model_s(kind, be
     assert (predicted != likeliest).mean() > 0.03
     assert exported.predict(texts).tolist() == predicted.tolist()
     np.testing.assert_allclose(exported.predict_proba(texts), proba, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["best-ngrams", "best-tuned", "best-blend"])
+def test_a_model_that_an_earlier_release_saved(name, tmp_path):
+    assert_exports(skbert.load(FOLDER / "06cd16a" / f"{name}.skbert"), tmp_path, TEXTS)

@@ -1,5 +1,6 @@
 """What is refused, what is left on disk, int8, and the folder's use away from skbert."""
 
+import ast
 import json
 import os
 import shutil
@@ -61,6 +62,10 @@ class Mine(LogisticRegression):
     pass
 
 
+class MyFeaturizer(BertLayerFeaturizer):
+    pass
+
+
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 @pytest.mark.parametrize(
     ("make", "named"),
@@ -74,6 +79,7 @@ class Mine(LogisticRegression):
             lambda m: skbert.CalibratedClassifier(make_pipeline(TokenNgramVectorizer(m), Mine())),
             "Mine",
         ),
+        (lambda m: MyFeaturizer(m), "MyFeaturizer"),
         (lambda m: BertLayerFeaturizer(m, pooling=None), "pooling=None"),
         (lambda m: BertLayerFeaturizer(m, precision="bfloat16"), "precision='bfloat16'"),
         (lambda m: TokenNgramVectorizer(m), "linear model after it"),
@@ -96,6 +102,21 @@ def test_what_cannot_be_exported_is_refused_by_name_before_any_work(
     with pytest.raises((TypeError, ValueError), match=named):
         export_onnx(fitted, tmp_path / "deep" / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_exporter_reads_no_private_attribute():
+    of_named_tuples = {"_replace", "_asdict"}
+    found = [
+        f"{path.name}: {ast.unparse(node)}"
+        for path in (ROOT / "skbert/export").glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute)
+        and node.attr.startswith("_")
+        and not node.attr.endswith("__")
+        and node.attr not in of_named_tuples
+        and ast.unparse(node.value) != "self"
+    ]
+    assert found == []
 
 
 def test_other_refusals(model, bert, tmp_path, monkeypatch):
@@ -259,8 +280,8 @@ def test_the_script_answers_each_line(model, folder, bert, tmp_path):
     assert done.stdout == script(folder, "", *texts).stdout
     answers = [json.loads(line) for line in done.stdout.splitlines()]
     assert [answer["prediction"] for answer in answers] == model.predict(texts).tolist()
-    chances = [answer["probabilities"] for answer in answers]
-    assert_allclose(chances, model.predict_proba(texts), atol=1e-4)
+    proba = [answer["probabilities"] for answer in answers]
+    assert_allclose(proba, model.predict_proba(texts), atol=1e-4)
 
     paired = make_pipeline(BertLayerFeaturizer(bert, pairs=True), Ridge()).fit(PAIRS, NUMBERS)
     export_onnx(paired, tmp_path)

@@ -24,11 +24,11 @@ def test_planted_weights_are_recovered_whatever_the_scale_and_the_rows_weights()
 def test_planted_offsets_are_recovered_and_thresholds_are_near_the_best():
     rng = np.random.default_rng(0)
     scores, ones = rng.normal(2, 1, size=(1, 40_000, 3)), np.ones(40_000)
-    chances = special.expit(2 * scores[0] + [-4, -7, -9])
-    Y = (rng.random(chances.shape) < chances) * 1.0
+    proba = special.expit(2 * scores[0] + [-4, -7, -9])
+    Y = (rng.random(proba.shape) < proba) * 1.0
     found, offsets = fit_link(scores, Y, ones, is_multilabel=True)
     assert_allclose([*found, *offsets], [2, -4, -7, -9], rtol=0.03)
-    for threshold, p, y in zip(fit_thresholds(chances, Y, ones), chances.T, Y.T, strict=True):
+    for threshold, p, y in zip(fit_thresholds(proba, Y, ones), proba.T, Y.T, strict=True):
         best = max(f1_score(y, p > cut) for cut in np.linspace(0.1, 0.6, 11))
         assert f1_score(y, p > threshold) > best - 0.005
 

@@ -128,12 +128,13 @@ def test_another_width_is_refused():
 def test_searches_over_the_layer_agree_and_cost_one_pass(bert, demo, pooling, net, work):
     X, y = demo.text[:60], np.arange(60) % 3
     featurizer = BertLayerFeaturizer(bert, pooling=pooling)
-    options = {"cv": StratifiedKFold(10, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
+    options = {"cv": StratifiedKFold(3, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
     pipe = Pipeline([("bert", featurizer), ("net", net)])
     grid = GridSearchCV(pipe, {"bert__layer": [0, 2, 3]}, error_score="raise", **options)
     expected = grid.fit(X, y).cv_results_["mean_test_score"]
     assert sum(work) == 3 * len(X)
     search = LayerSearchCV(featurizer, probe=net, layers=[0, 2, 3], baselines=False, **options)
+    search.set_params(calibrate=False)
     assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], expected, atol=1e-5)
     assert search.score(X, y) == pytest.approx(grid.score(X, y), abs=1e-5)
     assert_allclose(

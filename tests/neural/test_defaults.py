@@ -26,6 +26,7 @@ from skbert.exceptions import DataWarning
 from skbert.neural import _auto, _probe_head, outputs_by_depth
 from skbert.training._losses import contrastive_loss
 from skbert.utils.sklearn_versions import logistic_regression
+from skbert.utils.target import Task
 from tests.models import TINY
 from tests.neural.helpers import Interrupt, Record, weights_of
 from tests.stored.samples import DATA, FOLDER, resumable
@@ -226,7 +227,7 @@ def test_a_column_that_holds_only_rounding_gets_no_weight():
     rng = np.random.default_rng(0)
     y = np.arange(60) % 2
     X = np.column_stack([rng.normal(size=(60, 5)) + y[:, None], 1e-7 * y])
-    head = _probe_head.fit_head(X, y, np.ones(60), "classes", 2)
+    head = _probe_head.fit_head(X, y, np.ones(60), Task.CLASSES, 2)
     assert not head.weight[:, -1].any()
     assert head.scale[-1] > 0.1
     assert (head.weight[1, :-1] > 0).all()
@@ -313,10 +314,10 @@ def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, fam
 def test_a_class_of_one_row_and_a_text_of_nothing_get_a_result(bert, rows):
     X, y = [*rows[0], "", "zebra " * 9], [*rows[1], rows[1][0], "lone"]
     model = BertFineTuneClassifier(bert, layer=1).fit(X, y)
-    chances = model.predict_proba(X)
-    assert_allclose(chances.sum(axis=1), 1)
+    proba = model.predict_proba(X)
+    assert_allclose(proba.sum(axis=1), 1)
     lone = model.classes_.tolist().index("lone")
-    assert chances[:, lone].argmax() == len(X) - 1
+    assert proba[:, lone].argmax() == len(X) - 1
 
 
 @pytest.mark.parametrize("X", [[""] * 12, ["the same"] * 12])
@@ -379,7 +380,7 @@ def test_classes_of_one_row_do_not_vote_for_a_probe_that_says_nothing():
     rng = np.random.default_rng(0)
     centers, y = rng.normal(size=(40, 30)), np.r_[np.arange(40), 0, 0, 1, 2]
     X = centers[y] + 0.3 * rng.normal(size=(len(y), 30))
-    head = _probe_head.fit_head(X, y, np.ones(len(y)), "classes", 40)
+    head = _probe_head.fit_head(X, y, np.ones(len(y)), Task.CLASSES, 40)
     scores = (centers - head.center) / head.scale @ head.weight.T + head.bias
     assert_array_equal(scores.argmax(axis=1), np.arange(40))
 

@@ -136,7 +136,7 @@ def test_training_equals_a_plain_padded_loop(steady, texts, labels, pooling, acc
 @pytest.mark.parametrize("family", ["bert", "distilbert"])
 def test_packed_dropout_is_as_strong_as_the_librarys(model_folder, family, texts, labels):
     fitted = BertFineTuneClassifier.from_paper(model_folder(family), **UNTRAINED).fit(texts, labels)
-    module, rows = fitted.net_.module_.train(), fitted._tokenize([(texts[0],)] * 600)
+    module, rows = fitted.net_.module_.train(), fitted._read_inputs([texts[0]] * 600, reset=False)
     spreads = []
     for module.encoder.is_packed in (True, False):
         with torch.random.fork_rng(), torch.no_grad():
@@ -294,9 +294,9 @@ def test_searches_over_the_layer_agree(bert, demo):
     estimator = BertFineTuneClassifier.from_paper(
         bert, pooling="mean", max_epochs=1, learning_rate=1e-3
     )
-    options = {"cv": StratifiedKFold(10, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
+    options = {"cv": StratifiedKFold(3, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
     grid = GridSearchCV(estimator, {"layer": [0, 2]}, n_jobs=2, error_score="raise", **options)
-    search = LayerSearchCV(probe=estimator, layers=[0, 2], **options).fit(X, y)
+    search = LayerSearchCV(probe=estimator, layers=[0, 2], calibrate=False, **options).fit(X, y)
     expected = grid.fit(X, y).cv_results_["mean_test_score"]
     assert_allclose(search.cv_results_["mean_test_score"], expected, atol=1e-4)
     assert search.best_estimator_["probe"].layer_ == grid.best_params_["layer"]

@@ -71,8 +71,10 @@ def test_offsets_are_stored_and_a_fit_without_class_weights_has_none(case, tmp_p
 
 def test_a_model_stored_without_offsets_keeps_its_probabilities():
     model = ShallowClassifier(4, class_weight="balanced").fit(X[TRAIN], Y[TRAIN])
-    del model.proba_offsets_
-    loaded = pickle.loads(pickle.dumps(model))
+    state = model.__getstate__() | {"_skbert_state_version": 2}
+    del state["proba_offsets_"]
+    loaded = ShallowClassifier()
+    loaded.__setstate__(state)
     assert_allclose(loaded.predict_proba(X)[:, 1], special.expit(model.decision_function(X)))
 
 

@@ -211,10 +211,10 @@ def changed(name, change):
     return lambda tensors: tensors | {name: change(tensors[name])}
 
 
-def rewrite(folder, change, *, has_layout):
+def rewrite(folder, change):
     (path,) = folder.glob("*.safetensors")
     with safe_open(path, "np") as file:
-        metadata = {k: v for k, v in file.metadata().items() if has_layout or k != "layout"}
+        metadata = file.metadata()
     save_file(change({k: v.copy() for k, v in load_file(path).items()}), path, metadata)
 
 
@@ -230,22 +230,21 @@ MISLABELLED = {
 }
 
 
-@pytest.mark.parametrize("has_layout", [True, False])
 @pytest.mark.parametrize("damage", MISLABELLED)
-def test_damaged_names_shapes_and_types_mean_a_new_start(damage, has_layout, tmp_path):
+def test_damaged_names_shapes_and_types_mean_a_new_start(damage, tmp_path):
     estimator = ShallowClassifier(4, max_epochs=2, checkpoint=tmp_path)
     interrupt(estimator, X, Y, 2)
-    rewrite(tmp_path, MISLABELLED[damage], has_layout=has_layout)
+    rewrite(tmp_path, MISLABELLED[damage])
     with pytest.warns(CheckpointWarning, match="damaged.*starts from the beginning"):
         estimator.fit(X, Y)
     whole = ShallowClassifier(4, max_epochs=2).fit(X, Y)
     assert_array_equal(weights_of(estimator), weights_of(whole))
 
 
-def test_a_file_without_a_layout_resumes_and_killed_writes_are_cleared(tmp_path):
+def test_a_rewritten_file_resumes_and_killed_writes_are_cleared(tmp_path):
     estimator = ShallowClassifier(4, max_epochs=2, early_stopping=True, checkpoint=tmp_path)
     interrupt(estimator, X, Y, 2)
-    rewrite(tmp_path, dict, has_layout=False)
+    rewrite(tmp_path, dict)
     (tmp_path / f"Other-{'0' * 32}.partial").touch()
     (tmp_path / "mine.partial").touch()
     assert epochs_run(estimator, X, Y) == [2]

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from skbert import BertLayerFeaturizer
 from skbert.backends import _checkpoint, open_checkpoint
-from skbert.encoder import resolve_settings
+from skbert.encoder import EncoderSpec
 from skbert.exceptions import TruncationWarning
 from tests.models import TINY, load_reference, reference_vectors, states_of_ids
 
@@ -15,8 +15,8 @@ phrases = phrases.map(" ".join)
 
 
 def windows(name, text, **options):
-    settings = resolve_settings(open_checkpoint(name), pairs=len(text) == 2, **options)
-    return settings.tokenize([text])[0].windows
+    spec = EncoderSpec(name, pairs=len(text) == 2, **options).resolve(open_checkpoint(name))
+    return spec.tokenize([text])[0].windows
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "mpnet", "gpt2", "albert", "distilbert"])

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from skbert.backends import Checkpoint, SharedTokenizer
 from skbert.exceptions import TokenizerWarning
-from skbert.text._reading import Text
-from skbert.text._windows import Tokenizer
+from skbert.text import Text
 from skbert.utils.process import PROCESS
 from skbert.utils.warnings import warn
 
@@ -23,20 +23,20 @@ _LETTER = rf"[^\W\d_{_SYLLABIC}]"
 _WORD = re.compile(rf"(?<!\S){_LETTER}+(?=[.,;:!?]*(?:\s|$))")
 
 
-def warn_if_unsuited(texts: Sequence[Text], tokenizer: Tokenizer, name: str) -> None:
+def warn_if_unsuited(texts: Sequence[Text], checkpoint: Checkpoint) -> None:
     step = -(-len(texts) // _TEXTS_SAMPLED)
     sample = " ".join(part[:_CHARACTERS_SAMPLED] for text in texts[::step] for part in text)
-    symptom = _symptom(sample, tokenizer)
-    if symptom:
+    problem = _find_problem(sample, checkpoint.tokenizer)
+    if problem:
         message = (
-            f"The tokenizer of {{model!r}} does not suit these texts: {symptom}. Use a model made "
+            f"The tokenizer of {{model!r}} does not suit these texts: {problem}. Use a model made "
             f"for their language, or a multilingual one such as {{option:{_MULTILINGUAL_MODEL!r}}}."
         )
-        warn(TokenizerWarning(message, model=name, option="model"), stacklevel=3)
+        warn(TokenizerWarning(message, model=checkpoint.source, option="model"), stacklevel=4)
 
 
 @PROCESS.memoize(128)  # a search fits on the same folds for each candidate
-def _symptom(sample: str, tokenizer: Tokenizer) -> str | None:
+def _find_problem(sample: str, tokenizer: SharedTokenizer) -> str | None:
     words = _WORD.findall(sample.lower())
     syllables = _SYLLABLE.findall(sample)
     if len(syllables) >= max(_MIN_EVIDENCE, len(words)):
@@ -44,7 +44,7 @@ def _symptom(sample: str, tokenizer: Tokenizer) -> str | None:
         if ids.count(tokenizer.unknown_id) > 0.2 * len(ids):  # type: ignore[arg-type]
             return "it does not know many of their characters"
         return "it breaks their characters into bytes" if len(ids) > 1.5 * len(syllables) else None
-    # Jargon makes long words rare, but a language's short words are whole in its own vocabulary.
+    # Any tokenizer splits long or rare words, but a suitable one keeps short words whole.
     short = Counter(" " + word for word in words if 3 <= len(word) <= 7)
     if short.total() < _MIN_EVIDENCE:
         return None

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbert.text._spans import Spans
-from skbert.text._windows import Window, WindowRules, uncut_windows
+from skbert.encoder._spec import ResolvedSpec
+from skbert.encoder._windows import Window, uncut_windows
+from skbert.text import Spans
 
 
 class Part(NamedTuple):
@@ -24,13 +25,13 @@ class SpanWindow(NamedTuple):
     parts: list[Part]
 
 
-def place_spans(spans: Spans, rules: WindowRules, pooling: str) -> list[SpanWindow]:
+def place_spans(spans: Spans, spec: ResolvedSpec, pooling: str) -> list[SpanWindow]:
     """Return only the windows that are needed. A row's window depends on no other row."""
     order = np.argsort(spans.text_ids, kind="stable")
     rows_by_text = np.split(order, np.cumsum(np.bincount(spans.text_ids))[:-1])
     # Many tokenizers give a word the space before it, so a span's last space would reach the next.
     ends = spans.starts + np.array([len(word.rstrip()) for word in spans.words()])
-    wholes = uncut_windows([(text,) for text in spans.texts], rules._replace(with_offsets=True))
+    wholes = uncut_windows([(text,) for text in spans.texts], spec)
     placed: list[SpanWindow] = []
     without_token: list[int] = []
     for whole, rows in zip(wholes, rows_by_text, strict=True):
@@ -45,7 +46,7 @@ def place_spans(spans: Spans, rules: WindowRules, pooling: str) -> list[SpanWind
         firsts = stops - 1 if pooling == "last" else firsts
         stops = firsts + 1 if pooling == "first" else stops
         frame = np.delete(np.arange(len(whole.ids)), body)
-        room = min(rules.max_length - len(frame), len(body))
+        room = min(spec.max_length - len(frame), len(body))
         parts = defaultdict(list)
         for row, first, stop in zip(rows.tolist(), firsts.tolist(), stops.tolist(), strict=True):
             for low, high in _pieces(first, stop, room):

@@ -1,9 +1,11 @@
-"""Check the numeric parameters of the neural estimators, which share their names."""
+"""Check the parameters of the neural estimators. A name means the same in all of them."""
 
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+
+from skbert.utils.choices import check_choice
 
 
 class _Range(NamedTuple):
@@ -36,9 +38,26 @@ _RANGES = {
     "warmup": _SHARE._replace(wording="a share of the steps, at least 0 and below 1"),
     "weight_decay": _AMOUNT,
 }
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "concat_embedding": (True, False),
+    "early_stopping": (True, False),
+    "encoder_dropout": (True, False),
+    "group_by_length": (True, False),
+    "head_init": ("random", "probe"),
+    "loss": ("head", "contrastive", "auto"),
+    "lr_schedule": ("constant", "linear", "cosine"),
+    "mix": (None, "softmax", "free"),
+    "pairs": (True, False),
+    "schedule": ("sum", "sequential", "proportional"),
+    "sparse_updates": (True, False),
+}
 
 
-def check_numbers(parameters: dict[str, Any], automatic: tuple[str, ...] = ()) -> None:
+def check_parameters(parameters: dict[str, Any], automatic: tuple[str, ...]) -> None:
+    """``automatic`` names the numbers that may also be "auto"."""
+    for name, choices in _CHOICES.items():
+        if name in parameters:
+            check_choice(name, parameters[name], choices)
     for name, allowed in _RANGES.items():
         if name not in parameters:
             continue

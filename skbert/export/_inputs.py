@@ -1,0 +1,71 @@
+"""How an export turns texts into token ids, and the inputs that its graph takes for them."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from skbert.encoder import ResolvedSpec, Window, uncut_windows
+from skbert.export._blocks import Tokens
+from skbert.export._graph import FLOAT, Graph, Value
+
+
+@dataclass(frozen=True)
+class TextInput:
+    """With ``is_siamese``, the two texts of a pair are encoded as separate rows."""
+
+    spec: ResolvedSpec
+    is_siamese: bool = False
+
+    @property
+    def takes_pairs(self) -> bool:
+        return self.spec.pairs or self.is_siamese
+
+    @cached_property
+    def tokenizer_json(self) -> str:
+        """Replace any padding and truncation that the model's publisher set with our own."""
+        truncation = {"max_length": self.spec.max_length, "strategy": "LongestFirst", "stride": 0}
+        settings = {"padding": None, "truncation": truncation | {"direction": "Right"}}
+        if self.spec.is_chunked or self.spec.refuses_long_texts:
+            settings["truncation"] = None
+        return json.dumps(self.spec.tokenizer.rules() | settings, separators=(",", ":"))
+
+    @cached_property
+    def sample(self) -> Window:
+        """A short text or pair, which shows where the special tokens and the segments go."""
+        return next(uncut_windows([("a",) * (1 + self.spec.pairs)], replace(self.spec, prefix="")))
+
+    def config(self) -> dict[str, Any]:
+        """Return the entries of config.json by which predict.py tokenises."""
+        spec = self.spec
+        return {
+            "prefix": spec.prefix,
+            "max_length": spec.max_length,
+            "long_texts": spec.long_texts,
+            "pairs": "separate" if self.is_siamese else "joint" if spec.pairs else None,
+            "n_prefix_tokens": spec.n_prefix_tokens,
+        }
+
+    def tokenizes_like(self, other: "TextInput") -> bool:
+        return (
+            self.config() == other.config()
+            and self.spec.asks_for_segments == other.spec.asks_for_segments
+            and self.tokenizer_json == other.tokenizer_json
+        )
+
+    def tokens(self, graph: Graph) -> Tokens:
+        ids, mask = graph.input("input_ids"), graph.input("attention_mask")
+        has_segments = self.sample.segments.any()
+        segments = graph.input("token_type_ids") if has_segments or self.takes_pairs else None
+        return Tokens(ids, mask, segments if has_segments else None)
+
+    def text_index(self, graph: Graph) -> Value | None:
+        """Return the text that each row belongs to, if a text may take several rows."""
+        return graph.input("text_index", ["rows"]) if self.spec.is_chunked else None
+
+    def membership(self, graph: Graph) -> Value | None:
+        """Return ``text_index`` as a 0/1 matrix of shape (texts, rows)."""
+        if (index := self.text_index(graph)) is None:
+            return None
+        texts = graph.op("Range", 0, index.op("ReduceMax", keepdims=0) + 1, 1)
+        return texts.new_axis(1).op("Equal", index).cast(FLOAT)
