@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skbert.utils import process as _process  # noqa: F401 (it makes forking safe)
+from skbert.utils import process as _process  # noqa: F401 (registers the fork handlers)
 from skbert.utils.moved import MovedModules
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from skbert.storage import *
     from skbert.utils.dask import dask_backend as dask_backend
 
-# Names load on first use, so that a program pays only for the packages that it needs.
+# Each name is imported on first use, so that a program loads only the packages that it needs.
 _EXPORTS = {
     "utils.dask": ["dask_backend"],
     "cache": ["cache_info", "clear_cache", "limit_cache"],
@@ -46,7 +46,7 @@ _EXPORTS = {
         "BiLSTMClassifier", "ShallowClassifier",
     ],
     "reporting": ["Report", "evaluate", "predict_table", "report"],
-    "storage": ["load", "save"],
+    "storage": ["ModelMetadata", "load", "metadata_of", "save"],
 }  # fmt: skip
 _PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_PACKAGE_OF)
@@ -66,5 +66,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    # help() fetches every name listed, and an install of the scorer alone has no matplotlib.
+    # help() imports every name listed, and plot needs matplotlib, which may not be installed.
     return sorted({*__all__, *_SUBMODULES, "__version__"} - {"plot"})

@@ -1,8 +1,9 @@
-"""The commands and their options. Nothing heavy is imported, so that --help is at once."""
+"""The commands and their options. Nothing heavy is imported, so that --help is instant."""
 
 import argparse
 import math
-from collections.abc import Callable
+from argparse import ArgumentParser
+from enum import StrEnum
 from typing import Any, NoReturn
 
 import skbert
@@ -10,10 +11,14 @@ from skbert.cli._messages import say
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _FORMATS = "CSV, Excel, JSON, Parquet and others, also as .gz or .zip"
-_CACHE_SIZE = "bound the cache folder from now on; 0 lifts your bound"
+_CACHE_SIZE = "limit the cache folder's size from now on; 0 restores the default"
+_JSON = "print one JSON object"
+_NO_CALIBRATE = "do not calibrate the probabilities"
+_REPORT = "write a report as one HTML page"
+_TASK = "whether a row has one class, several labels or a number (default: guessed)"
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when an option is added.
         super().__init__(allow_abbrev=False, **options)
@@ -24,12 +29,20 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
         print(f"skbert {skbert.__version__}")
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+class Task(StrEnum):
+    """The values of --task, which are also those of ``read_table`` and the estimators."""
+
+    CLASSIFICATION = "classification"
+    MULTILABEL = "multilabel"
+    REGRESSION = "regression"
+
+
+def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog="skbert",
         description="Find the best model for your labelled texts, and get it ready to ship.",
@@ -37,218 +50,184 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (purpose, add_options) in _COMMANDS.items():
+    for name, purpose, add_options in (
+        ("fit", "find the best model for labelled texts in the time given", _fit),
+        ("evaluate", "score a saved model on labelled texts", _evaluate),
+        ("search", "compare the layers on labelled texts, and recommend one", _search),
+        ("predict", "add a saved model's predictions to the rows of a file", _predict),
+        ("export", "write a saved model as an ONNX folder that needs no torch", _export),
+        ("score", "measure how well the classes separate at each layer", _score),
+        ("embed", "write the texts' vectors to a NumPy file", _embed),
+        ("cache", "show or empty the cache", _cache),
+    ):
         description = f"{purpose[0].upper()}{purpose[1:]}."
         add_options(commands.add_parser(name, help=purpose, description=description))
     return parser
 
 
-def _adder(parser: Any) -> Callable[..., Any]:
-    """Return a function of a flag, the name or the choices of its value, and its help."""
-
-    def add(flag: str, takes: str | list[str] | None, purpose: str, **options: Any) -> None:
-        if takes is None:
-            options.setdefault("action", "store_true")
-        else:
-            options["choices" if isinstance(takes, list) else "metavar"] = takes
-        parser.add_argument(flag, help=purpose, **options)
-
-    return add
-
-
-def _fit(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    limit = "for the search and the final fit; none scores everything (default: 600)"
-    add("--time-limit", "SECONDS", limit, type=_limit, default=600.0)
-    latency = "the most that the model may take for one text"
-    add("--max-latency", "MS", latency, type=_limit, dest="max_latency_ms")
-    shipped = "what you will ship, for which latency and size are measured (default: python)"
-    add("--runtime", ["python", "onnx"], shipped, default="python")
-    fastest = "take the fastest model within T of the top score"
-    add("--tolerance", "T", fastest, type=_amount, default=0.0)
-    add("--kinds", "LIST", "some of ngrams,frozen,blend,tuned (default: all)", default="all")
-    add("--no-calibrate", None, "leave the probabilities as they come")
-    add("--jobs", "N", "workers for the folds (default: 1)", type=_whole_number)
+def _fit(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    purpose = "for the search and the final fit; none scores everything (default: 600)"
+    add("--time-limit", metavar="SECONDS", type=_limit, default=600.0, help=purpose)
+    purpose = "the longest that the model may take for one text"
+    add("--max-latency", metavar="MS", type=_limit, dest="max_latency_ms", help=purpose)
+    purpose = "what you will ship, for which latency and size are measured (default: python)"
+    add("--runtime", choices=["python", "onnx"], default="python", help=purpose)
+    purpose = "take the fastest model within T of the top score"
+    add("--tolerance", metavar="T", type=_amount, default=0.0, help=purpose)
+    add("--kinds", metavar="LIST", default="all", help="such as ngrams,frozen (default: all)")
+    add("--no-calibrate", action="store_true", help=_NO_CALIBRATE)
+    add("--jobs", metavar="N", type=_whole_number, help="workers for the folds (default: 1)")
     _add_search(parser, n_folds=5)
     _add_encoder(parser, several=True)
-    _add_layout_and_running(parser, with_labels=True)
+    _add_reading(parser, with_labels=True)
 
 
-def _evaluate(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
+def _evaluate(parser: ArgumentParser) -> None:
     _add_saved_model(parser)
-    _add_labels(parser)
-    add("--positive", "LABEL", "the class for f1 and its like (default: the model's)")
-    add("--report", "out.html", "write a report as one HTML page")
-    add("--json", None, "print one JSON object")
-    _add_layout_and_running(parser, with_labels=True)
+    add = parser.add_argument
+    add("file", metavar="FILE", help=_FORMATS)
+    add("--positive", metavar="LABEL", help="the positive class (default: the model's)")
+    add("--report", metavar="out.html", help=_REPORT)
+    _add_reading(parser, with_labels=True)
 
 
-def _search(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    cheapest = "take the cheapest layer within T of the top score; one_se is one standard error"
-    add("--tolerance", "T", cheapest, type=_tolerance, default=0.0)
-    add("--layers", "LIST", "such as 0,4,8 (default: all)", type=_layers, default="all")
-    probes = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
-    add("--probe", ["logistic", "ridge", "fine-tune"], probes)
-    either = _adder(parser.add_mutually_exclusive_group())
-    either(
-        "--calibrate", None, "give ridge probabilities too, and each of several labels a threshold"
-    )
-    either("--no-calibrate", None, "leave the probabilities as they come")
-    words = "for tagged words (FILE ends in .conllu or .conll): also score a control task"
-    add("--control", None, words)
+def _search(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    purpose = "take the cheapest layer within T of the top score; one_se is one standard error"
+    add("--tolerance", metavar="T", type=_tolerance, default=0.0, help=purpose)
+    add("--layers", metavar="LIST", type=_layers, default="all", help="all, or such as 0,4,8")
+    purpose = "ridge is faster, but gives no probabilities; fine-tune trains the encoder too"
+    add("--probe", choices=["logistic", "ridge", "fine-tune"], help=purpose)
+    either = parser.add_mutually_exclusive_group()
+    purpose = "give ridge probabilities too, and tune a threshold for each of several labels"
+    either.add_argument("--calibrate", action="store_true", help=purpose)
+    either.add_argument("--no-calibrate", action="store_true", help=_NO_CALIBRATE)
+    add("--control", action="store_true", help="for a CoNLL file: also score a control task")
     _add_search(parser, n_folds=10)
-    _add_encoder(parser, of_words=True)
-    _add_layout_and_running(parser, with_labels=True)
+    _add_encoder(parser, spans=True)
+    _add_reading(parser, with_labels=True)
 
 
-def _predict(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
+def _predict(parser: ArgumentParser) -> None:
     _add_saved_model(parser)
-    add(
-        "--output",
-        "out.csv",
-        ".csv, .tsv, .jsonl, .xlsx or .parquet (default: CSV on standard output)",
-    )
-    add("--top", "K", "give only the K likeliest classes' probabilities", type=_whole_number)
-    sure = "leave the prediction empty where its probability is lower"
-    add("--min-confidence", "P", sure, type=_probability)
-    _add_layout_and_running(parser, with_labels=False)
+    add = parser.add_argument
+    add("file", metavar="FILE", help=_FORMATS)
+    purpose = ".csv, .tsv, .jsonl, .xlsx or .parquet (default: CSV on standard output)"
+    add("--output", metavar="out.csv", help=purpose)
+    add("--top", metavar="K", type=_whole_number, help="give only the K likeliest classes")
+    purpose = "leave the prediction empty where its probability is lower"
+    add("--min-confidence", metavar="P", type=_probability, help=purpose)
+    _add_reading(parser, with_labels=False)
 
 
-def _export(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    _add_saved_model(parser, second=("folder", "FOLDER", "new, empty, or an earlier export"))
-    add("--quantize", ["int8"], "a quarter of the size and faster; a few answers change")
-    add("--check", "FILE", "labelled texts on which to compare it with the model", dest="file")
-    _add_labels(parser)
-    add("--json", None, "print one JSON object")
-    _add_layout_and_running(parser, with_labels=True)
+def _export(parser: ArgumentParser) -> None:
+    _add_saved_model(parser)
+    add = parser.add_argument
+    add("folder", metavar="FOLDER", help="new, empty, or an earlier export")
+    add("--quantize", choices=["int8"], help="4 times smaller, and faster; a few answers change")
+    add("--check", metavar="FILE", dest="file", help="labelled texts to test the export on")
+    _add_reading(parser, with_labels=True)
 
 
-def _score(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    files = "labelled texts, or a .npy of shape (n, d) or (n, layers, d) (default: the demo data)"
-    add("file", "FILE", files, nargs="?")
-    add("--labels", "FILE", "for a .npy: a table or a .npy with a label for each row")
-    _add_columns(parser, with_labels=True)
+def _score(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    purpose = "labelled texts, or a .npy of shape (n, d) or (n, layers, d) (default: the demo data)"
+    add("file", metavar="FILE", nargs="?", help=purpose)
+    add("--labels", metavar="FILE", help="for a .npy: a table or a .npy with a label for each row")
     criteria = ["h_score", "logme", "knn", "ratio", "silhouette"]
-    add("--criterion", criteria, "the measure (default: h_score, or logme for numbers)")
-    layers = "the layers to score; for a .npy, the numbers of those that it holds"
-    add("--layers", "LIST", layers, type=_layers, default="all")
-    add("--json", None, "print one JSON object")
+    add("--criterion", choices=criteria, help="(default: h_score, or logme for numbers)")
+    purpose = "the layers to score; for a .npy, the numbers of those that it holds"
+    add("--layers", metavar="LIST", type=_layers, default="all", help=purpose)
+    add("--task", choices=[task.value for task in Task], help=_TASK)
     _add_encoder(parser)
-    _add_layout_and_running(parser, with_labels=True)
+    _add_reading(parser, with_labels=True)
 
 
-def _embed(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    add("file", "FILE", _FORMATS)
-    add("--output", "out.npy", "float32, a row for each row of FILE", required=True)
-    _add_columns(parser, with_labels=False)
-    layer = "a layer (default: the last); 'all' or a list such as 0,4,8 adds a layer axis"
-    add("--layer", "K", layer, type=_layers, default=[-1])
+def _embed(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=_FORMATS)
+    add("--output", metavar="out.npy", required=True, help="float32, a row for each row of FILE")
+    purpose = "a layer (default: the last); 'all' or a list such as 0,4,8 adds a layer axis"
+    add("--layer", metavar="K", type=_layers, default=[-1], help=purpose)
     _add_encoder(parser)
-    _add_layout_and_running(parser, with_labels=False)
+    _add_reading(parser, with_labels=False)
 
 
-def _cache(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    add("action", ["info", "clear"], "(default: info)", nargs="?", default="info")
-    add("--cache", "DIR", "(default: the user's cache folder)", type=_folder)
-    add("--cache-size", "MB", _CACHE_SIZE, type=_whole_number)
-    add("--json", None, "print one JSON object")
+def _cache(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", choices=["info", "clear"], nargs="?", default="info", help="(default: info)")
+    add("--cache", metavar="DIR", type=_folder, help="(default: the user's cache folder)")
+    add("--cache-size", metavar="MB", type=_whole_number, help=_CACHE_SIZE)
+    add("--json", action="store_true", help=_JSON)
 
 
-def _add_search(parser: argparse.ArgumentParser, *, n_folds: int) -> None:
-    add = _adder(parser)
-    add("file", "FILE", f"{_FORMATS} (default: the demo data)", nargs="?")
-    _add_columns(parser, with_labels=True)
-    add("--group", "COL", "keep rows that agree in this column in one fold")
-    add("--cv", "N", "the number of folds (default: %(default)s)", type=_folds, default=n_folds)
-    add("--scoring", "NAME", "such as f1_macro (default: as suits the labels)")
-    add("--positive", "LABEL", "the one of two classes that f1 or average_precision is about")
-    add("--class-weight", ["balanced"], "give rare classes an equal say")
-    add("--report", "out.html", "write a report as one HTML page")
-    add("--save", "PATH", "save the chosen model, for 'skbert predict'")
-    add("--include-encoder", None, "put the encoder in the saved file too")
-    add("--json", None, "print one JSON object")
+def _add_search(parser: ArgumentParser, *, n_folds: int) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", help=f"{_FORMATS} (default: the demo data)")
+    add("--task", choices=[task.value for task in Task], help=_TASK)
+    add("--group", metavar="COL", help="keep rows with the same value in this column in one fold")
+    add("--cv", metavar="N", type=_folds, default=n_folds, help="folds (default: %(default)s)")
+    add("--scoring", metavar="NAME", help="such as f1_macro (default: chosen for the labels)")
+    add("--positive", metavar="LABEL", help="the positive class, for f1 or average_precision")
+    add("--class-weight", choices=["balanced"], help="weight all classes equally")
+    add("--report", metavar="out.html", help=_REPORT)
+    add("--save", metavar="PATH", help="save the chosen model, for 'skbert predict'")
+    add("--include-encoder", action="store_true", help="put the encoder in the saved file too")
 
 
-def _add_saved_model(
-    parser: argparse.ArgumentParser, second: tuple[str, str, str] = ("file", "FILE", _FORMATS)
-) -> None:
-    add = _adder(parser)
-    add("saved", "MODEL", "a file from --save or skbert.save")
-    add(*second)
-    _add_columns(parser, with_labels=False)
-    add("--model", "NAME", "where the model's encoder is now, if it has moved")
-    add("--trusted", "NAME", "your own code that the model may import", nargs="+")
+def _add_saved_model(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("saved", metavar="MODEL", help="a file from --save or skbert.save")
+    add("--model", metavar="NAME", help="where the model's encoder is now, if it has moved")
+    add("--trusted", metavar="NAME", nargs="+", help="your own code that the model may import")
 
 
-def _add_columns(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
-    add = _adder(parser)
-    add("--text", "COL", "the texts' column: a name, or a number from 1")
-    add("--text-pair", "COL", "the column of each pair's second text")
-    if with_labels:
-        _add_labels(parser)
-        tasks = ["classification", "multilabel", "regression"]
-        add("--task", tasks, "one class, several labels or a number a row (default: as they look)")
-
-
-def _add_labels(parser: argparse.ArgumentParser) -> None:
-    add = _adder(parser)
-    column = "the labels' column, guessed where obvious; repeat it for a 0/1 column a label"
-    add("--label", "COL", column, action="append")
-    add("--labels-separator", "CHAR", "what joins several labels in a cell", type=_separator)
-
-
-def _add_encoder(
-    parser: argparse.ArgumentParser, *, several: bool = False, of_words: bool = False
-) -> None:
-    add = _adder(parser.add_argument_group("the encoder"))
+def _add_encoder(parser: ArgumentParser, *, several: bool = False, spans: bool = False) -> None:
+    add = parser.add_argument_group("the encoder").add_argument
     if several:
-        models = (
-            "a hub name or a folder; repeat it for several (default: a few that suit the texts)"
-        )
-        add("--model", "NAME", models, action="append")
+        purpose = "a hub name or a folder; repeat it for several (default: chosen for the texts)"
+        add("--model", metavar="NAME", action="append", help=purpose)
     else:
-        add(
-            "--model",
-            "NAME",
-            "a hub name or a folder (default: %(default)s)",
-            default=DEFAULT_MODEL,
-        )
-    poolings = ["mean", "cls", "max", "last"]
-    if of_words:
-        add("--pooling", [*poolings, "first"], "first is for words (default: mean)", default="mean")
-    else:
-        add("--pooling", poolings, "(default: mean)", default="mean")
-    add("--prefix", "TEXT", "put before each text, such as 'query: '", default="")
-    add("--max-length", "N", "in tokens (default: the model's limit)", type=int)
-    add("--long-texts", ["truncate", "chunk"], "(default: truncate)", default="truncate")
+        purpose = "a hub name or a folder (default: %(default)s)"
+        add("--model", metavar="NAME", default=DEFAULT_MODEL, help=purpose)
+    poolings = ["mean", "cls", "max", "last", *(["first"] if spans else [])]
+    purpose = "first is for a CoNLL file's words (default: mean)" if spans else "(default: mean)"
+    add("--pooling", choices=poolings, default="mean", help=purpose)
+    add("--prefix", metavar="TEXT", default="", help="put before each text, such as 'query: '")
+    add("--max-length", metavar="N", type=int, help="in tokens (default: the model's limit)")
+    purpose = "cut a longer text, or encode it in chunks (default: truncate)"
+    add("--long-texts", choices=["truncate", "chunk"], default="truncate", help=purpose)
 
 
-def _add_layout_and_running(parser: argparse.ArgumentParser, *, with_labels: bool) -> None:
-    add = _adder(parser.add_argument_group("the file, where it is ambiguous"))
-    add("--header", None, "whether a row names the columns", action=argparse.BooleanOptionalAction)
-    add("--separator", "CHAR", "such as ';' or tab", type=_separator)
-    add("--encoding", "NAME", "such as cp1251")
-    add("--sheet", "NAME", "the sheet of a workbook")
-    add("--quote", "CHAR", "what encloses a cell: \" or '", choices=['"', "'"])
-    add("--member", "NAME", "one of several tables in a zip or JSON file")
-    add("--skip-ragged", None, "leave out rows with too many cells, and count them")
+def _add_reading(parser: ArgumentParser, *, with_labels: bool) -> None:
+    """Add the options that all commands which read a file of texts share."""
+    add = parser.add_argument_group("the file, where it is ambiguous").add_argument
+    add("--text", metavar="COL", help="the texts' column: a name, or a number from 1")
+    add("--text-pair", metavar="COL", help="the column of each pair's second text")
     if with_labels:
-        add("--decimal", "MARK", "the labels' decimal mark: . or ,", choices=[".", ","])
-    group = parser.add_argument_group("running")
-    add, either = _adder(group), _adder(group.add_mutually_exclusive_group())
-    folder = "keep work here (default: the user's cache folder, 10 GB)"
-    either("--cache", "DIR", folder, type=_folder)
-    either("--no-cache", None, "keep nothing on disk")
-    add("--cache-size", "MB", _CACHE_SIZE, type=_whole_number)
-    add("--device", "DEVICE", "such as cpu or cuda (default: auto)", default="auto")
-    add("--quiet", None, "show only warnings and errors")
+        purpose = "the labels' column; repeat it if each label has a 0/1 column"
+        add("--label", metavar="COL", action="append", help=purpose)
+        add("--labels-separator", metavar="CHAR", type=_separator, help="joins labels in a cell")
+        add("--decimal", metavar="MARK", choices=[".", ","], help="in numeric labels: . or ,")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--separator", metavar="CHAR", type=_separator, help="such as ';' or tab")
+    add("--encoding", metavar="NAME", help="such as cp1251")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--quote", metavar="CHAR", choices=['"', "'"], help="what encloses a cell: \" or '")
+    add("--member", metavar="NAME", help="one of several tables in a zip or JSON file")
+    add("--skip-ragged", action="store_true", help="leave out and count rows with too many cells")
+
+    running = parser.add_argument_group("running")
+    add, either = running.add_argument, running.add_mutually_exclusive_group()
+    purpose = "the cache folder (default: the user's, limited to 10 GB)"
+    either.add_argument("--cache", metavar="DIR", type=_folder, help=purpose)
+    either.add_argument("--no-cache", action="store_true", help="keep nothing on disk")
+    add("--cache-size", metavar="MB", type=_whole_number, help=_CACHE_SIZE)
+    add("--device", default="auto", help="such as cpu or cuda (default: auto)")
+    add("--quiet", action="store_true", help="show only warnings and errors")
+    if with_labels:
+        add("--json", action="store_true", help=_JSON)
 
 
 def _whole_number(text: str) -> int:
@@ -300,15 +279,3 @@ def _folder(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("expected the name of a folder")
     return text
-
-
-_COMMANDS = {
-    "fit": ("find the best model for labelled texts in the time given", _fit),
-    "evaluate": ("score a saved model on labelled texts", _evaluate),
-    "search": ("compare the layers on labelled texts, and recommend one", _search),
-    "predict": ("add a saved model's predictions to the rows of a file", _predict),
-    "export": ("write a saved model as an ONNX folder that needs no torch", _export),
-    "score": ("measure how well the classes separate at each layer", _score),
-    "embed": ("write the texts' vectors to a NumPy file", _embed),
-    "cache": ("show or empty the cache", _cache),
-}

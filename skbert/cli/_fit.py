@@ -1,4 +1,4 @@
-"""skbert fit: search the models, and hand over the winner."""
+"""skbert fit: run the model search, and write its results."""
 
 import shlex
 from argparse import Namespace
@@ -8,27 +8,25 @@ import skbert
 from skbert.cli import _results
 from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages, printable
-from skbert.cli._options import cache_of, encoder_options
+from skbert.cli._options import cache_of, encoder_options, options_for
 from skbert.cli._search_options import read_for_search
 
 
 def run(args: Namespace, messages: Messages) -> None:
     _results.check_results(args, [args.file])
     table = read_for_search(args, messages)
-    names = ("time_limit", "max_latency_ms", "tolerance", "scoring", "cv", "class_weight", "device")
-    search = skbert.ModelSearchCV(
-        _models(args),
+    options = options_for(
+        skbert.ModelSearchCV,
+        args,
         kinds=args.kinds if args.kinds == "all" else args.kinds.split(","),
         task=table.attrs["task"],
         pairs=has_pairs(table),
-        positive=args.positive,
         calibrate=not args.no_calibrate,
         cache=cache_of(args, without_disk="auto"),
-        runtime=args.runtime,
         n_jobs=args.jobs or None,
         verbose=not args.quiet,
-        **{name: getattr(args, name) for name in names},
     )
+    search = skbert.ModelSearchCV(_models(args), **options)
     messages.release()
     X, y = texts_of(table), table.label
     search.fit(X, y, groups=table.get("group"))
@@ -38,8 +36,8 @@ def run(args: Namespace, messages: Messages) -> None:
 
 
 def _models(args: Namespace) -> Any:
-    options, usual = encoder_options(args), skbert.BertLayerFeaturizer().get_params()
-    changed = {k: v for k, v in options.items() if k != "model" and v != usual[k]}
+    options, defaults = encoder_options(args), skbert.BertLayerFeaturizer().get_params()
+    changed = {k: v for k, v in options.items() if k != "model" and v != defaults[k]}
     if args.model is None and changed:
         flag = next(iter(changed)).replace("_", "-")
         raise ValueError(f"--{flag} is a setting of one encoder. Name that with --model.")

@@ -1,4 +1,4 @@
-"""Read the labelled texts of a command, and refuse at once what cannot be learned from."""
+"""Read a command's labelled rows, and refuse labels that no model could learn."""
 
 import re
 from argparse import Namespace
@@ -6,39 +6,57 @@ from typing import Any
 
 import pandas as pd
 
+from skbert.cli._arguments import Task
 from skbert.cli._messages import Messages
-from skbert.cli._options import label_options, layout_options
-from skbert.cli._words import is_conll, read_words, refuse_conll
+from skbert.cli._options import table_options
+from skbert.cli._words import is_conll, read_spans, refuse_conll
 from skbert.datasets import load_demo, read_table
 
 _MAX_CLASSES = 2000
 
 
 def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.DataFrame:
-    """Return what ``read_table`` does."""
+    """Return the rows of FILE, or the demo data, in the form that ``read_table`` gives."""
     if is_conll(args.file) and args.command == "search":
         table = read_words(args, messages, task)
         check_labels(table, messages)
         return table
     refuse_conll(args.file)
-    options: Any = {name: getattr(args, name, None) for name in ("text", "text_pair", "group")}
-    options |= label_options(args) | layout_options(args)
+    options = table_options(args, task=task)
     if args.file is None:
-        table = _demo(options, task)
+        table = _demo(options)
     else:
-        table = read_table(args.file, task=task, line_numbers=True, verbose=False, **options)
-    messages.note(*table.attrs["notes"], *describe_encoding(table))
-    messages.lines = table.line.tolist()
+        table = read_table(args.file, line_numbers=True, verbose=False, **options)
+    announce(table, messages)
     check_labels(table, messages)
     return table
 
 
+def read_words(
+    args: Namespace, messages: Messages, task: str | None, default_label: Any = None
+) -> pd.DataFrame:
+    """Return a CoNLL file's words in the form that ``read_table`` gives, with their offsets."""
+    label, *others = args.label or [default_label or "upos"]
+    X, y = read_spans(args, label)
+    table = X.assign(label=y).reset_index()
+    table.attrs = X.attrs | {"task": task or "classification"}
+    announce(table, messages)
+    if others or has_several_labels(table):
+        raise ValueError("A word in a CoNLL file has one label. Search each --label by itself.")
+    if has_numbers(table):
+        table["label"] = pd.to_numeric(table.label, errors="coerce").astype(float)
+        if table.label.isna().any():
+            line = table.line[table.label.isna()].iloc[0]
+            raise ValueError(f"The label on line {line} is not a number. Choose another --label.")
+    return table
+
+
 def has_numbers(table: pd.DataFrame) -> bool:
-    return table.attrs["task"] == "regression"
+    return Task(table.attrs["task"]) is Task.REGRESSION
 
 
 def has_several_labels(table: pd.DataFrame) -> bool:
-    return table.attrs["task"] == "multilabel"
+    return Task(table.attrs["task"]) is Task.MULTILABEL
 
 
 def has_pairs(table: pd.DataFrame) -> bool:
@@ -46,31 +64,29 @@ def has_pairs(table: pd.DataFrame) -> bool:
 
 
 def texts_of(table: pd.DataFrame) -> Any:
-    """Return the texts or the pairs, numbered by their lines."""
+    """Return the texts or the pairs, indexed by their line numbers."""
     rows = table.set_index("line")
-    # Without names, so that the model takes any two columns later.
+    # A pair's columns get no names, so that the fitted model accepts any two columns.
     return rows[["text", "text_pair"]].set_axis([0, 1], axis=1) if has_pairs(table) else rows.text
 
 
-def describe_encoding(table: pd.DataFrame) -> list[str]:
-    """The reader's own notes name only an encoding that it guessed, and that is not Unicode."""
-    encoding = table.attrs.get("encoding")
-    is_said = not encoding or any(f"read as {encoding}" in note for note in table.attrs["notes"])
-    return [] if is_said else [f"Encoding: {encoding}."]
-
-
-def _check_lists(table: pd.DataFrame) -> None:
-    n_labels = table.label.explode().nunique()
-    if not 2 <= n_labels <= _MAX_CLASSES:
-        raise ValueError(
-            f"The rows have {n_labels:,} distinct label(s) in all, and must have from 2 to "
-            f"{_MAX_CLASSES:,}. Check --label and --labels-separator."
-        )
+def announce(table: pd.DataFrame, messages: Messages) -> None:
+    """Say how the file was read, and let later messages name its rows by their lines."""
+    notes, encoding = table.attrs["notes"], table.attrs.get("encoding")
+    messages.note(*notes)
+    # The reader's own notes name the encoding only if it was guessed and is not Unicode.
+    if encoding and not any(f"read as {encoding}" in note for note in notes):
+        messages.note(f"Encoding: {encoding}.")
+    messages.name_rows(table.line.tolist())
 
 
 def check_labels(table: pd.DataFrame, messages: Messages) -> None:
     if has_several_labels(table):
-        _check_lists(table)
+        if not 2 <= (n_labels := table.label.explode().nunique()) <= _MAX_CLASSES:
+            raise ValueError(
+                f"The rows have {n_labels:,} distinct label(s) in all, and must have from 2 to "
+                f"{_MAX_CLASSES:,}. Check --label and --labels-separator."
+            )
         return
     column, counts = table.attrs["columns"]["label"], table.label.value_counts()
     if len(counts) < 2:
@@ -86,7 +102,7 @@ def check_labels(table: pd.DataFrame, messages: Messages) -> None:
             f"Column {column!r} has {len(counts):,} distinct labels in {len(table):,} rows{limit}. "
             "If they are quantities, pass --task regression; else name another column with --label."
         )
-    # Plain whole numbers lose nothing as ints, and then sort well and suit --scoring f1.
+    # Labels that are plain integers become ints, which sort correctly and suit --scoring f1.
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in counts.index):
         table["label"] = table.label.astype(int)
         if len(counts) > 2:
@@ -96,16 +112,16 @@ def check_labels(table: pd.DataFrame, messages: Messages) -> None:
             )
 
 
-def _demo(options: dict[str, Any], task: str | None) -> pd.DataFrame:
-    given = [name for name, value in options.items() if value not in (None, name)]
-    stray = [f"--{name.replace('_', '-')}" for name in given if options[name] or name == "header"]
-    if stray or task not in (None, "classification"):
-        raise ValueError(
-            f"Name a FILE: {stray[0] if stray else task} does not apply to the demo data."
-        )
+def _demo(options: dict[str, Any]) -> pd.DataFrame:
+    """Return the demo data, and refuse any option that would read it in another way."""
+    implied = {"text": "text", "label": "label", "task": "classification", "skip_ragged": False}
+    for name, value in options.items():
+        if value not in (None, implied.get(name)):
+            option = value if name == "task" else f"--{name.replace('_', '-')}"
+            raise ValueError(f"Name a FILE: {option} does not apply to the demo data.")
     table: pd.DataFrame = load_demo()
     table["line"] = table.index + 1
     note = "No file was named, so this is the demo data: model-written and model-labelled."
-    table.attrs = {"n_rows": len(table), "task": "classification", "notes": [note]}
+    table.attrs = {"n_rows": len(table), "task": implied["task"], "notes": [note]}
     table.attrs |= {"columns": {"text": "text", "label": "label"}, "source": {}}
     return table

@@ -1,3 +1,5 @@
+"""Run a command, and turn each way in which it can end into a message and an exit status."""
+
 import atexit
 import gc
 import os
@@ -11,12 +13,12 @@ from typing import Any
 
 from skbert.cli._arguments import build_parser
 from skbert.cli._messages import Messages, say
-from skbert.cli._streams import discard, forgiving_stderr, print_result
+from skbert.cli._streams import discard, ignoring_stderr_errors, print_result
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-@forgiving_stderr()
+@ignoring_stderr_errors()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = build_parser()
@@ -24,26 +26,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if args.command is None:
         parser.print_help()
         return 0
-    if hasattr(sys.stdout, "reconfigure"):  # a label may lie outside the terminal's alphabet
+    if hasattr(sys.stdout, "reconfigure"):  # the terminal's encoding may lack a label's characters
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A notebook passes on its own backend, which matplotlib may then refuse. None is needed.
+    # A notebook sets this to its own backend, which matplotlib may refuse. Reports need none.
     os.environ.pop("MPLBACKEND", None)
     messages = Messages(args)
     try:
-        with _stopping_cleanly(), _collecting_rarely(), messages.showing_warnings():
+        with _sigterm_as_interrupt(), _less_garbage_collection(), messages.showing_warnings():
             import_module(f"skbert.cli._{args.command}").run(args, messages)
             print_result("", end="")  # flushes, so that a failure is reported here
     except KeyboardInterrupt as stop:
         advice = "" if getattr(args, "no_cache", True) else " Run the same command to carry on."
         say(f"skbert: interrupted.{advice}")
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
-    except BrokenPipeError:  # the reader, such as head, has had enough
+    except BrokenPipeError:  # the program that reads the output, such as head, has exited
         discard(sys.stdout)
         return 141
     except Exception as error:
         if os.environ.get("SKBERT_DEBUG"):
             raise
-        causes = "".join(f" Note: {warning}" for warning in messages.unshown_warnings())
+        causes = "".join(f" Note: {cause}" for cause in messages.possible_causes())
         say(f"skbert: error: {_describe(error, messages)}{causes}")
         return 1
     return 0
@@ -58,8 +60,8 @@ def _describe(error: Exception, messages: Messages) -> str:
 
 
 @contextmanager
-def _stopping_cleanly() -> Iterator[None]:
-    """Treat `kill` as Ctrl-C, so that work is stored and no part of a file is left."""
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Treat `kill` as Ctrl-C, so that finished work is cached and no partial file is left."""
 
     def interrupt(number: int, frame: Any) -> None:
         raise KeyboardInterrupt(number)
@@ -75,10 +77,10 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 @contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """The imports make a million lasting objects. Searching them for garbage takes seconds."""
+def _less_garbage_collection() -> Iterator[None]:
+    """The imports create a million long-lived objects, and scanning them takes seconds."""
     atexit.unregister(gc.freeze)
-    atexit.register(gc.freeze)  # Python would search them again as it exits
+    atexit.register(gc.freeze)  # otherwise Python scans them again as it exits
     before = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

@@ -1,4 +1,4 @@
-"""Everything for standard error: one line each, and in terms of the command's options."""
+"""Notes, warnings and errors for standard error: one line each, naming the command's flags."""
 
 import ast
 import shlex
@@ -9,12 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from skbert.exceptions import (
-    DataWarning,
-    NeverPredictedWarning,
-    TokenizerWarning,
-    TruncationWarning,
-)
+from skbert.exceptions import NeverPredictedWarning, TruncationWarning
 
 # The command's own advice, for parameters that it has no flag for.
 _ADVICE = {"Cs": "Try --probe ridge"}
@@ -26,21 +21,26 @@ def say(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Escape control characters, so that users' text cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 class Messages:
-    """Holds notes back until the input has passed its checks, so that an error stands alone."""
+    """Holds notes back until the input has passed its checks, so that an error is shown alone."""
 
     def __init__(self, args: Namespace) -> None:
         self._options = set(vars(args))
-        if args.command == "evaluate":  # its advice is for the next fit
+        if args.command == "evaluate":  # its advice names options of the next fit
             self._options |= {"scoring", "class_weight"}
         self._is_quiet = getattr(args, "quiet", False)
         self._held: list[str] | None = []
         self.warnings: list[str] = []
-        self.lines: Sequence[int] = ()
+        self.hints: list[str] = []  # shown only with an error in the input
+        self.name_rows(())
+
+    def name_rows(self, numbers: Sequence[int], prefix: str = "on line") -> None:
+        """Give the file's number for each row that the library is about to get."""
+        self._row_numbers, self._row_prefix = numbers, prefix
 
     def note(self, *texts: str) -> None:
         for text in () if self._is_quiet else texts:
@@ -48,6 +48,7 @@ class Messages:
 
     def warn(self, warning: Any) -> None:
         text = self.word(warning)
+        # The report's recommendation already says these.
         is_in_recommendation = hasattr(warning, "winner") or isinstance(
             warning, NeverPredictedWarning
         )
@@ -55,28 +56,30 @@ class Messages:
             self.warnings.append(text)
             self._show(f"Warning: {text}")
 
-    def progress(self, doing: str, total: int, unit: str) -> Any:
+    def progress(self, description: str, total: int, unit: str) -> Any:
         from tqdm import tqdm
 
         seconds = 0.1 if sys.stderr.isatty() else 5  # a log needs fewer updates
         options = {"disable": self._is_quiet, "mininterval": seconds, "unit_scale": total >= 10_000}
-        return tqdm(desc=doing, total=total, unit=unit, **options)
+        return tqdm(desc=description, total=total, unit=unit, **options)
 
     def release(self) -> None:
+        """Print the messages that were held back, and from now on print each one at once."""
         held, self._held = self._held or [], None
         for text in held:
             say(text)
 
-    def unshown_warnings(self) -> list[str]:
-        return [] if self._held is None else self.warnings
+    def possible_causes(self) -> list[str]:
+        """Return the warnings and hints that may explain an error, unless the checks passed."""
+        return [] if self._held is None else self.warnings + self.hints
 
     def word(self, problem: Any) -> str:
         """Return an error's or a warning's message, with this command's flags and file's lines."""
         if not hasattr(problem, "reword"):
             return str(problem)
         own = {"advice": _ADVICE.get(problem.option)}
-        if problem.rows and len(self.lines):
-            own["place"] = f"on line {self.lines[problem.rows[0]]}"
+        if problem.rows and len(self._row_numbers):
+            own["place"] = f"{self._row_prefix} {self._row_numbers[problem.rows[0]]}"
         return problem.reword(self.word_option, **{k: v for k, v in own.items() if v})
 
     def word_option(self, name: str, value: str) -> str:
@@ -117,12 +120,3 @@ class Messages:
             say(text)
         else:
             self._held.append(text)
-
-
-@contextmanager
-def ignoring_data_warnings() -> Iterator[None]:
-    """For a second look at texts whose faults have been reported."""
-    with warnings.catch_warnings():
-        for category in (DataWarning, TokenizerWarning, TruncationWarning):
-            warnings.simplefilter("ignore", category)
-        yield

@@ -1,47 +1,51 @@
 """Turn the options that several commands share into the library's arguments."""
 
+import inspect
 from argparse import Namespace
+from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import skbert
+from skbert.datasets import read_table
 from skbert.tables import check_writable
 
 
 def cache_of(args: Namespace, *, without_disk: str | None = None) -> Any:
-    """Return the ``cache`` parameter, having set the folder's bound if one was asked for."""
+    """Return the ``cache`` parameter, after applying --cache-size to its folder."""
     if getattr(args, "no_cache", False):
         if args.cache_size is not None:
             raise ValueError("--cache-size bounds a folder, and --no-cache uses none. Drop one.")
         return without_disk
-    # As a Path, a folder named "user" is just a folder.
+    # A Path keeps a folder named "user" from being taken for the keyword.
     cache = "user" if args.cache is None else Path(args.cache)
     if args.cache_size is not None:
         skbert.limit_cache(cache, args.cache_size * 2**20 or None)
     return cache
 
 
+def options_for(function: Callable[..., Any], args: Namespace, **overrides: Any) -> dict[str, Any]:
+    """Return the command's options that ``function`` has parameters of the same name for."""
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in vars(args).items() if name in parameters} | overrides
+
+
 def encoder_options(args: Namespace) -> dict[str, Any]:
-    """Return those that change the vectors."""
-    return _some(args, "model", "pooling", "prefix", "max_length", "long_texts")
+    """Return the options that say how a text is encoded."""
+    options = options_for(skbert.BertLayerFeaturizer, args)
+    return {name: value for name, value in options.items() if name not in ("cache", "device")}
 
 
-def make_featurizer(
-    args: Namespace, layer: Any, *, cache: Any, verbose: bool, pairs: bool = False
-) -> Any:
-    options: dict[str, Any] = encoder_options(args) | {"device": args.device, "pairs": pairs}
-    return skbert.BertLayerFeaturizer(layer=layer, cache=cache, verbose=verbose, **options)
+def make_featurizer(args: Namespace, layer: Any, **overrides: Any) -> Any:
+    featurizer = skbert.BertLayerFeaturizer
+    return featurizer(**options_for(featurizer, args, layer=layer, **overrides))
 
 
-def layout_options(args: Namespace) -> dict[str, Any]:
-    names = "header", "separator", "encoding", "sheet", "quote", "member", "skip_ragged", "decimal"
-    return _some(args, *names)
-
-
-def label_options(args: Namespace) -> dict[str, Any]:
+def table_options(args: Namespace, **overrides: Any) -> dict[str, Any]:
+    """Return the arguments for ``read_table``. A single --label names a column, and not a list."""
     label = args.label[0] if args.label and len(args.label) == 1 else args.label
-    return {"label": label, "labels_separator": args.labels_separator}
+    return options_for(read_table, args, label=label) | overrides
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
@@ -60,7 +64,3 @@ def _is_same_file(first: str, second: str) -> bool:
     return (
         a.is_file() and a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
     )
-
-
-def _some(args: Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in names if hasattr(args, name)}

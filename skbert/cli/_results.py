@@ -1,4 +1,4 @@
-"""Hand over what a search or an evaluation found: the text, the model, the page and the JSON."""
+"""Write the outputs of a search or an evaluation: the model, the text or JSON, and the report."""
 
 import json
 from argparse import Namespace
@@ -13,7 +13,6 @@ import skbert
 from skbert.cli._messages import Messages, printable, say
 from skbert.cli._options import check_outputs
 from skbert.cli._streams import print_result
-from skbert.cli._words import is_conll
 
 
 def check_results(args: Namespace, inputs: list[str | None]) -> None:
@@ -30,11 +29,26 @@ def hand_over_search(
     options: Any = {"warnings": messages.warnings, "word_option": messages.word_option}
 
     def save() -> None:
-        _save_model(args, search.best_estimator_, table)
+        model, metadata = search.best_estimator_, _metadata_of(table)
+        skbert.save(model, args.save, include_encoder=args.include_encoder, metadata=metadata)
         messages.note(f"Saved {winner} to {args.save!r}.")
 
     make_report = partial(skbert.report, search, X, table.label, **options)
     hand_over(args, messages, make_report, None if args.save is None else save)
+
+
+def _metadata_of(table: pd.DataFrame) -> skbert.ModelMetadata:
+    """Record how the training file was read, so that later commands read theirs in the same way."""
+    columns, source, has_spans = table.attrs["columns"], table.attrs["source"], "start" in table
+    return skbert.ModelMetadata(
+        takes="spans" if has_spans else "pairs" if "text_pair" in columns else "texts",
+        task=table.attrs["task"],
+        text_column=columns["text"],
+        text_pair_column=columns.get("text_pair"),
+        label_column=(source if has_spans else columns)["label"],
+        unused_columns=table.attrs.get("unused_columns"),
+        labels_separator=source.get("labels_separator"),
+    )
 
 
 def hand_over(
@@ -43,7 +57,7 @@ def hand_over(
     make_report: Callable[[], Any],
     save: Callable[[], None] | None = None,
 ) -> None:
-    """Write each output whatever became of the others, the model first. Then raise any errors."""
+    """Write every output even if another fails, the model first. Then raise the first error."""
     report, errors = cache(make_report), []
 
     def write_page() -> None:
@@ -57,31 +71,16 @@ def hand_over(
     def print_json() -> None:
         print_result(json.dumps(report().to_dict(), indent=1, allow_nan=False))
 
-    for write in filter(
-        None, [save, print_json if args.json else print_text, args.report and write_page]
-    ):
+    writers = [save, print_json if args.json else print_text, args.report and write_page]
+    for write in filter(None, writers):
         try:
             write()
         except Exception as error:
             errors.append(error)
-    # A reader that has had enough is the least of the troubles.
+    # A closed pipe is the least important error, so it is raised only if there is no other.
     errors.sort(key=lambda error: isinstance(error, BrokenPipeError))
     for other in errors[1:]:
         if not isinstance(other, BrokenPipeError) and str(other) != str(errors[0]):
             say(f"skbert: error: {messages.word(other)}")
     if errors:
         raise errors[0]
-
-
-def _save_model(args: Namespace, model: Any, table: pd.DataFrame) -> None:
-    # For skbert predict and evaluate, which then read and write files like this one.
-    columns, source = table.attrs["columns"], table.attrs["source"]
-    facts = {
-        "text_column_": columns["text"],
-        "text_pair_column_": columns.get("text_pair"),
-        "label_column_": source["label"] if is_conll(args.file) else columns["label"],
-        "unused_columns_": table.attrs.get("unused_columns"),
-        "labels_separator_": source.get("labels_separator"),
-    }
-    vars(model).update({key: value for key, value in facts.items() if value is not None})
-    skbert.save(model, args.save, include_encoder=args.include_encoder)

@@ -1,4 +1,4 @@
-"""skbert score: how well the labels separate at each layer, of texts or of ready vectors."""
+"""skbert score: measure how well the labels separate at each layer, from texts or vectors."""
 
 import json
 from argparse import Namespace
@@ -18,10 +18,10 @@ from skbert.cli._labelled import (
     texts_of,
 )
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, label_options, layout_options, make_featurizer
+from skbert.cli._options import cache_of, make_featurizer, table_options
 from skbert.datasets import read_table
 
-# The layers' numbers, and each one's vectors in turn, so that one is held at a time.
+# The layers' numbers, and an iterator over their vectors, which holds one layer at a time.
 Layers = tuple[list[int], Iterator[np.ndarray]]
 
 
@@ -36,7 +36,7 @@ def run(args: Namespace, messages: Messages) -> None:
     task, is_numeric = table.attrs["task"], has_numbers(table)
     if has_several_labels(table):
         raise ValueError(
-            "These rows have several labels, and separability needs one a row. Use skbert search, "
+            "These rows have several labels, and separability needs one per row. Use skbert search, "
             "or pass --task classification to count each set of labels as a class."
         )
     criterion = args.criterion or ("logme" if is_numeric else "h_score")
@@ -44,7 +44,7 @@ def run(args: Namespace, messages: Messages) -> None:
         raise ValueError("Numeric labels need --criterion logme, or --task classification.")
     messages.release()
     scorer, rows = skbert.DiscriminabilityScorer(criterion, task=task), []
-    first = [next(arrays)]  # the encoding has a progress bar of its own
+    first = [next(arrays)]  # encode first, because that shows its own progress bar
     with messages.progress("Scoring", len(layers), "layer") as bar:
         for layer in layers:
             scorer.fit(first.pop() if first else next(arrays), table.label)
@@ -72,7 +72,7 @@ def _encode(args: Namespace, texts: pd.Series | pd.DataFrame) -> Layers:
     featurizer = make_featurizer(
         args, args.layers, cache=cache, verbose=not args.quiet, pairs=texts.ndim == 2
     )
-    # The deepest first: its pass leaves the others in the cache.
+    # Encoding the deepest layer first leaves all the others in the cache.
     layers = sorted(set(featurizer.fit(texts).layers_), reverse=True)
     return layers, (featurizer.set_params(layer=layer).transform(texts) for layer in layers)
 
@@ -93,7 +93,7 @@ def _read_vectors(args: Namespace, messages: Messages) -> tuple[pd.DataFrame, La
     if args.layers == "all":
         messages.note("The array's layers are numbered from 0. To name them, pass --layers.")
     table = _read_labels(args, messages)
-    if not table.index[-1] < len(stack) <= table.attrs["n_rows"]:  # it may end in empty rows
+    if not table.index[-1] < len(stack) <= table.attrs["n_rows"]:  # a table may end in empty rows
         raise ValueError(
             f"{args.file!r} has {len(stack)} rows, but {args.labels!r} has "
             f"{table.attrs['n_rows']}. Pass a label for each vector, in the same order."
@@ -105,8 +105,7 @@ def _read_labels(args: Namespace, messages: Messages) -> pd.DataFrame:
     if args.labels is None:
         raise ValueError("A .npy file has no labels. Pass a table or a .npy of them with --labels.")
     if not _is_array(args.labels):
-        options = layout_options(args) | label_options(args) | {"task": args.task}
-        table = read_table(args.labels, text=False, verbose=False, **options)
+        table = read_table(args.labels, verbose=False, **table_options(args, text=False))
         messages.note(*table.attrs["notes"])
         check_labels(table, messages)
         return table

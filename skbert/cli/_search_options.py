@@ -12,8 +12,8 @@ from skbert.cli._labelled import has_numbers, has_several_labels, read_labelled
 from skbert.cli._messages import Messages
 
 REGRESSION_SCORES = ("r2", "explained_variance", "neg_m", "neg_root", "d2_absolute")
-_OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
-# Past this share of a bounded cache, the featurizer no longer keeps all layers of one pass.
+_BINARY_SCORES = ("f1", "precision", "recall", "jaccard")
+# The featurizer caches all layers of a pass only if they take less than this share of the limit.
 _SHARE_OF_CACHE = 0.7
 
 
@@ -46,15 +46,15 @@ def search_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
     if is_numeric and (args.probe == "logistic" or args.calibrate):
         raise ValueError("Numbers take neither --probe logistic nor --calibrate. Leave them out.")
     probe = args.probe or ("ridge" if is_numeric else "logistic")
-    # With many labels few rows are right in all of them, so accuracy says little.
+    # With several labels, accuracy needs all of a row's labels to be right, so it says little.
     scoring = args.scoring or ("f1_macro" if has_several_labels(table) else None)
     names = ["layers", "cv", "positive", "tolerance", "class_weight"]
-    found = {"probe": probe, "task": table.attrs["task"], "scoring": scoring}
-    return found | {name: getattr(args, name) for name in names}
+    derived = {"probe": probe, "task": table.attrs["task"], "scoring": scoring}
+    return derived | {name: getattr(args, name) for name in names}
 
 
 def _check_scoring(scoring: str | None, table: pd.DataFrame, positive: str | None) -> None:
-    """The library finds these too, but its scorers speak of arguments that the command lacks."""
+    """The library finds these mistakes too, but its messages name no flag of the command."""
     names = [*get_scorer_names(), "adjusted_balanced_accuracy"]
     if scoring is None:
         return
@@ -66,13 +66,13 @@ def _check_scoring(scoring: str | None, table: pd.DataFrame, positive: str | Non
         raise ValueError(f"--scoring {scoring} does not suit {task}. Change it, or --task.")
     classes = sorted(set(table.label.explode().dropna()))
     is_binary = len(classes) == 2 and not has_several_labels(table)
-    if scoring in _OF_ONE_CLASS and not is_binary:
+    if scoring in _BINARY_SCORES and not is_binary:
         raise ValueError(f"--scoring {scoring} needs two classes. Use {scoring}_macro.")
-    needs_positive = scoring in _OF_ONE_CLASS or (
+    needs_positive = scoring in _BINARY_SCORES or (
         scoring == "average_precision" and 1 not in classes
     )
     if needs_positive and is_binary and positive is None and classes != [0, 1]:
-        other = f" Or use {scoring}_macro." if scoring in _OF_ONE_CLASS else ""
+        other = f" Or use {scoring}_macro." if scoring in _BINARY_SCORES else ""
         raise ValueError(
             f"--scoring {scoring} is about one of the classes {classes[0]!r:.40} and "
             f"{classes[1]!r:.40}. Name it with --positive.{other}"
@@ -82,7 +82,7 @@ def _check_scoring(scoring: str | None, table: pd.DataFrame, positive: str | Non
 
 
 def check_room(featurizer: Any, n_rows: int) -> str:
-    """Return the cache's folder."""
+    """Refuse rows whose layers would not fit in a bounded cache. Return the cache's folder."""
     info = skbert.cache_info(featurizer.cache)
     needed = 4 * n_rows * (max(featurizer.layers_) + 1) * featurizer.hidden_size_
     if info.max_bytes is not None and needed > _SHARE_OF_CACHE * info.max_bytes:

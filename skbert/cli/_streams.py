@@ -1,4 +1,4 @@
-"""Go on working when a standard stream is full, or its reader has gone."""
+"""Keep working when a standard stream is a full disk or a closed pipe."""
 
 import os
 import sys
@@ -8,12 +8,12 @@ from typing import Any, TextIO
 
 
 def discard(stream: TextIO) -> None:
-    """Send the rest of a broken stream nowhere. Python would fail on it again as it exits."""
+    """Redirect a broken stream to the null device, or Python fails on it again as it exits."""
     with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-class _Forgiving:
+class _IgnoringWriteErrors:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
@@ -30,9 +30,9 @@ class _Forgiving:
 
 
 @contextmanager
-def forgiving_stderr() -> Iterator[None]:
+def ignoring_stderr_errors() -> Iterator[None]:
     """A line of progress that cannot be shown, as after ``2>&1 | head``, must not end a search."""
-    with redirect_stderr(sys.stderr and _Forgiving(sys.stderr)):
+    with redirect_stderr(sys.stderr and _IgnoringWriteErrors(sys.stderr)):
         yield
 
 

@@ -1,4 +1,4 @@
-"""A model's answers as a table, from one run of its encoder."""
+"""A model's predictions and probabilities as a table, from one pass through its encoder."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -16,7 +16,7 @@ def predict_table(
 ) -> pd.DataFrame:
     """Return what ``skbert predict`` adds to a file: ``prediction``, and each class's probability.
 
-    From a model that was fitted on lists of names, each prediction is such a list.
+    If the model was fitted on lists of label names, each prediction is such a list.
 
     Parameters
     ----------
@@ -36,38 +36,38 @@ def predict_table(
     ):
         message = "{option} must be a probability; got {value!r}."
         raise InputError(message, option="min_confidence", value=min_confidence)
-    predicted, chances, classes = predictions_of(model, X)
+    predicted, proba, classes = predictions_of(model, X)
     table = pd.DataFrame(predicted)
     table.columns = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k}" for k in table]
-    if chances is None:
+    if proba is None:
         if top is not None or min_confidence is not None:
             message = "{option} needs probabilities, and this model gives none. Leave it out."
             raise InputError(message, option="min_confidence" if top is None else "top")
         return table
     if min_confidence is not None:
-        confidence = confidence_of(chances, as_matrix(predicted, label_names_of(model)), classes)
+        confidence = confidence_of(proba, as_matrix(predicted, label_names_of(model)), classes)
         table = table.astype(object)
         table[confidence < min_confidence] = None
         table["confidence"] = confidence.round(8)
     if top is None:
         names = [f"probability_{label}" for label in classes]
-        return table.join(pd.DataFrame(chances.round(8), columns=names))
-    for rank, places in enumerate(np.argsort(-chances, axis=1, kind="stable").T[:top], 1):
-        table[f"top_{rank}"] = classes[places]
-        table[f"top_{rank}_probability"] = chances[np.arange(len(places)), places].round(8)
+        return table.join(pd.DataFrame(proba.round(8), columns=names))
+    for rank, columns in enumerate(np.argsort(-proba, axis=1, kind="stable").T[:top], 1):
+        table[f"top_{rank}"] = classes[columns]
+        table[f"top_{rank}_probability"] = proba[np.arange(len(columns)), columns].round(8)
     return table
 
 
 def predictions_of(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | None, Any]:
-    """Return the predictions, and the probabilities and the classes where there are any."""
+    """Return the predictions, the probabilities and the classes. The last two may be None."""
     model = getattr(model, "best_estimator_", model)
     while hasattr(model, "steps"):
         X = model[:-1].transform(X) if len(model) > 1 else X
         model = model[-1]
     if hasattr(model, "predict_with_proba"):
-        predicted, chances = model.predict_with_proba(X)
+        predicted, proba = model.predict_with_proba(X)
     else:
         predicted = np.asarray(model.predict(X))
-        chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
-    chances = chances.astype(float) if isinstance(chances, np.ndarray) else None
-    return predicted, chances, getattr(model, "classes_", None)
+        proba = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    proba = proba.astype(float) if isinstance(proba, np.ndarray) else None
+    return predicted, proba, getattr(model, "classes_", None)

@@ -14,11 +14,11 @@ FORMAT_VERSION = 1
 ESTIMATOR = "estimator.skops"
 WEIGHTS_KEY = "_weights_member"  # the attribute that names the member with a net's weights
 _MANIFEST = "skbert.json"
-_PICKLES = (b"\x80", b"\x78", b"\x1f\x8b")  # plain, and as joblib compresses them
+_PICKLE_PREFIXES = (b"\x80", b"\x78", b"\x1f\x8b")  # plain, and as joblib compresses them
 
 
 class Archive:
-    """Every member's CRC is checked as it is read."""
+    """An open model file. Each member's CRC is checked as it is read."""
 
     def __init__(self, path: PathLike, members: zipfile.ZipFile) -> None:
         self.name, self.folder = os.fspath(path), Path(path).expanduser().resolve().parent
@@ -43,7 +43,7 @@ def write_archive(path: PathLike, manifest: dict[str, Any], members: dict[str, b
     text = json.dumps({"format": FORMAT_VERSION} | manifest, indent=1)
     with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in ({_MANIFEST: text.encode()} | members).items():
-            # Weights do not shrink, and would take seconds to try.
+            # Compressing weights takes seconds and saves almost nothing.
             method = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
             archive.writestr(name, content, method, compresslevel=3)
 
@@ -54,7 +54,7 @@ def open_archive(path: PathLike) -> Iterator[Archive]:
     if not location.is_file():
         raise FileNotFoundError(f"There is no file {name!r}. Pass one that skbert.save wrote.")
     with location.open("rb") as file:
-        if file.read(2).startswith(_PICKLES):
+        if file.read(2).startswith(_PICKLE_PREFIXES):
             raise ValueError(
                 f"{name!r} looks like a pickle, which can run any code. If you trust it, open it "
                 "with joblib.load; skbert.save can then store it safely."
@@ -67,7 +67,7 @@ def open_archive(path: PathLike) -> Iterator[Archive]:
 
 @contextmanager
 def reporting_damage(path: PathLike, *others: type[Exception]) -> Iterator[None]:
-    """``others`` are errors that have another cause."""
+    """Report any error as a damaged file, except those of the types in ``others``."""
     try:
         yield
     except Exception as error:  # zipfile alone raises eight types for a changed byte

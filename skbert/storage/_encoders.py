@@ -18,7 +18,7 @@ def record_encoders(
 ) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
     """Return the manifest's entry for each encoder, and the members that hold included ones.
 
-    A use is the name that an estimator gave, its checkpoint, and its deepest layer.
+    Each of ``uses`` is a featurizer's ``model`` parameter, its checkpoint and its deepest layer.
     """
     deepest = {use[1].revision: use for use in sorted(uses, key=lambda use: use[2])}
     entries: list[dict[str, Any]] = []
@@ -29,7 +29,7 @@ def record_encoders(
         model = CutModel(checkpoint, top)
         entry["signature"] = sign(model)
         if checkpoint.is_folder:
-            with suppress(ValueError):  # another drive
+            with suppress(ValueError):  # on Windows, no relative path leads to another drive
                 entry["from_file"] = Path(os.path.relpath(checkpoint.source, folder)).as_posix()
         if include_encoder:
             files, weights = model.contents()
@@ -58,7 +58,7 @@ def find_encoders(archive: Archive, estimators: list[Any], model: Any) -> dict[i
             found |= dict.fromkeys(map(id, users), included)
             continue
         place, checkpoint = _find(entry, replacements.get(entry["model"]), archive)
-        # A search also holds the featurizer that it was given, which a new fit would use.
+        # A search also holds the unfitted featurizer that it was given. A new fit would use it.
         templates = [f for f in featurizers if _is_template(f, entry["model"])]
         for featurizer in (*users, *templates):
             if os.fspath(featurizer.model) != os.fspath(place):
@@ -97,7 +97,7 @@ def _read_replacements(model: Any, names: list[str]) -> dict[str, Any]:
 def _find(entry: dict[str, Any], replacement: Any, archive: Archive) -> tuple[Any, Checkpoint]:
     place = entry["model"] if replacement is None else replacement
     if replacement is None and "from_file" in entry:
-        # A relative path means another place once the working directory has changed.
+        # Also look relative to the model file, since the working directory may have changed.
         beside = os.path.normpath(archive.folder / entry["from_file"])
         folders = [p for p in (place, beside) if Path(p).expanduser().is_dir()] or [Path(place)]
         for folder in folders[:-1]:

@@ -1,9 +1,14 @@
+"""Read a model file, without running any code from it."""
+
 import io
 import json
 import zipfile
 from typing import Any
 
 import safetensors.numpy
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
 from skbert.backends import resolve_device
@@ -11,12 +16,20 @@ from skbert.cache import check_cache
 from skbert.exceptions import InputError
 from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, Archive, open_archive, reporting_damage
 from skbert.storage._encoders import find_encoders
+from skbert.storage._metadata import remember
 from skbert.storage._packing import Unpacker
 from skbert.storage._trust import built_in_names, names_of
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.files import PathLike, check_path
 from skbert.utils.private_api import skops_protocol
 from skbert.utils.sklearn_versions import adapt_stored
+from skbert.utils.warnings import ignoring, warn
+
+# The searches build their models from these, and tests/stored checks them across versions.
+_PORTABLE = {
+    "LabelBinarizer", "LinearSVC", "LogisticRegression", "OneVsRestClassifier", "Pipeline",
+    "Ridge", "RidgeClassifier", "StandardScaler",
+}  # fmt: skip
 
 
 def load(
@@ -45,7 +58,7 @@ def load(
 
     Returns
     -------
-    The fitted estimator.
+    The fitted estimator. :func:`skbert.metadata_of` gives the metadata that was saved with it.
     """
     check_path(path)
     allowed = names_of(trusted)
@@ -54,6 +67,7 @@ def load(
         resolve_device(device)
     with open_archive(path) as archive:
         estimator, parts = _read_estimator(archive, allowed)
+        _warn_of_other_version(archive, parts)
         adapt_stored(parts)
         ours = [part for part in parts if isinstance(part, VersionedEstimator)]
         included = find_encoders(archive, ours, model)
@@ -67,11 +81,30 @@ def load(
         for part in parts:
             if isinstance(part, Pipeline):
                 part.memory = None  # joblib would read pickles from it
+        if "metadata" in archive.manifest:
+            with reporting_damage(archive.name):
+                remember(estimator, archive.manifest["metadata"])
     return estimator
 
 
+def _warn_of_other_version(archive: Archive, parts: list[Any]) -> None:
+    """Warn once, where scikit-learn would warn for each estimator that another version saved."""
+    saved_with = archive.manifest.get("versions", {}).get("scikit-learn", sklearn.__version__)
+    classes = {type(part) for part in parts if isinstance(part, BaseEstimator)}
+    untested = {
+        cls.__name__ for cls in classes if cls.__module__.startswith("sklearn.")
+    } - _PORTABLE
+    if untested and saved_with != sklearn.__version__:
+        warning = InconsistentVersionWarning(
+            estimator_name=", ".join(sorted(untested)),
+            current_sklearn_version=sklearn.__version__,
+            original_sklearn_version=saved_with,
+        )
+        warn(warning, stacklevel=3)
+
+
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
-    import skops.io  # late: it imports all of scikit-learn, and through that torch
+    import skops.io  # imported late, because it loads all of scikit-learn and torch
 
     content = archive.read(ESTIMATOR)
     with reporting_damage(archive.name), zipfile.ZipFile(io.BytesIO(content)) as inner:
@@ -88,7 +121,8 @@ def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]
         raise InputError(message, path=archive.name, option="trusted", names=unknown)
     unpacker = Unpacker()
     try:
-        packed = skops.io.loads(content, trusted=needed)
+        with ignoring(InconsistentVersionWarning):
+            packed = skops.io.loads(content, trusted=needed)
     except (ImportError, AttributeError) as error:
         raise ImportError(
             f"{archive.name!r} uses code that is missing here: {error}. Install or define it. The "

@@ -1,4 +1,4 @@
-"""Copy an estimator into a form that skops stores faithfully, and turn that back."""
+"""Copy an estimator into a form that skops stores correctly, and restore it after loading."""
 
 import sys
 from collections.abc import Callable
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skbert.storage._stand_ins import MARK, put_together, take_apart
+from skbert.storage._stand_ins import MARK, from_stand_in, to_stand_in
 
-# The values that lead from the estimator to one inside it, each with its attribute's name or None.
+# The path from the estimator to a value inside it, as pairs of an attribute's name and its value.
+# The name is None for an item of a container.
 Trail = tuple[tuple[str | None, Any], ...]
 
 
@@ -25,8 +26,8 @@ class Packer:
     def __init__(self, state_of: Callable[[Any], dict[str, Any]]) -> None:
         self._state_of = state_of
         self._copies: dict[int, tuple[Any, Any]] = {}
-        self.opaque: list[Trail] = []
-        self.in_main: set[str] = set()
+        self.opaque: list[Trail] = []  # objects that are handed to skops as they are
+        self.in_main: set[str] = set()  # classes and functions that __main__ defines
 
     def pack(self, value: Any, trail: Trail = (), name: str | None = None) -> Any:
         if value is None or type(value) in (str, int, float, bool, bytes):
@@ -34,12 +35,12 @@ class Packer:
         if id(value) not in self._copies:
             if any(value is outer for _, outer in trail):
                 raise Unstorable(trail, "refers back to an object that holds it")
-            # The original is kept too, so that no other value takes its id.
+            # Keep the original alive, so that Python does not reuse its id.
             self._copies[id(value)] = value, self._copy(value, (*trail, (name, value)))
         return self._copies[id(value)][1]
 
     def _copy(self, value: Any, trail: Trail) -> Any:
-        if stand_in := take_apart(value):
+        if stand_in := to_stand_in(value):
             kind, parts = stand_in
             return {MARK: kind, "parts": [self.pack(part, trail) for part in parts]}
         if type(value) in (list, tuple):
@@ -56,7 +57,7 @@ class Packer:
         return copy
 
     def _check_name(self, code: Any, trail: Trail) -> None:
-        """Classes and functions are stored by name. skops would store one that leads nowhere."""
+        """Refuse a class or a function that cannot be imported by its name. skops does not."""
         if "<" in code.__qualname__:
             is_lambda = code.__name__ == "<lambda>"
             raise Unstorable(trail, "holds a lambda" if is_lambda else "is local to a function")
@@ -68,7 +69,7 @@ class Packer:
 
 
 class Unpacker:
-    """Undoes the stand-ins in place, and lists the objects that it meets."""
+    """Replaces the stand-ins with their values, in place, and lists the objects that it visits."""
 
     def __init__(self) -> None:
         self._restored: dict[int, tuple[Any, Any]] = {}
@@ -81,7 +82,7 @@ class Unpacker:
 
     def _restore(self, value: Any) -> Any:
         if type(value) is dict and MARK in value:
-            return put_together(value[MARK], self.unpack(value["parts"]))
+            return from_stand_in(value[MARK], self.unpack(value["parts"]))
         if type(value) in (list, tuple):
             return type(value)(map(self.unpack, value))
         if type(value) is dict:
@@ -89,11 +90,13 @@ class Unpacker:
         if _is_plain_object(value):
             vars(value).update({name: self.unpack(item) for name, item in vars(value).items()})
             self.objects.append(value)
+        elif isinstance(value, BaseEstimator):
+            self.objects.append(value)
         return value
 
 
 def _is_plain_object(value: Any) -> bool:
-    """Tell an object whose attributes are all its state from one that stores itself its own way."""
+    """Return whether an object's state is its ``__dict__``, with no custom pickling."""
     kind = type(value)
     if isinstance(value, type | FunctionType | ModuleType | np.ufunc) or not hasattr(
         value, "__dict__"

@@ -1,6 +1,9 @@
+"""Write a fitted estimator, its weights and its metadata to a model file."""
+
 import re
 from contextlib import suppress
-from importlib import metadata
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbert.exceptions import SkbertWarning
 from skbert.storage._archive import ESTIMATOR, WEIGHTS_KEY, write_archive
 from skbert.storage._encoders import record_encoders
+from skbert.storage._metadata import ModelMetadata, completed, metadata_of
 from skbert.storage._packing import Packer, Trail, Unstorable
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
@@ -21,8 +25,14 @@ from skbert.utils.warnings import warn
 _LIBRARIES = ("skbert", "scikit-learn", "skops", "numpy", "torch", "transformers")
 
 
-def save(estimator: Any, path: PathLike, *, include_encoder: bool = False) -> None:
-    """Write a fitted estimator or Pipeline to one file, whole or not at all.
+def save(
+    estimator: Any,
+    path: PathLike,
+    *,
+    include_encoder: bool = False,
+    metadata: ModelMetadata | None = None,
+) -> None:
+    """Write a fitted estimator or Pipeline to one file. If that fails, an existing file is kept.
 
     No cache folder, checkpoint folder or Pipeline ``memory`` is stored. A parameter that cannot
     be stored, such as a lambda, raises a ``ValueError`` that names it.
@@ -35,6 +45,9 @@ def save(estimator: Any, path: PathLike, *, include_encoder: bool = False) -> No
         Also store the tokenizer, and those blocks of each frozen encoder that are used, so that
         the file works offline and anywhere. Otherwise the encoder is stored by name and revision.
         A fine-tuned encoder is always stored.
+    metadata : ModelMetadata, optional
+        What the model takes and which columns it was fitted on, for ``skbert predict`` and
+        ``evaluate``. The default is :func:`skbert.metadata_of`, so a loaded model keeps its own.
 
     Examples
     --------
@@ -48,31 +61,33 @@ def save(estimator: Any, path: PathLike, *, include_encoder: bool = False) -> No
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         raise TypeError(f"save takes a fitted estimator and then a path; got {estimator!r:.60}.")
     check_choice("include_encoder", include_encoder, (True, False))
+    if not isinstance(metadata, ModelMetadata | None):
+        raise TypeError(f"metadata must be a skbert.ModelMetadata; got {metadata!r:.60}.")
     if hasattr(estimator, "__sklearn_tags__"):
         check_is_fitted(estimator)
     check_writable(path)
-    parts = _Parts()
+    parts = _StateCollector()
     content = _dump(estimator, Packer(parts.state_of))
     folder = Path(path).expanduser().resolve().parent
     encoders, included = record_encoders(parts.frozen, folder, include_encoder=include_encoder)
-    manifest = {"estimator": type(estimator).__name__, "versions": _versions()}
-    members = {ESTIMATOR: content} | parts.weights | included
-    write_archive(path, manifest | {"encoders": encoders}, members)
+    metadata = metadata_of(estimator) if metadata is None else completed(metadata, estimator)
+    manifest = {
+        "estimator": type(estimator).__name__,
+        "versions": _versions(),
+        "metadata": asdict(metadata),
+        "encoders": encoders,
+    }
+    write_archive(path, manifest, {ESTIMATOR: content} | parts.weights | included)
 
 
-class _Parts:
-    """Takes out of each object what is stored apart, and what belongs to this machine."""
+class _StateCollector:
+    """Gives each object's state without local paths, and collects the weights and encoders."""
 
     def __init__(self) -> None:
         self.weights: dict[str, bytes] = {}
         self.frozen: list[tuple[Any, Any, int]] = []
 
     def state_of(self, item: Any) -> dict[str, Any]:
-        state = self._whole_state(item)
-        state.pop("text_digests_", None)  # a stored model may have them, and must not pass them on
-        return state
-
-    def _whole_state(self, item: Any) -> dict[str, Any]:
         if isinstance(item, VersionedEstimator):
             state, weights, encoder = item.__skbert_state__()
             if weights is not None:
@@ -80,8 +95,10 @@ class _Parts:
                 self.weights[member] = safetensors.numpy.save(weights)
             if encoder is not None:
                 self.frozen.append((item.model, *encoder))
-            return state
-        state = dict(vars(item))
+        else:
+            state = dict(vars(item))
+        # Models of earlier releases hold digests of their training texts, which are private.
+        state.pop("text_digests_", None)
         if isinstance(item, Pipeline):
             state["memory"] = None
         elif is_metadata_request(item):
@@ -93,12 +110,12 @@ class _Parts:
 
 
 def _dump(estimator: Any, packer: Packer) -> bytes:
-    import skops.io  # late: it imports all of scikit-learn, and through that torch
+    import skops.io  # imported late, because it loads all of scikit-learn and torch
 
     try:
         packed = packer.pack(estimator)
         for trail in packer.opaque:
-            _self_check(trail)
+            _check_round_trip(trail)
     except Unstorable as error:
         raise ValueError(
             f"Cannot save {_describe(error.trail)}: it {error.reason}. Use plain data, or a "
@@ -116,8 +133,8 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
     return skops.io.dumps(packed)
 
 
-def _self_check(trail: Trail) -> None:
-    """skops writes some values that it cannot read back."""
+def _check_round_trip(trail: Trail) -> None:
+    """Refuse a value that skops would write but could not read back unchanged."""
     import skops.io
 
     value = trail[-1][1]
@@ -132,7 +149,7 @@ def _self_check(trail: Trail) -> None:
 
 
 def _describe(trail: Trail) -> str:
-    """Name the place as ``set_params`` would; failing that, by the attributes that lead to it."""
+    """Name a value by its parameter, as ``set_params`` would, or else by its attribute path."""
     estimator, owner = trail[0][1], type(trail[0][1]).__name__
     parameters = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
     for depth in range(len(trail) - 1, 0, -1):
@@ -147,6 +164,6 @@ def _describe(trail: Trail) -> str:
 def _versions() -> dict[str, str]:
     versions = {}
     for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
     return versions

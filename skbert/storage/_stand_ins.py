@@ -1,4 +1,4 @@
-"""Plain forms of the values that skops stores wrongly, slowly or not at all."""
+"""Stand-ins: plain data that replaces values which skops stores wrongly, slowly or not at all."""
 
 import json
 import re
@@ -13,16 +13,16 @@ from sklearn.utils import Bunch
 
 # A dict with this key is a stand-in: the key's value names its kind.
 MARK = "skbert stand-in"
-_MANY = 32
+_MAX_PLAIN_ITEMS = 32
 _STRING_METHODS = {
     name: getattr(str, name) for name in ("lower", "upper", "casefold", "strip", "split")
 }
 
 
-def take_apart(value: Any) -> tuple[str, list[Any]] | None:
+def to_stand_in(value: Any) -> tuple[str, list[Any]] | None:
     """Return a value's kind and parts, or None if it needs no stand-in."""
     if type(value) in (dict, Bunch, Counter, OrderedDict):
-        return _take_dict_apart(value)
+        return _dict_stand_in(value)
     if type(value) is defaultdict:
         return "defaultdict", [value.default_factory, dict(value)]
     if type(value) is re.Pattern:
@@ -36,7 +36,11 @@ def take_apart(value: Any) -> tuple[str, list[Any]] | None:
         return "masked", [value.data, np.ma.getmaskarray(value)]
     if type(value) is np.ndarray and value.dtype == object:
         return "objects", [value.shape, value.ravel().tolist()]
-    if type(value) is list and len(value) > _MANY and {*map(type, value)} <= {str, int, float}:
+    if (
+        type(value) is list
+        and len(value) > _MAX_PLAIN_ITEMS
+        and {*map(type, value)} <= {str, int, float}
+    ):
         return "json", [json.dumps(value)]  # skops spends 200 bytes on each item
     if type(value) in (frozenset, set):
         return type(value).__name__, [list(value)]
@@ -46,25 +50,25 @@ def take_apart(value: Any) -> tuple[str, list[Any]] | None:
         return "path", [value.as_posix()]
     if value is pd.NA:
         return "missing", []
-    return _take_pandas_apart(value)
+    return _pandas_stand_in(value)
 
 
-def put_together(kind: str, parts: list[Any]) -> Any:
+def from_stand_in(kind: str, parts: list[Any]) -> Any:
     return _BUILDERS[kind](*parts)
 
 
-def _take_dict_apart(value: dict[Any, Any]) -> tuple[str, list[Any]] | None:
-    # skops writes keys as JSON's strings, from which False comes back as True.
+def _dict_stand_in(value: dict[Any, Any]) -> tuple[str, list[Any]] | None:
+    # skops stores keys as JSON strings, so the key False would come back as True.
     has_plain_keys = all(type(key) is str for key in value) and MARK not in value
-    if type(value) is dict and has_plain_keys and len(value) <= _MANY:
+    if type(value) is dict and has_plain_keys and len(value) <= _MAX_PLAIN_ITEMS:
         return None
     values = list(value.values())
-    if len(values) > _MANY and all(isinstance(item, np.integer) for item in values):
+    if len(values) > _MAX_PLAIN_ITEMS and all(isinstance(item, np.integer) for item in values):
         values = [int(item) for item in values]  # a vocabulary
     return type(value).__name__.lower(), [list(value), values]
 
 
-def _take_pandas_apart(value: Any) -> tuple[str, list[Any]] | None:
+def _pandas_stand_in(value: Any) -> tuple[str, list[Any]] | None:
     if type(value) is pd.RangeIndex:
         return "index", [range(value.start, value.stop, value.step), "int64", value.name]
     if type(value) is pd.Index:

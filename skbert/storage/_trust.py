@@ -10,7 +10,8 @@ import skbert
 from skbert.utils.private_api import SKLEARN_HELPERS, metric_of
 from skbert.utils.process import PROCESS
 
-_DATA = ("X", "y1", "y_true", "labels_true")
+# A function whose first parameter has one of these names only computes a score from arrays.
+_DATA_PARAMETERS = ("X", "y1", "y_true", "labels_true")
 _HELPERS = ("builtins.object", "numpy.dtype", "numpy.number", *SKLEARN_HELPERS)
 
 
@@ -32,10 +33,12 @@ def names_of(trusted: Any) -> set[str]:
 def built_in_names() -> frozenset[str]:
     ours = [f"skbert.{name}" for name in skbert.__all__ if name[0].isupper() and name != "Report"]
     splitters = [item for item in _public(model_selection) if hasattr(item, "get_n_splits")]
-    arithmetic = filter(inspect.isfunction, [*_public(metrics), *_public(feature_selection)])
-    measures = [f for f in arithmetic if next(iter(inspect.signature(f).parameters), "") in _DATA]
-    behind_names = [metric_of(metrics.get_scorer(name)) for name in metrics.get_scorer_names()]
-    return frozenset([*_HELPERS, *ours, *names_of([*splitters, *measures, *behind_names])])
+    functions = filter(inspect.isfunction, [*_public(metrics), *_public(feature_selection)])
+    measures = [
+        f for f in functions if next(iter(inspect.signature(f).parameters), "") in _DATA_PARAMETERS
+    ]
+    named_metrics = [metric_of(metrics.get_scorer(name)) for name in metrics.get_scorer_names()]
+    return frozenset([*_HELPERS, *ours, *names_of([*splitters, *measures, *named_metrics])])
 
 
 def _public(module: Any) -> Iterable[Any]:

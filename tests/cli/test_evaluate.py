@@ -87,12 +87,12 @@ def test_it_leads_with_the_metric_that_chose_the_model(fit, command, scoring, gu
 
 @pytest.fixture
 def tickets():
-    """Nothing in a text tells that it is a task."""
+    """Nothing in a text tells that it is a task. The keyword is repeated to outweigh the filler."""
     labels = np.array(["bug"] * 50 + ["story"] * 109, dtype=object)
     labels[56::12] = "task"
     words = np.where(labels == "bug", "crash", "feature")
     table = pd.DataFrame(
-        {"text": [f"{w} {'a ' * k}" for k, w in enumerate(words)], "label": labels}
+        {"text": [f"{w} " * 50 + "a " * k for k, w in enumerate(words)], "label": labels}
     )
     table.to_csv("tickets.csv", index=False)
     table.assign(text=table.text + "too").to_csv("new.csv", index=False)

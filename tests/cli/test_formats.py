@@ -90,9 +90,9 @@ def test_pairs_from_the_file_to_the_answers(name, train, command, data):
     assert accuracy == pytest.approx(model.score(pairs, table.y))
     table.assign(ask=["", *table.ask[1:]]).to_csv("new.csv", index=False)
     assert command("predict", "model", "new.csv", "--output", "out.csv").status == 0
-    chances = pd.read_csv("out.csv").filter(like="probability")
-    assert chances.iloc[0].isna().all()
-    assert_allclose(chances[1:], model.predict_proba(pairs[1:]), atol=1e-5)
+    proba = pd.read_csv("out.csv").filter(like="probability")
+    assert proba.iloc[0].isna().all()
+    assert_allclose(proba[1:], model.predict_proba(pairs[1:]), atol=1e-5)
     assert "Pairs of texts are needed" in command("predict", "model", "data.csv").err
 
 

@@ -41,15 +41,15 @@ def test_predict_keeps_rows_and_order_and_encodes_once(command, model, data, wor
     data.to_csv("new.csv", index=False, sep=";")
     status, out, err = command("predict", "model", "new.csv", "--no-cache")
     assert status == 0
-    assert sum(work) == 118 + 1  # and one trial text
+    assert sum(work) == 118
     assert "2 of 120 rows have no text" in err
     found = read(io.StringIO(out))
     pd.testing.assert_frame_equal(found.iloc[:, :3], data)
     assert set(found.iloc[[3, 70], 3:].to_numpy().ravel()) == {""}
     found = found.drop([3, 70])
     assert found.prediction.tolist() == model.predict(found.text).tolist()
-    chances = found[[f"probability_{label}" for label in model.classes_]].astype(float)
-    assert_allclose(chances, model.predict_proba(found.text), atol=1e-5)
+    proba = found[[f"probability_{label}" for label in model.classes_]].astype(float)
+    assert_allclose(proba, model.predict_proba(found.text), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["ridge", "numbers", "tuned", "search"])

@@ -5,12 +5,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import skbert
+from skbert.cli import main
 from tests.processes import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
@@ -23,17 +25,37 @@ def arguments(request, bert, data):
     return [request.param, "data.csv", "--model", bert, *own, *outputs.split()]
 
 
+def in_process(arguments, out, err):
+    with redirect_stdout(out), redirect_stderr(err):
+        return main(list(map(str, arguments)))
+
+
+def in_subprocess(arguments, out, err):
+    """Only a process of its own shows that Python does not fail on the stream as it exits."""
+    command, path = [sys.executable, "-m", "skbert", *arguments], {"PYTHONPATH": str(ROOT)}
+    return subprocess.run(command, stdout=out, stderr=err, env=os.environ | path).returncode
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("run", [in_process, pytest.param(in_subprocess, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("fault", ["closed pipe", "full"])
-def test_broken_standard_streams_lose_neither_model_nor_page(arguments, fault, tmp_path):
+def test_broken_standard_streams_lose_neither_model_nor_page(
+    command, arguments, fault, run, tmp_path
+):
     reader, pipe = os.pipe()
     os.close(reader)
-    with Path("/dev/full").open("w") as full, os.fdopen(pipe, "w") as closed:
-        out, err = (full, subprocess.PIPE) if fault == "full" else (closed, closed)
-        command, path = [sys.executable, "-m", "skbert", *arguments], {"PYTHONPATH": str(ROOT)}
-        done = subprocess.run(command, stdout=out, stderr=err, cwd=tmp_path, env=os.environ | path)
-    assert done.returncode == (1 if fault == "full" else 141)
-    assert fault != "full" or done.stderr.endswith(b"standard output: No space left on device.\n")
+    log = tmp_path / "log"
+    with (
+        Path("/dev/full").open("w") as full,
+        os.fdopen(os.dup(pipe), "w") as closed_out,
+        os.fdopen(pipe, "w") as closed_err,
+        log.open("w") as err,
+    ):
+        status = run(arguments, *((full, err) if fault == "full" else (closed_out, closed_err)))
+    assert status == (1 if fault == "full" else 141)
+    assert fault != "full" or log.read_text().endswith(
+        "standard output: No space left on device.\n"
+    )
     assert len(skbert.load(tmp_path / "model").predict(["A text."])) == 1
     assert "Confusion matrix" in (tmp_path / "page.html").read_text()
 

@@ -158,9 +158,7 @@ def test_a_column_without_a_name_is_not_remembered_by_its_place(command, search,
 
 
 def test_a_column_must_hold_words_unless_it_is_asked_for(command, fitted):
-    model = skbert.load(fitted[1])
-    model.text_column_ = "Subject"
-    skbert.save(model, "model")
+    skbert.save(fitted[0], "model", metadata=skbert.ModelMetadata(text_column="Subject"))
 
     def predict(*options, **columns):
         pd.DataFrame(columns).to_csv("new.csv", index=False)

@@ -80,7 +80,7 @@ def test_the_saved_model_tags_new_spans(search, command):
         (["--probe", "fine-tune"], "is for whole texts"),
         (["--pooling", "cls"], "pooling must be one of"),
         (["--cv", 50], "only 40 text(s)"),
-        (["--task", "regression"], "The label on line 2 is no number"),
+        (["--task", "regression"], "The label on line 2 is not a number"),
     ],
 )
 def test_a_mistake_is_one_line(search, options, message):

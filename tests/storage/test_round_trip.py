@@ -230,6 +230,7 @@ def test_a_server_keeps_several_included_models_loaded(bert, texts, tmp_path, mo
     assert_array_equal([model.transform(texts) for model in models], first)
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_offline_with_an_empty_model_cache(texts, labels, tmp_path):
     models = [
         make_pipeline(BertLayerFeaturizer(TINY, layer=1), logistic_regression(0.1)),
