@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from skbert.features import *
     from skbert.linear import *
     from skbert.metrics import DiscriminabilityScorer as DiscriminabilityScorer
-    from skbert.model_search import *
     from skbert.model_selection import *
     from skbert.neural import *
     from skbert.reporting import *
@@ -39,8 +38,7 @@ _EXPORTS = {
     ],
     "linear": ["Float64Ridge"],
     "metrics": ["DiscriminabilityScorer"],
-    "model_search": ["ModelSearchCV"],
-    "model_selection": ["LayerSearchCV"],
+    "model_selection": ["LayerSearchCV", "ModelSearchCV"],
     "neural": [
         "BertFineTuneClassifier", "BertFineTuneRegressor", "BertMultitaskEstimator",
         "BiLSTMClassifier", "ShallowClassifier",

@@ -11,7 +11,7 @@ import pytest
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, BertSpanFeaturizer, datasets
 from skbert.cache import _stores
 from skbert.cli import _arguments, main
-from skbert.model_search import _encoders
+from skbert.model_selection import _encoders
 from tests.corpus import as_conllu, tagged_words
 from tests.models import write_model
 from tests.processes import ROOT

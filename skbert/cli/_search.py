@@ -1,12 +1,12 @@
-"""skbert search: check everything, find or recall the scores, and hand over the results."""
+"""skbert search: check the options, run the layer search, and write its results."""
 
 from argparse import Namespace
 
 import skbert
-from skbert.cli import _memo, _results
+from skbert.cli import _results
 from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, encoder_options, make_featurizer
+from skbert.cli._options import cache_of, make_featurizer
 from skbert.cli._search_options import (
     check_room,
     read_for_search,
@@ -35,7 +35,8 @@ def run(args: Namespace, messages: Messages) -> None:
     featurizer.fit(X)
     # Tuning keeps no vectors, and words go to a file of their own.
     n_cached = 0 if is_tuned or has_words else len(table)
-    folder = None if args.no_cache else check_room(featurizer, n_cached)
+    if not args.no_cache:
+        check_room(featurizer, n_cached)
     search = skbert.LayerSearchCV(
         featurizer,
         refit=args.save is not None,
@@ -44,17 +45,7 @@ def run(args: Namespace, messages: Messages) -> None:
         **options,
     )
     messages.release()
-
-    settings = (
-        options | encoder_options(args) | {"device": args.device, "calibrate": args.calibrate}
-    )
-    key = _memo.key_of(table, settings | {"revision": featurizer.revision_})
-    if (earlier := _memo.recall(folder, key)) is None:
-        _memo.keep(folder, key, search.fit(X, y, groups=table.get("group")).result())
-    else:
-        messages.note("The scores are those of an earlier run on the same rows and options.")
-        search.restore(earlier, X, y, groups=table.get("group"))
-
+    search.fit(X, y, groups=table.get("group"))
     if args.save is not None and not is_tuned:
         search.best_estimator_.set_params(features__verbose="auto")
     _results.hand_over_search(

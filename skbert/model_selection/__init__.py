@@ -1,23 +1,17 @@
-"""Candidates, the evaluator, and the search over an encoder's layers."""
+"""The search over an encoder's layers, and the search over encoders and kinds of model."""
 
-from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
-from skbert.model_selection._depths import TunedFitter, tuner_like
-from skbert.model_selection._evaluator import Evaluator, Scored
-from skbert.model_selection._folds import Fold, split, without_leaks
-from skbert.model_selection._links import (
-    Link,
-    LinkRule,
-    Recording,
-    Replay,
-    recorded_model,
-    split_rows,
+from skbert.model_selection._candidate import Status
+from skbert.model_selection._layer_search import LayerSearchCV
+from skbert.model_selection._model_search import ModelSearchCV
+from skbert.model_selection._recorded import recorded_model
+from skbert.model_selection._results import (
+    LayerSearchResult,
+    ModelSearchResult,
+    Result,
+    SearchResult,
+    read_result,
 )
-from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs, settings_of
-from skbert.model_selection._plain import task_of
-from skbert.model_selection._probes import Probe, fit_weighted, make_probe
-from skbert.model_selection._results import ROUNDING, out_of_fold
-from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
-from skbert.model_selection._search import LayerSearchCV
-from skbert.model_selection._training_rows import find_training_rows, remember_training_rows
+from skbert.model_selection._scoring import make_scoring
+from skbert.model_selection._training_rows import find_training_rows
 
-__all__ = ["LayerSearchCV"]
+__all__ = ["LayerSearchCV", "ModelSearchCV"]

@@ -15,10 +15,11 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from skbert.exceptions import BaselineWarning
-from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
 from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._fitters import Family, ProbeFitter
 from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._scoring import Scoring
+from skbert.model_selection._sources import Source
 from skbert.model_selection._words import PerWordClassifier, PerWordRegressor
 from skbert.text import read_texts
 from skbert.utils.private_api import response_methods
@@ -31,41 +32,35 @@ from skbert.utils.warnings import warn
 _TOKENS = rf"[{UNSPACED}]|[^\W{UNSPACED}]{{2,}}"
 
 
-def score_baselines(
-    source: Any, X: Any, evaluator: Evaluator, class_weight: Any
-) -> dict[str, float]:
+def score_baselines(source: Source, evaluator: Evaluator, class_weight: Any) -> dict[str, float]:
     target, scoring = evaluator.target, evaluator.scoring.only(evaluator.scoring.comparable)
-    name, guess = (
-        ("mean", DummyRegressor) if target.is_regression else ("majority", DummyClassifier)
-    )
-    blank, model = np.zeros((len(target), 1)), guess()
+    evaluator = replace(evaluator, scoring=scoring, raw_step=0)
+
+    def score(name: str, model: Any, X: Any, transformer: Any = None) -> dict[str, float]:
+        fitter = ProbeFitter(Probe(model, [None]), X, transformer)
+        family = Family(lambda: fitter, (name, class_weight, getattr(transformer, "combine", None)))
+        runner = evaluator.quietly() if transformer is None else evaluator
+        try:
+            with config_context(transform_output="default"):
+                return {name: runner.run([family], "Baselines")[0][0].score}
+        except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
+            warn(BaselineWarning(f"The baseline {name!r} could not be scored: {error}"))
+            return {name: np.nan}
+
+    blank = np.zeros((len(target), 1))
+    guess = DummyRegressor() if target.is_regression else DummyClassifier()
     if evaluator.pools:  # guesses that differed by fold would rank the pooled rows, and wrongly
-        model = FrozenEstimator(fit_weighted(model, blank, target))
-    families = [_family(name, None, model, blank)]
-    words = TfidfVectorizer(token_pattern=_TOKENS)
-    tfidf = source.with_text_step(make_pipeline(FunctionTransformer(_as_strings), words))
-    if tfidf is not None:
-        families.append(_family("tfidf", tfidf, _linear_model(target, scoring, class_weight), X))
+        guess = FrozenEstimator(fit_weighted(guess, blank, target))
+    scores = score("mean" if target.is_regression else "majority", guess, blank)
+    words = make_pipeline(FunctionTransformer(_as_strings), TfidfVectorizer(token_pattern=_TOKENS))
+    if (tfidf := source.with_text_step(words)) is not None:
+        scores |= score(
+            "tfidf", _linear_model(target, scoring, class_weight), source.inputs.X, tfidf
+        )
     if source.word_types is not None:
         per_word = PerWordRegressor() if target.is_regression else PerWordClassifier()
-        families.append(_family("per_word", None, per_word, source.word_types))
-    with config_context(transform_output="default"):
-        results = replace(evaluator, scoring=scoring, calibration_step=0).run(
-            families, len(families), "Baselines"
-        )
-    for result in results:
-        if result.failure:
-            message = (
-                f"The baseline {result.candidate.name!r} could not be scored: {result.failure}"
-            )
-            warn(BaselineWarning(message), stacklevel=5)
-    return {result.candidate.name: result.mean(scoring.selecting) for result in results}
-
-
-def _family(name: str, features: Any, model: Any, X: Any) -> Family:
-    probe = Probe(model, [None])
-    candidate = Candidate(name, {}, {}, features or "passthrough", probe)
-    return Family([candidate], ProbeFitter(probe, X, features), may_fail=True)
+        scores |= score("per_word", per_word, source.word_types)
+    return scores
 
 
 def warn_if_beaten(
@@ -100,7 +95,7 @@ def warn_if_beaten(
         advice = f"TF-IDF with a linear model scores {figures}. Try TF-IDF alone, {others}."
     else:
         return
-    warn(BaselineWarning("{finding}", finding=advice, winner=name), stacklevel=4)
+    warn(BaselineWarning("{finding}", finding=advice, winner=name))
 
 
 def _as_strings(X: Any) -> list[str]:

@@ -1,26 +1,39 @@
-"""Score any candidates on the same folds, weights and metrics."""
+"""Cross-validate any models on the same folds, weights and metrics."""
 
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from skbert.model_selection._candidates import Candidate, Family, Fitter
+from skbert.model_selection._fitters import Family, Fitter, FoldFit, raw_outputs
+from skbert.model_selection._fold_cache import FinishedFold, FoldCache
+from skbert.model_selection._fold_results import (
+    PREDICTED,
+    RAW,
+    CVResult,
+    FoldResult,
+    encode_predictions,
+)
 from skbert.model_selection._folds import Fold, some_fold_lacks_a_class
-from skbert.model_selection._outputs import FoldOutputs, Journal, raw_outputs
-from skbert.model_selection._pooling import pooled_by_fold, record_outputs
+from skbert.model_selection._pooling import add_pooled_scores, outputs_for_scorers
 from skbert.model_selection._scoring import Scoring
 from skbert.utils.private_api import take
-from skbert.utils.progress import progress_bar
+from skbert.utils.progress import is_shown, progress_bar
 from skbert.utils.target import Target
-from skbert.utils.warnings import ignoring, with_these_warnings
+from skbert.utils.warnings import (
+    add_to_record,
+    ignoring,
+    recording_warnings,
+    warn_again,
+    with_these_warnings,
+)
 
 _BYTES_IN_FLIGHT = 2**29
 # The first is Dask's remark on our tasks. The second is scikit-learn's on a label that a training
@@ -28,186 +41,182 @@ _BYTES_IN_FLIGHT = 2**29
 _NOISE = ("Sending large graph", "Label .* is present in all training examples")
 
 
-class Trial(NamedTuple):
-    """One candidate on one fold. Fits that were made together share their time equally."""
-
-    scores: dict[str, float]
-    predicted: Any
-    fit_time: float
-    score_time: float
-    outputs: Any = None  # kept until all folds are in, if they are pooled
-    raw: Any = None  # for a calibration: the model's scores on every ``calibration_step``-th row
-
-
-@dataclass
-class Scored:
-    """A candidate's trials by fold, or why it failed."""
-
-    candidate: Candidate
-    trials: list[Trial] = field(default_factory=list)
-    failure: str | None = None
-
-    def mean(self, metric: str) -> float:
-        return np.nan if self.failure else float(np.mean([t.scores[metric] for t in self.trials]))
+class _Task(NamedTuple):
+    family: int
+    folds: list[int]
+    call: Any
 
 
 @dataclass(frozen=True)
 class Evaluator:
+    """With ``raw_step`` above 0, the raw outputs on every such test row are kept too."""
+
     target: Target
     folds: list[Fold]
     scoring: Scoring
     n_jobs: int | None = None
     verbose: bool | str = False
-    calibration_step: int = 0  # above 0, the trials keep their ``raw`` scores
+    fold_cache: FoldCache = field(default_factory=FoldCache)
+    raw_step: int = 0
+    computes_scores: bool = True
+
+    def run(self, families: Sequence[Family], doing: str = "") -> list[list[CVResult]]:
+        """Return the results by family and then by model."""
+        caches = [self._cache_of(family.key) for family in families]
+        found = [[self._recall(cache, fold) for fold in self.folds] for cache in caches]
+        total, n_missing = len(families) * len(self.folds), sum(f.count(None) for f in found)
+        if n_missing < total and is_shown(self.verbose):
+            done = f"{total - n_missing} of {total} folds are those of an earlier run"
+            print(f"{doing}: {done}.", file=sys.stderr)
+        with ignoring(*_NOISE), ExitStack() as stack:
+            bar = None
+            for tasks in self._batches(families, found):
+                if bar is None:  # only now, so that the encoding is not counted in its time left
+                    bar = progress_bar(
+                        self.verbose, total=n_missing, description=doing, unit="fold"
+                    )
+                    stack.enter_context(bar)
+                self._run_tasks(tasks, found, caches, bar)
+        return [self._by_model(self._finished(by_fold)) for by_fold in found]
+
+    def recall(self, key: tuple[Any, ...]) -> list[CVResult]:
+        """Return a family's results on the first folds, as far as an earlier search got."""
+        cache, by_fold = self._cache_of(key), []
+        for fold in self.folds:
+            if (results := self._recall(cache, fold)) is None:
+                break
+            by_fold.append(results)
+        return self._by_model(by_fold)
+
+    def best_of(self, results: list[CVResult]) -> int:
+        """Return its position. Where the selecting metric ties, the usual one decides."""
+        scores = [[result.score, result.mean(self.scoring.usual)] for result in results]
+        keys = np.nan_to_num(scores, nan=-np.inf).tolist()
+        return keys.index(max(keys))
+
+    def tested_rows(self, n_folds: int | None = None) -> np.ndarray:
+        return np.concatenate([test for _, test in self.folds[:n_folds]])
+
+    def on_folds(self, start: int, stop: int) -> "Evaluator":
+        return replace(self, folds=self.folds[start:stop])
+
+    def without_scores(self) -> "Evaluator":
+        """Return one that only keeps raw outputs, which can be scored later in any metric."""
+        return replace(self, raw_step=1, computes_scores=False)
+
+    def quietly(self) -> "Evaluator":
+        """Return one for work that is too quick for a progress bar or a worker."""
+        return replace(self, n_jobs=1, verbose=False)
 
     @cached_property
     def pools(self) -> bool:
-        return some_fold_lacks_a_class(self.target, self.folds)
+        """Whether the folds' predictions are scored together, because a fold lacks a class."""
+        return self.computes_scores and some_fold_lacks_a_class(self.target, self.folds)
 
-    def run(self, families: Iterable[Family], n_families: int, doing: str) -> list[Scored]:
-        """Families are drawn one by one, so that few of their features are in memory at once."""
-        results: list[Scored] = []
-        bar, total = None, n_families * len(self.folds)
-        with ignoring(*_NOISE), ExitStack() as stack:
-            for owners, tasks in self._rounds(families, results):
-                if bar is None:  # only now, so that the encoding is not counted in its time left
-                    bar = progress_bar(self.verbose, total=total, description=doing, unit="fold")
-                    stack.enter_context(bar)
-                parallel = Parallel(self.n_jobs if len(tasks) > 1 else 1, return_as="generator")
-                for index, outcome in enumerate(parallel(tasks)):
-                    self._record(owners[index], outcome)
-                    bar.update(1 if isinstance(outcome, str) else len(outcome))
-                del parallel
-        return results
+    def _cache_of(self, key: tuple[Any, ...] | None) -> FoldCache:
+        if key is None or (self.computes_scores and self.scoring.key is None):
+            return FoldCache()
+        target = self.target
+        labels = target.codes if target.is_single_label else target.y.astype(np.float64)
+        facts = [target.kind, np.ravel(target.classes).tolist(), labels, target.weights]
+        if self.computes_scores:  # pooled scores, and which outputs are kept, depend on all folds
+            facts += [self.scoring.key, *(rows for fold in self.folds for rows in fold)]
+        return self.fold_cache.given(*key, *facts, self.raw_step)
 
-    def outputs(self, fitter: Any, journal: Journal, doing: str) -> list[FoldOutputs]:
-        """Return each fold's raw outputs. A fold that the journal has is not fitted again."""
-        found = [journal.get(fold, self.target) for fold in self.folds]
-        missing = [number for number, outputs in enumerate(found) if outputs is None]
-        parts = [missing] if missing and fitter.fits_folds_together else [[k] for k in missing]
-        work = (partial(self._outputs, fitter, [self.folds[k] for k in part]) for part in parts)
-        bar = progress_bar(self.verbose, total=len(missing), description=doing, unit="fold")
-        with ignoring(*_NOISE), bar:
-            parallel = Parallel(self.n_jobs if len(parts) > 1 else 1, return_as="generator")
-            for part, outcome in zip(parts, parallel(list(map(_task, work))), strict=True):
-                for number, outputs in zip(part, outcome, strict=True):
-                    found[number] = outputs
-                    journal.put(self.folds[number], outputs)
-                bar.update(len(part))
-        return [outputs for outputs in found if outputs is not None]
+    def _recall(self, cache: FoldCache, fold: Fold) -> list[FoldResult] | None:
+        if (finished := cache.get(fold)) is None:
+            return None
+        warn_again(finished.warnings)
+        return finished.results
 
-    def _outputs(self, fitter: Any, folds: list[Fold]) -> list[FoldOutputs]:
-        if hasattr(fitter, "outputs"):
-            return [fitter.outputs(self.target, fold) for fold in folds]
-        return [
-            FoldOutputs(np.stack([raw_outputs(model, X, self.target) for model in models]), seconds)
-            for models, X, seconds in fitter.fit_folds(self.target, folds)
-        ]
-
-    def quietly(self) -> "Evaluator":
-        """Return one for work that is too quick for a bar or a worker."""
-        return replace(self, n_jobs=1, verbose=False)
-
-    def best_of(self, results: list[Scored]) -> Scored:
-        """Where the selecting metric ties, the usual one decides, and then the order."""
-        metrics = self.scoring.selecting, self.scoring.usual
-        return max(results, key=lambda r: [np.nan_to_num(r.mean(m), nan=-np.inf) for m in metrics])
-
-    def _rounds(
-        self, families: Iterable[Family], results: list[Scored]
-    ) -> Iterator[tuple[list[list[Scored]], list[Any]]]:
-        """Yield tasks, and the results that each belongs to, whenever their features fill memory.
+    def _batches(self, families: Sequence[Family], found: list[Any]) -> Iterator[list[_Task]]:
+        """Yield tasks whenever their features fill the memory that they are allowed.
 
         Features are made here, not in joblib's threads, because making them may use workers too.
         """
         limit = _BYTES_IN_FLIGHT if effective_n_jobs(self.n_jobs) > 1 else 0
-        owners: list[list[Scored]] = []
-        tasks: list[Any] = []
-        size = 0
-        for candidates, fitter, may_fail in families:
-            members = [Scored(candidate) for candidate in candidates]
-            results += members
-            parts = [self.folds] if fitter.fits_folds_together else [[f] for f in self.folds]
-            tasks += [_task(partial(self._try, fitter, some, may_fail)) for some in parts]
-            owners += [members] * len(parts)
+        tasks: list[_Task] = []
+        size, every_fold = 0, list(range(len(self.folds)))
+        for number, family in enumerate(families):
+            if None not in found[number]:
+                continue
+            with recording_warnings() as raised:
+                fitter = family.make_fitter()
+            add_to_record(raised)
+            missing = [[k] for k in every_fold if found[number][k] is None]
+            for folds in [every_fold] if fitter.fits_folds_together else missing:
+                # It takes no arguments: Dask keeps those on one worker, and loses them if it dies.
+                call = delayed(with_these_warnings(partial(self._fit, fitter, folds, raised)))()
+                tasks.append(_Task(number, folds, call))
             size += fitter.nbytes
-            del fitter
+            del fitter, call
             if size >= limit:
-                yield owners, tasks
-                owners, size = [], 0
-                tasks.clear()  # in place: the caller holds this list too
+                yield tasks
+                tasks.clear()  # in place, because the caller holds this list too
+                size = 0
         if tasks:
-            yield owners, tasks
+            yield tasks
 
-    def _try(self, fitter: Fitter, folds: list[Fold], may_fail: bool) -> list[list[Trial]] | str:
-        """Return the trials by fold and then by candidate, or the reason for a failure."""
-        try:
+    def _run_tasks(
+        self, tasks: list[_Task], found: list[Any], caches: list[FoldCache], bar: Any
+    ) -> None:
+        parallel = Parallel(self.n_jobs if len(tasks) > 1 else 1, return_as="generator")
+        for task, (by_fold, raised) in zip(tasks, parallel(t.call for t in tasks), strict=True):
+            add_to_record(raised)
+            for k, results in zip(task.folds, by_fold, strict=True):
+                found[task.family][k] = results
+                caches[task.family].put(self.folds[k], FinishedFold(results, raised))
+            if None not in found[task.family]:
+                found[task.family] = self._finished(found[task.family])
+            bar.update(len(task.folds))
+
+    def _fit(
+        self, fitter: Fitter, numbers: list[int], earlier_warnings: list[dict[str, Any]]
+    ) -> tuple[list[list[FoldResult]], list[dict[str, Any]]]:
+        """Return the results by fold and then by model, and the warnings. Runs in a worker."""
+        folds = [self.folds[k] for k in numbers]
+        with recording_warnings() as raised:
             fits = zip(fitter.fit_folds(self.target, folds), folds, strict=True)
-            return [self._score(*fit, self.target.take(test)) for fit, (_, test) in fits]
-        except (ValueError, AttributeError) as error:  # no words, or a scorer that needs more
-            if not may_fail:
-                raise
-            return str(error)
+            by_fold = [self._test(fit, self.target.take(test)) for fit, (_, test) in fits]
+            if len(folds) == len(self.folds):
+                by_fold = self._finished(by_fold)
+        return by_fold, earlier_warnings + raised
 
-    def _score(self, models: list[Any], X: Any, seconds: float, target: Target) -> list[Trial]:
-        shared, trials = self.scoring.of_features(X, target), []
-        by_fold = self.scoring.split()[1] if self.pools else self.scoring
-        pooled = list(self.scoring.of_outputs.values())
-        for model in models:
-            start = time.perf_counter()
-            scores, predicted = by_fold.of_model(model, X, target)
-            outputs = record_outputs(model, X, pooled, target) if self.pools else None
-            taken = time.perf_counter() - start
-            raw = None
-            if self.calibration_step:
-                some = np.arange(0, len(target), self.calibration_step)
-                raw = raw_outputs(model, take(X, some), target)
-            trials.append(
-                Trial(scores | shared, predicted, seconds / len(models), taken, outputs, raw)
-            )
-        return trials
+    def _test(self, fit: FoldFit, target: Target) -> list[FoldResult]:
+        results = []
+        scoring = self.scoring.split()[1] if self.pools else self.scoring
+        of_features = scoring.of_features(fit.models[0][1], target) if self.computes_scores else {}
+        for model, X in fit.models:
+            start, scores, outputs = time.perf_counter(), {}, {}
+            if self.computes_scores:
+                scores, predicted = scoring.of_model(model, X, target)
+                outputs[PREDICTED] = encode_predictions(predicted, target)
+            if self.pools:
+                outputs |= outputs_for_scorers(model, X, self.scoring, target)
+            if self.raw_step:
+                some = X if self.raw_step == 1 else take(X, slice(None, None, self.raw_step))
+                outputs[RAW] = raw_outputs(model, some, target)
+            times = fit.seconds / len(fit.models), time.perf_counter() - start
+            results.append(FoldResult(scores | of_features, outputs, *times))
+        return results
 
-    def _record(self, members: list[Scored], outcome: list[list[Trial]] | str) -> None:
-        for position, member in enumerate(members):
-            if isinstance(outcome, str):
-                member.failure = member.failure or outcome
-            else:
-                member.trials += [fold[position] for fold in outcome]
-        if len(members[0].trials) < len(self.folds):
-            return
-        for member in members if self.pools else ():
-            member.trials = self._pooled(member.trials)
-        # Only a layer's best strength can be chosen. Keep only its predictions, to save memory.
-        for member in members:
-            rivals = [m for m in members if m.candidate.name == member.candidate.name]
-            is_best = member is self.best_of(rivals)
-            member.trials = [
-                t._replace(predicted=_compact(t.predicted))
-                if is_best
-                else t._replace(predicted=None, raw=None)
-                for t in member.trials
-            ]
+    def _finished(self, by_fold: list[list[FoldResult]]) -> list[list[FoldResult]]:
+        """Pool the scores if need be, and keep only the best model's outputs, to save memory."""
+        if not self.computes_scores or by_fold[0][0].is_final:
+            return by_fold
+        results = self._by_model(by_fold)
+        for result in results if self.pools else ():
+            add_pooled_scores(result.folds, self.folds, self.scoring, self.target)
+        best = self.best_of(results)
 
-    def _pooled(self, trials: list[Trial]) -> list[Trial]:
-        scoring, tests = self.scoring.split()[0], [test for _, test in self.folds]
-        outputs = [trial.outputs | {"predict": trial.predicted} for trial in trials]
-        values = pooled_by_fold(
-            lambda *rows: scoring.of_model(*rows)[0], outputs, tests, self.target
-        )
-        del values["accuracy"]  # a mean over rows, which any fold gives rightly
+        def final(result: FoldResult, kept: tuple[str, ...]) -> FoldResult:
+            outputs = {name: values for name, values in result.outputs.items() if name in kept}
+            return result._replace(outputs=outputs, is_final=True)
+
         return [
-            trial._replace(
-                scores=trial.scores | {k: v[fold] for k, v in values.items()}, outputs=None
-            )
-            for fold, trial in enumerate(trials)
+            [final(result, (PREDICTED, RAW) if k == best else ()) for k, result in enumerate(fold)]
+            for fold in by_fold
         ]
 
-
-def _task(function: Callable[[], Any]) -> Any:
-    """It takes no arguments: Dask would keep those on one worker, and lose them if it died."""
-    return delayed(with_these_warnings(function))()
-
-
-def _compact(predicted: np.ndarray) -> Any:
-    are_strings = predicted.ndim == 1 and predicted.dtype.kind in "OU"
-    return pd.Categorical(predicted) if are_strings else predicted
+    def _by_model(self, by_fold: list[Any]) -> list[CVResult]:
+        return [CVResult(list(f), self.scoring.selecting) for f in zip(*by_fold, strict=True)]

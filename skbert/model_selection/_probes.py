@@ -26,21 +26,22 @@ from skbert.linear import Float64Ridge, logistic_folds, ridge_folds
 from skbert.utils.sklearn_versions import logistic_regression
 from skbert.utils.target import Target, is_regression, weigh_classes
 
-DEFAULT_STRENGTHS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
+_DEFAULT_GRIDS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
 _MAX_SMALL_PRODUCT = 2**24
 
 
 @dataclass(frozen=True)
 class Probe:
-    """``kind`` is "logistic", "ridge" or an estimator; the last has the one strength None."""
+    """``kind`` is "logistic", "ridge" or an estimator, whose only regularization is None."""
 
     kind: Any
-    strengths: Sequence[Any]
+    regularizations: Sequence[Any]
     class_weight: Any = None
 
-    @property
-    def strength_name(self) -> str | None:
-        return {"logistic": "C", "ridge": "alpha"}[self.kind] if self.has_solver else None
+    def params(self, regularization: Any) -> dict[str, Any]:
+        if not self.has_solver:
+            return {}
+        return {"C" if self.kind == "logistic" else "alpha": regularization}
 
     @property
     def has_solver(self) -> bool:
@@ -50,39 +51,44 @@ class Probe:
         is_tuned = tunes_encoder(self.kind)
         return replace(self, kind=clone(self.kind).set_params(layer=layer)) if is_tuned else self
 
-    def estimator(self, strength: Any, target: Target, *, is_sparse: bool) -> Any:
+    def estimator(self, regularization: Any, target: Target) -> Any:
         """Return the scikit-learn model that the solver stands for."""
         if not self.has_solver:
             return clone(self.kind)
         if target.is_regression:
-            return Float64Ridge(strength)
+            return Float64Ridge(regularization)
         if self.kind == "ridge":
-            return RidgeClassifier(strength, class_weight=self.class_weight)
+            return RidgeClassifier(regularization, class_weight=self.class_weight)
         logistic = logistic_regression(
-            strength, class_weight=self.class_weight, tol=1e-5, max_iter=5000
+            regularization, class_weight=self.class_weight, tol=1e-5, max_iter=5000
         )
         return Pipeline(
             [
-                ("scaler", StandardScaler(with_mean=not is_sparse)),
+                ("scaler", StandardScaler()),
                 ("logistic", OneVsRestClassifier(logistic) if target.is_multilabel else logistic),
             ]
         )
 
+    def for_sparse(self, estimator: Any) -> Any:
+        """Sparse features cannot be centred."""
+        is_scaled = self.kind == "logistic"
+        return estimator.set_params(scaler__with_mean=False) if is_scaled else estimator
+
     def solve(self, X: np.ndarray, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
-        """Return the fitted models, by strength and then by fold."""
+        """Return the fitted models, by regularization and then by fold."""
         counts = np.array([np.bincount(train, minlength=len(X)) for train in trains], dtype=float)
         y, classes, codes, weights = target.y, target.classes, target.codes, counts * target.weights
         if target.is_regression:
-            solutions = ridge_folds(X, target.columns(), weights, self.strengths)
+            solutions = ridge_folds(X, target.columns(), weights, self.regularizations)
             return [[_Regressor(s if y.ndim == 2 else s[0]) for s in row] for row in solutions]
         model = _LogisticClassifier if self.kind == "logistic" else _Classifier
         if target.is_multilabel:
             solutions = self._solve_labels(X, y, counts, weights)
             return [[model(s, classes, multilabel=True) for s in row] for row in solutions]
 
-        # A fold that lacks a class is another problem, as it is for scikit-learn.
+        # As in scikit-learn, a fold that lacks a class gets a model without that class.
         present = np.array([np.bincount(codes[train], minlength=len(classes)) for train in trains])
-        models: list[list[Any]] = [[None] * len(trains) for _ in self.strengths]
+        models: list[list[Any]] = [[None] * len(trains) for _ in self.regularizations]
         for known in np.unique(present > 0, axis=0):
             folds = np.flatnonzero(((present > 0) == known).all(axis=1))
             columns = np.flatnonzero(known)
@@ -109,8 +115,8 @@ class Probe:
         self, X: np.ndarray, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         if self.kind == "ridge":
-            return ridge_folds(X, 2.0 * Y - 1, weights, self.strengths)
-        return logistic_folds(X, Y, counts, weights, self.strengths)
+            return ridge_folds(X, 2.0 * Y - 1, weights, self.regularizations)
+        return logistic_folds(X, Y, counts, weights, self.regularizations)
 
     def _with_class_weight(
         self, y: np.ndarray, counts: np.ndarray, weights: np.ndarray
@@ -150,10 +156,10 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
             raise ValueError(f"class_weight must be 'balanced' or a dict; got {class_weight!r}.")
         if isinstance(class_weight, dict) and not all(w >= 0 for w in class_weight.values()):
             raise ValueError(f"class_weight must not be negative; got {class_weight!r}.")
-    strengths: Sequence[Any] = [None]
+    regularizations: Sequence[Any] = [None]
     for kind, name, values in (("logistic", "C", Cs), ("ridge", "alpha", alphas)):
         if probe == kind:
-            strengths = _read_strengths(name, values)
+            regularizations = _read_grid(name, values)
         elif values is not None:
             raise ValueError(f"{name}s is for probe={kind!r}, but probe is {probe!r}.")
     if not is_named and class_weight is not None:
@@ -164,11 +170,11 @@ def make_probe(probe: Any, task: str, Cs: Any, alphas: Any, class_weight: Any) -
                 f"The probe {type(last).__name__} takes no class_weight. Set it inside."
             )
         last.set_params(class_weight=class_weight)
-    return Probe(probe, strengths, class_weight)
+    return Probe(probe, regularizations, class_weight)
 
 
-def _read_strengths(name: str, values: Any) -> list[float]:
-    listed = np.atleast_1d(DEFAULT_STRENGTHS[name] if values is None else values).tolist()
+def _read_grid(name: str, values: Any) -> list[float]:
+    listed = np.atleast_1d(_DEFAULT_GRIDS[name] if values is None else values).tolist()
     if not listed or not all(
         isinstance(value, int | float) and 0 < value < np.inf for value in listed
     ):

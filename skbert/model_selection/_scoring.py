@@ -63,6 +63,17 @@ class Scoring:
         """scikit-learn's own scorers, which ask a model only for its outputs."""
         return {k: v for k, v in self.scorers.items() if response_methods(v)}
 
+    @property
+    def key(self) -> str | None:
+        """A text that identifies these metrics, unless one of them is the user's own code."""
+        functions = (metric_of(scorer) or scorer for scorer in self.scorers.values())
+        is_known = all(
+            isinstance(function, DiscriminabilityScorer)
+            or getattr(function, "__module__", "").startswith("sklearn.metrics.")
+            for function in functions
+        )
+        return repr(self) if is_known else None
+
     def split(self) -> tuple["Scoring", "Scoring"]:
         """Return the part that can be pooled over the folds, and the part that cannot."""
         others = {k: v for k, v in self.scorers.items() if k not in self.of_outputs}
@@ -103,7 +114,7 @@ class Scoring:
         for name, scorer in self.scorers.items():
             if not _takes_weights(scorer):
                 message = f"The scorer {name!r} takes no sample_weight, so it counts rows equally."
-                warn(SkbertWarning(message), stacklevel=5)
+                warn(SkbertWarning(message))
 
     def check(self, probe: Probe, target: Target, folds: list[Fold]) -> None:
         """Fail now, not after the encoding, on a fold that cannot be scored."""

@@ -1,10 +1,9 @@
 """Where a search gets each layer's features: an array, or a transformer of texts."""
 
-import copy
+import functools
 import os
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,13 @@ from skbert.features import (
     LayerMixTransformer,
     SiameseFeaturizer,
 )
-from skbert.model_selection._candidates import Candidate, Family, ProbeFitter
-from skbert.model_selection._evaluator import Evaluator, Scored
+from skbert.model_selection._candidate import Candidate, Cost
+from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._fitters import Family, ProbeFitter
+from skbert.model_selection._fold_cache import FoldCache, settings_of
 from skbert.model_selection._folds import Fold, split, without_leaks
 from skbert.model_selection._probes import Probe
-from skbert.text import Text, digests_of, read_texts
+from skbert.text import Inputs, Text, read_texts
 from skbert.utils.layer_axis import layers_of
 from skbert.utils.private_api import take
 from skbert.utils.target import Target
@@ -36,56 +37,64 @@ from skbert.utils.warnings import warn
 
 
 class Source:
-    """A subclass supplies ``families`` and ``_digests``, which are equal for duplicate rows."""
+    """A subclass supplies ``families`` and ``_read_inputs``."""
 
     layers: list[int]
     n_blocks: int
+    inputs: Inputs  # known once the folds are
     word_types: np.ndarray | None = None
-    digests: np.ndarray  # known once the folds are
     cache: Any = None
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
         folds = split(cv, X, target, groups, random_state)
-        self.digests = self._digests(folds[0][0] if folds else slice(None), target.y)
-        return without_leaks(folds, cv, target, groups, random_state, self.digests)
+        self.inputs = self._read_inputs(folds[0][0] if folds else slice(None), target.y)
+        return without_leaks(folds, cv, target, groups, random_state, self.inputs.digests)
 
-    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
+    def _read_inputs(self, train: Any, y: np.ndarray) -> Inputs:
         raise NotImplementedError
 
-    def candidates(self, probe: Probe) -> dict[int, list[Candidate]]:
-        """Return each layer's candidates, one for each strength."""
-        found, name = {}, probe.strength_name
-        for layer, size in zip(self.layers, self.n_parameters(), strict=True):
-            cost = {"n_parameters": size, "relative_cost": layer / max(self.n_blocks, 1)}
-            shared = cost, self.transformer_at(layer), probe.at_layer(layer)
-            found[layer] = [
-                Candidate(
-                    f"layer {layer}", {"layer": layer} | ({name: s} if name else {}), *shared, s
-                )
-                for s in probe.strengths
-            ]
-        return found
+    def fold_cache(self) -> FoldCache:
+        return FoldCache()
 
-    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+    def candidates(self, probe: Probe, target: Target) -> dict[int, list[Candidate]]:
+        """Return each layer's candidates, one for each regularization."""
+
+        def candidate(layer: int, value: Any) -> Candidate:
+            model = probe.at_layer(layer).estimator(value, target)
+            pipeline = Pipeline([("features", self.transformer_at(layer)), ("probe", model)])
+            params = {"layer": layer} | probe.params(value)
+            return Candidate(f"layer {layer}", params, pipeline, Cost(work=layer))
+
+        return {k: [candidate(k, value) for value in probe.regularizations] for k in self.layers}
+
+    def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
+        """Return each layer's family, in the order in which they should be fitted."""
         raise NotImplementedError
 
-    def score(self, candidates: dict[int, list[Candidate]], evaluator: Evaluator) -> list[Scored]:
-        return evaluator.run(self.families(candidates), len(candidates), "Probing")
+    def _families(
+        self, fitter: Callable[[int], ProbeFitter], probe: Probe, layers: list[int]
+    ) -> dict[int, Family]:
+        return {k: Family(functools.partial(fitter, k), self._key(probe, k)) for k in layers}
+
+    def _key(self, probe: Probe, layer: int) -> tuple[Any, ...] | None:
+        return None
+
+    def score(
+        self, by_layer: dict[int, list[Candidate]], probe: Probe, evaluator: Evaluator
+    ) -> None:
+        families = self.families(probe, list(by_layer))
+        results = evaluator.run(list(families.values()), "Probing")
+        for layer, of_layer in zip(families, results, strict=True):
+            for candidate, result in zip(by_layer[layer], of_layer, strict=True):
+                candidate.set_result(result)
 
     def features_at(self, layer: int) -> np.ndarray | None:
         """Return a layer's features, if having them at hand spares the refit an encoding."""
         return None
 
-    def labels(self) -> dict[str, Any]:
+    def extra_columns(self) -> dict[str, Any]:
         """Return more columns for ``cv_results_``, once the candidates are scored."""
         return {}
-
-    def score_again(self, candidate: Candidate, evaluator: Evaluator) -> Scored:
-        """Score one candidate alone, for a search whose scores came from an earlier result."""
-        alone = replace(candidate, probe=replace(candidate.probe, strengths=[candidate.strength]))
-        layer, source = candidate.params["layer"], copy.copy(self)
-        source.layers = [layer]
-        return source.score({layer: [alone]}, evaluator)[0]
 
     def describe(self) -> dict[str, Any]:
         return {"model": None, "revision": None, "n_blocks": self.n_blocks}
@@ -117,20 +126,21 @@ class ArraySource(Source):
         if not set(self.layers) <= set(held):
             raise ValueError(f"X holds the layers {held}, so layers={layers!r} must be among them.")
 
-    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
-        for layer in self.layers:
-            yield layer_family(
-                candidates[layer], np.ascontiguousarray(self._X[:, self._held.index(layer)])
-            )
+    def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
+        def fitter(layer: int) -> ProbeFitter:
+            return ProbeFitter(probe, np.ascontiguousarray(self._X[:, self._held.index(layer)]))
+
+        return self._families(fitter, probe, layers)
 
     def transformer_at(self, layer: int) -> Any:
         return LayerMixTransformer([float(k == layer) for k in self._held])
 
-    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
+    def _read_inputs(self, train: Any, y: np.ndarray) -> Inputs:
         keys = [hash(row[-1].tobytes()) for row in self._X]
         counts = Counter(keys)  # only rows that agree in one layer are read whole
         rows = zip(keys, self._X, strict=True)
-        return np.array([key if counts[key] == 1 else hash(row.tobytes()) for key, row in rows])
+        digests = [key if counts[key] == 1 else hash(row.tobytes()) for key, row in rows]
+        return Inputs(self._X, [], np.array(digests))
 
 
 class TextSource(Source):
@@ -167,38 +177,53 @@ class TextSource(Source):
         model = {"model": os.fspath(self._bert.model), "revision": self._checkpoint.revision}
         return super().describe() | model
 
-    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
-        """Yield each layer's family, for one pass of the encoder in all.
+    def fold_cache(self) -> FoldCache:
+        """A step that learns may be the user's own code, whose changes a key would not show."""
+        is_kept = self._learns_nothing and self.cache not in (None, "auto")
+        return FoldCache(self.cache).given(*self._identity()) if is_kept else FoldCache()
 
-        The deepest layer comes first: its pass leaves the others in the cache.
-        """
+    def _identity(self) -> list[Any]:
+        """Return all that the encoder reads."""
+        return [self.inputs.texts]
+
+    def _key(self, probe: Probe, layer: int) -> tuple[Any, ...] | None:
+        if not (probe.has_solver and self._learns_nothing):
+            return None
+        return settings_of(self.transformer_at(layer)), self._checkpoint.revision, probe
+
+    def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
+        """All families together take one pass of the encoder."""
         cache = self._bert.cache
         if self._root is self._bert and self._bert.pooling and cache in (None, "auto"):
-            # All layers at once need no room in the cache. A folder holds them for us instead.
-            stack = _as_array(self.transformer_at(self.layers), self._X)
-            for position, layer in enumerate(self.layers):
-                yield layer_family(candidates[layer], np.ascontiguousarray(stack[:, position]))
-            return
+            # All layers are held in memory, where they need no room in the cache.
+            stack = functools.cache(lambda: _as_array(self.transformer_at(layers), self._X))
+
+            def from_stack(layer: int) -> ProbeFitter:
+                return ProbeFitter(probe, np.ascontiguousarray(stack()[:, layers.index(layer)]))
+
+            return self._families(from_stack, probe, layers)
         if cache is None:
             message = "With cache=None, this search encodes the texts many times. Use cache='auto'."
-            warn(CacheWarning(message), stacklevel=2)
-        for layer in reversed(self.layers):
-            transformer = self.transformer_at(layer)
+            warn(CacheWarning(message))
+
+        def through_cache(layer: int) -> ProbeFitter:
             if self._learns_nothing:
-                yield layer_family(candidates[layer], _as_array(transformer, self._X))
-            else:
-                yield layer_family(candidates[layer], self._X, transformer)
+                return ProbeFitter(probe, _as_array(self.transformer_at(layer), self._X))
+            return ProbeFitter(probe, self._X, self.transformer_at(layer))
+
+        # The deepest layer comes first, because its pass leaves the others in the cache.
+        return self._families(through_cache, probe, layers[::-1])
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         transformer = clone(self._root)
         _parts(transformer, FrozenFeaturizer)[0].layer = layer
         return transformer
 
-    def _digests(self, train: Any, y: np.ndarray) -> np.ndarray:
-        return digests_of(self._read_texts(train, y))
+    def _read_inputs(self, train: Any, y: np.ndarray) -> Inputs:
+        return Inputs.of(self._X, self._read_texts(train, y))
 
     def _read_texts(self, train: Any, y: np.ndarray) -> list[Text]:
-        """Return each row's text as the featurizer gets it, checked while rows have numbers."""
+        """Return each row's text as the featurizer gets it. Errors name rows of all of ``X``."""
         X, step = self._input_of_encoder(train, y)
         if step is not self._bert:
             if isinstance(step, SiameseFeaturizer):
@@ -283,15 +308,11 @@ class TunedSource(TextSource):
                 f"The probe has freeze={probe.freeze}, so layers must start at {probe.freeze}."
             )
 
-    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
-        return (layer_family(candidates[layer], self._X) for layer in self.layers)
+    def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
+        return self._families(lambda k: ProbeFitter(probe.at_layer(k), self._X), probe, layers)
 
     def transformer_at(self, layer: int | list[int]) -> Any:
         return "passthrough"
-
-
-def layer_family(candidates: list[Candidate], X: Any, transformer: Any = None) -> Family:
-    return Family(candidates, ProbeFitter(candidates[0].probe, X, transformer))
 
 
 def reads_spans(featurizer: Any) -> bool:

@@ -1,6 +1,5 @@
 """Where a search over words or phrases gets its features, folds and word types."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -9,12 +8,13 @@ import pandas as pd
 
 from skbert.cache import SpilledLayers, temporary_file
 from skbert.features import span_batches, wants_table
-from skbert.model_selection._candidates import Candidate, Family
+from skbert.model_selection._fitters import Family, ProbeFitter
 from skbert.model_selection._folds import Fold, is_number_of_folds
-from skbert.model_selection._sources import TextSource, layer_family
+from skbert.model_selection._probes import Probe
+from skbert.model_selection._sources import TextSource
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.model_selection._words import word_types
-from skbert.text import digests_of, read_spans
+from skbert.text import Inputs, digests_of, read_spans
 from skbert.utils.target import Target
 
 
@@ -25,7 +25,8 @@ class SpanSource(TextSource):
         super().__init__(featurizer, X, layers)
         # Only the folds and the baseline see these, so earlier steps may be fitted on all rows.
         self._spans = read_spans(self._input_of_encoder(slice(None), np.asarray(y))[0])
-        self.digests = digests_of(zip(self._spans.texts))[self._spans.text_ids]
+        texts, ids = list(zip(self._spans.texts)), self._spans.text_ids
+        self.inputs = Inputs(X, [texts[k] for k in ids], digests_of(texts)[ids])
         self.word_types = word_types(self._spans)
         self._cleanup = cleanup
         self._spilled: SpilledLayers | None = None
@@ -33,24 +34,30 @@ class SpanSource(TextSource):
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
         text_ids = self._spans.text_ids
         if is_number_of_folds(cv):  # texts that differ in case or white space then count as one
-            text_ids = pd.factorize(self.digests)[0]
+            text_ids = pd.factorize(self.inputs.digests)[0]
         return make_span_folds(cv, X, target, groups, random_state, text_ids)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"n_texts": len(self._spans.texts)}
 
-    def families(self, candidates: dict[int, list[Candidate]]) -> Iterator[Family]:
+    def _identity(self) -> list[Any]:
+        spans = self._spans
+        return [list(spans.texts), *map(np.asarray, (spans.text_ids, spans.starts, spans.ends))]
+
+    def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
         """One pass fills a file, so a search needs neither the cache nor memory for all layers."""
         if self._root is not self._bert:
-            yield from super().families(candidates)
-            return
-        if self._spilled is None:
-            file = temporary_file()
-            self._cleanup.callback(_close, file)
-            batches = span_batches(self.transformer_at(self.layers).fit(self._X), self._spans)
-            self._spilled = SpilledLayers(file, batches, self.layers)
-        for layer in self.layers:
-            yield layer_family(candidates[layer], self._spilled.read(layer))
+            return super().families(probe, layers)
+
+        def from_file(layer: int) -> ProbeFitter:
+            if self._spilled is None:
+                file = temporary_file()
+                self._cleanup.callback(_close, file)
+                batches = span_batches(self.transformer_at(layers).fit(self._X), self._spans)
+                self._spilled = SpilledLayers(file, batches, layers)
+            return ProbeFitter(probe, self._spilled.read(layer))
+
+        return self._families(from_file, probe, layers)
 
     def features_at(self, layer: int) -> np.ndarray | None:
         if self._spilled is None or wants_table(self._bert):

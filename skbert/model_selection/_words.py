@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from skbert.exceptions import InputError
-from skbert.model_selection._evaluator import Evaluator, Scored
+from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._fold_results import CVResult
 from skbert.text import Spans
 from skbert.utils.target import Target, read_sample_weight
 
@@ -39,15 +40,14 @@ def control_evaluator(evaluator: Evaluator, types: np.ndarray, random_state: Any
                 option="control",
             )
     scoring = evaluator.scoring.only(evaluator.scoring.selecting)
-    return replace(evaluator, target=control, scoring=scoring, calibration_step=0)
+    return replace(evaluator, target=control, scoring=scoring, raw_step=0)
 
 
-def add_control(scored: list[Scored], controls: list[Scored], metric: str) -> None:
-    """Record, fold by fold, each candidate's score on the control task, and its lead over that."""
-    for real, control in zip(scored, controls, strict=True):
-        for trial, other in zip(real.trials, control.trials, strict=True):
-            trial.scores[CONTROL] = other.scores[metric]
-            trial.scores[SELECTIVITY] = trial.scores[metric] - other.scores[metric]
+def add_control(result: CVResult, control: CVResult) -> None:
+    """Record, fold by fold, a candidate's score on the control task, and its lead over that."""
+    for real, other in zip(result.folds, control.folds, strict=True):
+        real.scores[CONTROL] = other.scores[result.metric]
+        real.scores[SELECTIVITY] = real.scores[result.metric] - other.scores[result.metric]
 
 
 class _PerWord(BaseEstimator):

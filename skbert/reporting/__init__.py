@@ -2,6 +2,7 @@
 
 from skbert.reporting._evaluation import evaluate
 from skbert.reporting._predictions import predict_table
-from skbert.reporting._report import Report, report
+from skbert.reporting._report import Report
+from skbert.reporting._searches import report
 
 __all__ = ["Report", "evaluate", "predict_table", "report"]

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,14 @@ from sklearn.base import is_regressor
 
 from skbert.cache import check_cache
 from skbert.exceptions import DataWarning, InputError
-from skbert.model_selection import find_training_rows
+from skbert.model_selection import Result, find_training_rows
+from skbert.reporting._confidence import calibration_errors, on_confidence
 from skbert.reporting._metrics import Answers
-from skbert.reporting._models import calibration_of, on_confidence
 from skbert.reporting._predictions import predictions_of
-from skbert.reporting._recommendation import figures_for
-from skbert.reporting._report import Report, describe_file
+from skbert.reporting._report import Report
+from skbert.reporting._text import figures_for
 from skbert.text import Spans, read_texts, spans_if_any
-from skbert.utils.confidence import confidence_of
+from skbert.utils.confidence import judge_confidence
 from skbert.utils.label_lists import as_matrix, label_names_of
 from skbert.utils.per_class import never_predicted, score_each_class
 from skbert.utils.target import Target, find_positive
@@ -28,6 +28,37 @@ _UNCHECKED = (
     "These rows could not be checked against the model's training texts. That needs the cache of "
     "the search that made it, and rows that hold nothing but their texts."
 )
+
+
+@dataclass(kw_only=True)
+class Evaluation(Result):
+    type = "evaluation"
+
+    scores: dict[str, float | None]
+    unseen_labels: list[str]
+    unscored_labels: list[str]
+    n_rows_trained_on: int | None
+    held_out: dict[str, Any]
+
+
+class EvaluationReport(Report):
+    _result: Evaluation
+
+    def _score_table(self) -> list[list[str]]:
+        scores = self._result.scores.items()
+        rows = ([name, "-" if score is None else f"{score:.4g}", ""] for name, score in scores)
+        return [["metric", "score", ""], *rows]
+
+    def _page_contents(self) -> dict[str, Any]:
+        from skbert.reporting._models_page import model_page
+
+        return model_page(self._result, self._X, self._y) | {
+            "question": "How good is the model on",
+            "table_id": "scores",
+            "predictor": "The model, on these rows",
+            "unscored": [],
+            "code": None,
+        }
 
 
 def evaluate(
@@ -89,7 +120,7 @@ def evaluate(
     known = _rows_trained_on(model, X, spans, cache)
     problems = _problems(is_unseen, unseen, classes, known, unscored)
     scores = _scores(answers, getattr(model, "scoring_", None))
-    metric, per_class, held = next(iter(scores)), [], _confidence(answers)
+    metric, per_class = next(iter(scores)), []
     if not target.is_regression:
         names = [*classes.tolist(), *unseen]
         per_class = score_each_class(
@@ -100,35 +131,32 @@ def evaluate(
     missed = never_predicted(per_seen_class, metric, is_multilabel=target.is_multilabel)
     for problem in filter(None, [*problems, missed]):
         warn(problem)
-    baselines = answers.baselines(metric)
+    result = Evaluation(
+        n_rows=len(target),
+        n_texts=None if spans is None else len(spans.texts),
+        task="classification" if target.is_single_label else target.kind,
+        classes=None if classes is None else [str(label) for label in classes],
+        scoring=metric,
+        scores=scores,
+        baselines=answers.baselines(metric),
+        per_class=per_class,
+        unseen_labels=[str(label) for label in unseen],
+        unscored_labels=unscored,
+        n_rows_trained_on=None if known is None else len(known),
+        cv_predictions=target.as_given(answers.predicted).tolist(),
+        held_out=_confidence(answers),
+    )
     paragraphs = [
-        _headline(metric, scores[metric], baselines, len(target)),
+        _headline(metric, scores[metric], result.baselines, len(target)),
         missed and missed.reword(word_option),
-        on_confidence(held, per_class, "Here"),
+        on_confidence(result, "Here"),
         _UNCHECKED if known is None and hasattr(model, "training_id_") else "",
     ]
-    result = {
-        "n_rows": len(target),
-        **describe_file(X, len(target)),
-        "task": "classification" if target.is_single_label else target.kind,
-        "classes": None if classes is None else [str(label) for label in classes],
-        "model": None,
-        "scoring": metric,
-        "scores": scores,
-        "baselines": baselines,
-        "per_class": per_class,
-        **calibration_of(held, per_class),
-        "unseen_labels": [str(label) for label in unseen],
-        "unscored_labels": unscored,
-        "n_rows_trained_on": None if known is None else len(known),
+    findings = calibration_errors(result) | {
         "warnings": [str(problem) for problem in problems] if warnings is None else list(warnings),
         "recommendation": [paragraph for paragraph in paragraphs if paragraph],
-        "cv_predictions": target.as_given(answers.predicted).tolist(),
-        "held_out": held,
     }
-    if spans is not None:
-        result["n_texts"] = len(spans.texts)
-    return Report(result, None, X, target.as_given(target.y))
+    return EvaluationReport(result, None, X, target.as_given(target.y), **findings)
 
 
 def _read_answers(model: Any, X: Any, y: Any) -> Answers:
@@ -142,7 +170,7 @@ def _read_answers(model: Any, X: Any, y: Any) -> Answers:
             "labels in the form that it learned."
         )
     y, predicted = target.y, as_matrix(predicted, target.label_names)
-    if names is not None and proba is not None:  # a label that it never saw has no chance
+    if names is not None and proba is not None:  # a label that it never saw has the probability 0
         proba = np.pad(proba, [(0, 0), (0, y.shape[1] - len(names))])
     if y.shape != predicted.shape:
         raise ValueError(f"The model predicts the shape {predicted.shape}, but y has {y.shape}.")
@@ -192,16 +220,10 @@ def _headline(metric: str, score: float | None, baselines: dict[str, float], n_r
 
 
 def _confidence(answers: Answers) -> dict[str, Any]:
-    y, predicted, proba = answers.target.y, answers.predicted, answers.proba
-    if proba is None:
+    if answers.proba is None:
         return {}
-    return {
-        "rows": np.arange(len(y)),
-        "confidence": confidence_of(proba, predicted, answers.classes),
-        "of_label": confidence_of(proba, y, answers.classes),
-        "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
-        "weights": np.ones(len(y)),
-    }
+    judged = judge_confidence(answers.proba, answers.predicted, answers.target.y, answers.classes)
+    return {"rows": np.arange(len(answers.target)), **judged, "weights": answers.target.weights}
 
 
 def _rows_trained_on(model: Any, X: Any, spans: Spans | None, cache: Any) -> list[int] | None:

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from skbert.model_selection import Result
 from skbert.reporting._classes import class_table
-from skbert.reporting._recommendation import figures_of
+from skbert.reporting._text import figures_of
 from skbert.text import spans_if_any
 from skbert.utils.target import Target
 
@@ -27,7 +28,7 @@ _INCHES = (5.4, 3.6)
 
 
 def fill_page(
-    page: str, result: dict[str, Any], X: Any, displays: dict[str, Any], **values: Any
+    measured: Result, X: Any, template: str, displays: dict[str, Any], **values: Any
 ) -> str:
     file = getattr(X, "attrs", {})
     unnamed = "the demo data" if "source" in file else "your texts"
@@ -38,11 +39,10 @@ def fill_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": lambda value: figures_of(result)(value), "typed": _typed}
-    return environment.get_template(page).render(
+    environment.filters |= {"figure": lambda value: figures_of(measured)(value), "typed": _typed}
+    return environment.get_template(template).render(
         title=Path(file.get("source", {}).get("path", unnamed)).name,
-        result=result,
-        class_table=class_table(result, _MAX_CLASSES_SHOWN),
+        class_table=class_table(measured, _MAX_CLASSES_SHOWN),
         notes=file.get("notes", []),
         pictures={name: _as_address(display, name) for name, display in displays.items()},
         versions={"Python": platform.python_version()}
@@ -67,14 +67,6 @@ def confusion(rows: pd.DataFrame, classes: list[Any]) -> dict[str, Any]:
         {true: [counts[true, guess] for guess in classes] for true in classes} if fits else None
     )
     return {"matrix": matrix, "confusions": wrong[:_MAX_MATRIX_CLASSES], "sizes": sizes}
-
-
-def target_of(result: dict[str, Any], y: Any) -> Target:
-    has_names = any(
-        isinstance(row, list) and str in map(type, row) for row in result["cv_predictions"]
-    )
-    names = np.array(result["classes"]) if has_names else None
-    return Target.read(y, result["n_rows"], result["task"], may_be_constant=True, label_names=names)
 
 
 def _names_in(row: list[Any], target: Target) -> list[str]:

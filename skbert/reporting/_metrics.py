@@ -6,10 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.metaestimators import available_if
 
-from skbert.model_selection import make_scoring
+from skbert.model_selection import make_scoring, recorded_model
 from skbert.utils.confidence import confidence_of
 from skbert.utils.target import Target
 from skbert.utils.warnings import ignoring
@@ -38,7 +36,7 @@ class Answers:
 
     def score(self, metric: str) -> float | None:
         """Return None if the metric has no such name, or these rows do not define it."""
-        model = (_RecordedRegressor if self.target.is_regression else _RecordedClassifier)(self)
+        model = self._as_model()
         with suppress(ValueError, AttributeError):
             scoring = make_scoring(metric, True, self.target, self.positive)
             value = scoring.try_selecting(model, np.arange(len(self.target)), self.target)
@@ -55,6 +53,13 @@ class Answers:
             orders = (rng.permutation(len(self.target)) for _ in range(_N_SHUFFLES))
             scores["shuffled"] = [self._reordered(order).score(metric) for order in orders]
         return {name: float(np.mean(found)) for name, found in scores.items() if None not in found}  # type: ignore[arg-type]
+
+    def _as_model(self) -> Any:
+        outputs, classes = {"predict": self.predicted}, self.classes
+        order = np.argsort(classes) if self.target.is_single_label else slice(None)
+        if self.proba is not None:  # scikit-learn's scorers expect the classes in sorted order
+            outputs["predict_proba"] = self.proba[:, order]
+        return recorded_model(outputs, self.target, None if classes is None else classes[order])
 
     def _fixed(self) -> Self:
         y = self.target.y
@@ -105,33 +110,3 @@ class Answers:
             own = self.proba[:, self.classes.tolist().index(self.positive)]
             scores["average_precision"] = metrics.average_precision_score(truth, own)
         return scores
-
-
-class _Recorded(BaseEstimator):
-    """The model that a scorer asks for the answers. Its input is the positions of rows."""
-
-    def __init__(self, answers: Answers) -> None:
-        self.answers = answers
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.answers.predicted[rows]
-
-
-class _RecordedRegressor(RegressorMixin, _Recorded):
-    pass
-
-
-class _RecordedClassifier(ClassifierMixin, _Recorded):
-    """scikit-learn's scorers expect the classes in sorted order."""
-
-    @property
-    def classes_(self) -> np.ndarray:
-        if self.answers.target.is_multilabel:
-            return np.tile([0, 1], (self.answers.predicted.shape[1], 1))
-        return np.sort(self.answers.classes)
-
-    @available_if(lambda self: self.answers.proba is not None)
-    def predict_proba(self, rows: np.ndarray) -> np.ndarray:
-        answers: Any = self.answers
-        is_sorted = answers.target.is_multilabel
-        return answers.proba[rows][:, slice(None) if is_sorted else np.argsort(answers.classes)]

@@ -1,53 +1,26 @@
-"""The page of a search over models, and that of one model on new rows."""
+"""What the pages of a model search and of an evaluation share: confidence and mistakes."""
 
 from typing import Any
 
 import numpy as np
 
 from skbert import plot
-from skbert.reporting._html import (
-    N_EXAMPLES,
-    as_sets,
-    confusion,
-    fill_page,
-    largest_errors,
-    shown_rows,
-    target_of,
-)
-from skbert.reporting._models import heading, result_table
-from skbert.reporting._reproduction import write_code
+from skbert.reporting._html import N_EXAMPLES, as_sets, confusion, largest_errors, shown_rows
 
 
-def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
-    displays: dict[str, Any] = {}
-    board, held = result.get("leaderboard", []), result["held_out"]
-    if board:
-        options = {"chosen": result["best_name"], "score_name": result["scoring"]}
-        displays["leaderboard"] = plot.LeaderboardDisplay(board, **options)
-    if held:
+def model_page(result: Any, X: Any, y: Any, **displays: Any) -> dict[str, Any]:
+    if held := result.held_out:
         rows, weights = (held["confidence"], held["is_right"]), held["weights"]
         displays["reliability"] = plot.ReliabilityDisplay(*rows, weights=weights)
         displays["coverage"] = plot.CoverageDisplay(*rows, weights=weights)
-    return fill_page(
-        "models.html",
-        result,
-        X,
-        displays,
-        heading=heading(result),
-        predictor="The winner, on rows that it was not trained on"
-        if board
-        else "The model, on these rows",
-        table=result_table(result),
-        unscored=[row for row in board if not row["n_scored"]],
-        code=search and write_code(search, result, X, y),
-        **({} if y is None else _mistakes(result, X, y)),
-    )
+    mistakes = {} if y is None else _mistakes(result, X, y)
+    return {"template": "models.html", "displays": displays} | mistakes
 
 
-def _mistakes(result: dict[str, Any], X: Any, y: Any) -> dict[str, Any]:
-    target = target_of(result, y)
+def _mistakes(result: Any, X: Any, y: Any) -> dict[str, Any]:
+    target = result.read_target(y)
     labels: Any = target.y
-    predicted, held = result["cv_predictions"], result["held_out"]
+    predicted, held = result.cv_predictions, result.held_out
     if target.is_regression and labels.ndim == 2:
         return {}
     if target.is_multilabel:

@@ -7,12 +7,15 @@ from typing import Any
 from sklearn import config_context
 from sklearn.base import clone
 
+from skbert.model_selection import LayerSearchResult, SearchResult
+
 # These change where the work is done, and not its result.
 _RUNNING = {"cache": "auto", "device": "auto", "verbose": "auto", "n_jobs": None}
 
 
-def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
-    search, is_of_layers = clone(search), "layers" in result
+def write_code(search: Any, result: SearchResult, X: Any, y: Any, table: str) -> str:
+    """``table`` is the name of the method that gives the search's scores."""
+    search, is_of_layers = clone(search), isinstance(result, LayerSearchResult)
     if is_of_layers:
         search.set_params(refit=search.refit or True)
     listed = getattr(search, "models", None)
@@ -20,12 +23,12 @@ def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
     for part in parts:
         if type(part).__module__ == "skbert":
             vars(part).update({k: v for k, v in _RUNNING.items() if hasattr(part, k)})
-            if hasattr(part, "revision") and result["model"] and is_of_layers:
-                part.set_params(model=result["model"], revision=result["revision"], layer=-1)
+            if hasattr(part, "revision") and result.model and is_of_layers:
+                part.set_params(model=result.model, revision=result.revision, layer=-1)
     kinds = {type(part) for part in parts if hasattr(part, "fit") or hasattr(part, "get_n_splits")}
     lines = sorted(f"from {re.sub(r'[.]_.*', '', k.__module__)} import {k.__name__}" for k in kinds)
     data, file = "X, y", getattr(X, "attrs", {})
-    if "n_texts" in result and "label" in file.get("source", ()):
+    if result.n_texts is not None and "label" in file.get("source", ()):
         options = [f"{k}={v!r}" for k, v in file["source"].items() if v is not None]
         lines += ["from skbert.datasets import read_conll", ""]
         lines += [f"X, y = read_conll({', '.join(options)})"]
@@ -44,5 +47,4 @@ def write_code(search: Any, result: dict[str, Any], X: Any, y: Any) -> str:
     with config_context(print_changed_only=True):
         call = textwrap.indent(search.__repr__(N_CHAR_MAX=10**6), " " * 9).lstrip()
     lines += ["", f"search = {call}", f"search.fit({data})"]
-    table = "summary" if is_of_layers else "leaderboard"
     return "\n".join([*lines, f"print(search.{table}(), search.baselines_)"])

@@ -1,28 +1,21 @@
-"""A search's result as text, in the pieces that the terminal and the page share."""
+"""The pieces of text that all reports share: numbers, tables and the line about the rows."""
 
-import textwrap
+import math
+from collections.abc import Callable
 from typing import Any
 
-from skbert.reporting._classes import printed_class_table
-from skbert.reporting._recommendation import figures_of, name_baseline
+from skbert.model_selection import Result
 
 
-def as_text(result: dict[str, Any]) -> str:
-    lines = []
-    if result["baselines"]:
-        metric = result["baseline_metric"]
-        lines += ["", "Baselines:" if metric == result["scoring"] else f"Baselines ({metric}):"]
-    for name, value in result["baselines"].items():
-        lines.append(f"  {figures_of(result)(value)}  {name_baseline(result, name)}")
-    return laid_out(heading(result), [*aligned(layer_table(result)), *lines], result)
+def figures_for(metric: str, score: float | None) -> Callable[[float | None], str]:
+    """Return a function that writes such scores. An error can be tiny in the labels' units."""
+    is_small_error = metric.startswith("neg_") and 0 < abs(score or 0) < 0.1
+    places = 2 - math.floor(math.log10(abs(score or 1))) if is_small_error else 3
+    return lambda value: "-" if value is None else f"{value:.{places}f}"
 
 
-def laid_out(title: str, scores: list[str], result: dict[str, Any]) -> str:
-    """Put the lines of scores under the title, and then the classes and the recommendation."""
-    table, remark = printed_class_table(result)
-    blocks = [title, "\n".join(scores), "\n".join([*aligned(table, n_left=1), remark]).rstrip()]
-    blocks += [textwrap.fill(text, 79, break_on_hyphens=False) for text in result["recommendation"]]
-    return "\n\n".join(filter(None, blocks))
+def figures_of(result: Any) -> Callable[[float | None], str]:
+    return figures_for(result.scoring, result.best_score)
 
 
 def aligned(table: list[list[str]], n_left: int = 0) -> list[str]:
@@ -34,34 +27,11 @@ def aligned(table: list[list[str]], n_left: int = 0) -> list[str]:
     return lines
 
 
-def heading(result: dict[str, Any]) -> str:
-    model = f"{result['model']}; " if result["model"] else ""
-    return f"{describe_rows(result)}; {model}{result['cv']} folds"
-
-
-def describe_rows(result: dict[str, Any]) -> str:
-    target = f"in {len(result['classes'])} classes" if result["classes"] else "with numeric labels"
-    if result["task"] == "multilabel":
-        target = f"with any of {len(result['classes'])} labels"
-    if "n_texts" in result:
-        return f"{result['n_rows']:,} spans of {result['n_texts']:,} texts, {target}"
-    rows = "pairs" if "text_pair" in (result.get("columns") or ()) else "texts"
-    return f"{result['n_rows']:,} {rows} {target}"
-
-
-def layer_table(result: dict[str, Any]) -> list[list[str]]:
-    """Return the header, and then a row for each layer."""
-    titles = {"score": result["scoring"], "score_se": "std. error"}
-    if result.get("control"):
-        titles |= {"control": "control", "selectivity": "selectivity"}
-    elif result["scoring"] == "accuracy" and "balanced_accuracy" in result["layers"][0]:
-        titles["balanced_accuracy"] = "balanced"
-    table = [["layer", *titles.values(), "cost", "weights", ""]]
-    for row in result["layers"]:
-        scores = [figures_of(result)(row[name]) for name in titles]
-        size = "-" if row["n_parameters"] is None else f"{row['n_parameters'] / 1e6:.1f} M"
-        mark = "chosen" if row["chosen"] else "tied with the top" if row["tied_with_best"] else ""
-        if row.get("run") == "shared":
-            mark = f"{mark}; shared run" if mark else "shared run"
-        table.append([str(row["layer"]), *scores, f"{row['relative_cost']:.0%}", size, mark])
-    return table
+def describe_rows(result: Result, columns: Any) -> str:
+    n_classes = len(result.classes or ())
+    target = f"in {n_classes} classes" if n_classes else "with numeric labels"
+    if result.is_multilabel:
+        target = f"with any of {n_classes} labels"
+    if result.n_texts is not None:
+        return f"{result.n_rows:,} spans of {result.n_texts:,} texts, {target}"
+    return f"{result.n_rows:,} {'pairs' if 'text_pair' in (columns or ()) else 'texts'} {target}"

@@ -1,5 +1,6 @@
 """Read and check users' texts, pairs and spans. Internal to skbert."""
 
 from skbert.text._duplicates import digests_of
+from skbert.text._inputs import Inputs
 from skbert.text._reading import Text, name_row, read_texts, replace_surrogates
 from skbert.text._spans import Spans, read_spans, spans_if_any

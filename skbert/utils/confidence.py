@@ -1,6 +1,6 @@
 """How far a classifier's confidence can be trusted, from held-out predictions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,15 @@ def reliability(
         right[filled] / sizes[filled],
         sizes[filled] / sizes.sum(),
     )
+
+
+def judge_confidence(proba: Any, predicted: Any, y: Any, classes: Any) -> dict[str, np.ndarray]:
+    """Return each row's probability of the prediction and of the label, and whether they agree."""
+    return {
+        "confidence": confidence_of(proba, predicted, classes),
+        "of_label": confidence_of(proba, y, classes),
+        "is_right": (predicted == y).reshape(len(y), -1).all(axis=1),
+    }
 
 
 def calibration_error(confidence: np.ndarray, is_right: np.ndarray, weights: np.ndarray) -> float:

@@ -57,15 +57,22 @@ def warn(warning: Warning, stacklevel: int = 2) -> None:
     record = {"category": type(warning).__name__, "message": str(warning)}
     if isinstance(warning, SkbertWarning) and warning.template:
         record |= {"template": warning.template, "fields": to_plain(warning.fields)}
-    records = _STATE.get().records
-    is_about_disks = isinstance(warning, CacheWarning | CheckpointWarning)
-    if records is not None and record not in records and not is_about_disks:
-        records.append(record)
+    if not isinstance(warning, CacheWarning | CheckpointWarning):
+        add_to_record([record])
     warnings.warn(warning, stacklevel=stacklevel + 1)
 
 
+def add_to_record(raised: list[dict[str, Any]]) -> None:
+    """Record warnings that were raised already, as in a worker."""
+    if (records := _STATE.get().records) is not None:
+        records.extend(record for record in raised if record not in records)
+
+
 def warn_again(records: list[dict[str, Any]]) -> None:
+    """Raise the recorded warnings of an earlier run, unless this run has raised them too."""
     for record in records:
+        if record in (_STATE.get().records or ()):
+            continue
         category = getattr(exceptions, record["category"], SkbertWarning)
         text = record.get("template", record["message"])
         warn(category(text, **record.get("fields", {})), stacklevel=4)

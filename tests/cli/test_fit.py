@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import get_scorer
 
 import skbert
-from skbert.model_selection import Evaluator
+from skbert.model_selection.kinds._ngrams import NgramFitter
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
 
@@ -40,7 +40,7 @@ def test_fit_gives_the_library_s_result_and_a_repeat_fits_no_fold(fit, bert, dem
         search.predict_proba(demo.text),
         atol=1e-4,
     )
-    monkeypatch.setattr(Evaluator, "_outputs", None)
+    monkeypatch.setattr(NgramFitter, "fit_folds", None)
     result = fit(*options, "--json", "--quiet").json
     assert (result["best_name"], result["n_rows"], result["cv"]) == (search.best_name_, 400, 3)
     assert_allclose(

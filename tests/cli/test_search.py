@@ -1,8 +1,10 @@
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,11 @@ import skbert
 from skbert import BertLayerFeaturizer, LayerSearchCV
 from skbert.backends import Checkpoint
 from skbert.cache import _stores
-from skbert.cli import _memo
 from skbert.datasets import read_table
 from skbert.encoder import _encoder
 from skbert.exceptions import DataWarning
-from skbert.reporting._recommendation import figures_of, recommend
+from skbert.model_selection._fitters import ProbeFitter
+from skbert.reporting._text import figures_for
 from tests.models import N_BLOCKS
 from tests.processes import run_python
 
@@ -95,23 +97,24 @@ def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
     assert sum(work) == 120 * N_BLOCKS
     skbert.clear_cache()
     with monkeypatch.context() as patch:
-        patch.setattr(LayerSearchCV, "fit", None)
+        patch.setattr(ProbeFitter, "fit_folds", None)
         assert search("--json").json == first
     assert search("--json", "--group", "user").json["layers"] != first["layers"]
-    for path in _memo.stored("home"):
-        path.write_bytes(path.read_bytes().replace(b"0.", b"1."))
+    with closing(sqlite3.connect("home/skbert-cache.sqlite3")) as database, database:
+        change = "CAST(replace(value, '0.', '1.') AS BLOB) WHERE key >= x'FFFF'"
+        assert database.execute(f"UPDATE entries SET value = {change}").rowcount
     assert search("--json").json == first
     assert sum(work) == 120 * N_BLOCKS
 
 
-def test_other_rows_options_or_weights_are_searched_anew(search, data, model_folder, monkeypatch):
-    monkeypatch.setattr(_memo, "_MAX_SEARCHES", 3)
+def test_other_rows_options_or_weights_are_searched_anew(search, data, model_folder):
     data.assign(label=data.label.to_numpy()[::-1]).to_csv("other.csv", index=False)
     quick = ["--json", "--probe", "ridge"]
     changes = [[], ["--cv", 4], ["--pooling", "max"], ["--model", model_folder("minilm")]]
     runs = [search(*quick, *change) for change in changes] + [search(*quick, file="other.csv")]
     assert len({str(run.json["layers"]) for run in runs}) == 5
-    assert len(_memo.stored("home")) == 3
+    assert not any("Probing: 15 of 15 folds" in run.err for run in runs)
+    assert "Probing: 15 of 15 folds are those of an earlier run" in search(*quick).err
 
 
 def test_an_interrupted_run_carries_on(search, work, monkeypatch):
@@ -139,9 +142,10 @@ def test_where_the_cache_is(search, command, tmp_path):
     search("--cache", "user")
     assert not Path("home").exists()
     info = command("cache", "--cache", "user", "--json").json
-    assert (info["entries"], info["searches"]) == (120 * (N_BLOCKS + 1), 1)
+    assert info["entries"] == 120 * (N_BLOCKS + 1)
     Path("user/mine.txt").touch()
-    assert "vectors   0\nsearches  0" in command("cache", "clear", "--cache", "user").out
+    assert "vectors   0" in command("cache", "clear", "--cache", "user").out
+    assert "earlier run" not in search("--cache", "user").err
     assert Path("user/mine.txt").exists()
 
 
@@ -202,21 +206,17 @@ def test_the_recommendation_follows_the_figures(baselines, opening, offers_cheap
         {"layer": k, "score": score, "score_se": 0.01, "chosen": k == 1, "tied_with_best": k < 2}
         for k, score in enumerate([0.69, 0.7, 0.6])
     ]
-    result = {
-        "layers": layers,
-        "baselines": baselines,
-        "n_blocks": 2,
-        "n_candidates": 15,
-        "best_score": 0.7,
-    }
-    words = " ".join(recommend(result | {"scoring": "accuracy", "task": "classification"}))
+    X, y = np.random.default_rng(0).normal(size=(20, 3, 2)), np.arange(20) % 2
+    result = LayerSearchCV("precomputed", cv=2, refit=False).fit(X, y).result()
+    result |= {"layers": layers, "baselines": baselines, "best_score": 0.7}
+    words = skbert.report(result).recommendation
     assert words.startswith(opening)
     assert "The last layer, which most tools use, scores 0.600." in words
     assert ("Layer 0 is cheaper" in words) == offers_cheaper
 
 
 def test_tiny_errors_keep_their_digits():
-    figure = figures_of({"scoring": "neg_mean_squared_error", "best_score": -3.14e-6})
+    figure = figures_for("neg_mean_squared_error", -3.14e-6)
     assert figure(-3.14e-6) == "-0.00000314"
 
 

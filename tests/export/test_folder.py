@@ -28,7 +28,7 @@ import skbert
 from skbert import BertLayerFeaturizer, TokenNgramVectorizer, export_onnx
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.export import _export, _folder, _graph, _int8, _steps
-from skbert.model_search import _latency
+from skbert.model_selection import _latency
 from skbert.utils.sklearn_versions import logistic_regression
 from tests.export.helpers import NEW, NEW_PAIRS, NUMBERS, PAIRS, X, Y, load
 from tests.models import TINY, write_model

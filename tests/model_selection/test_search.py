@@ -219,10 +219,14 @@ def test_equal_layers_are_tied_and_one_se_takes_a_cheaper_one():
     found = search(cv=10, tolerance="one_se").fit(X, y)
     table = found.summary()
     top = table.loc[table.score.idxmax()]
-    assert table.tied_with_best.sum() >= 11
+    assert table.tied_with_best.sum() > 13 / 2
     assert found.best_layer_ == table.layer[table.score >= top.score - top.score_se].min()
     folds = pd.DataFrame(found.cv_results_).filter(regex=r"split\d_test_score")
     assert table.score_se[found.best_layer_] == pytest.approx(folds.iloc[found.best_index_].sem())
+    own = pd.DataFrame(found.cv_results_).mean_test_score.groupby(found.cv_results_["param_layer"])
+    scores = folds.loc[own.idxmax()].reset_index(drop=True)
+    gaps = scores.loc[top.layer] - scores
+    assert table.tied_with_best.tolist() == (gaps.mean(axis=1) <= gaps.sem(axis=1) + 1e-9).tolist()
 
 
 def test_noise_is_reported_as_no_better_than_guessing():

@@ -21,7 +21,8 @@ from skbert import BertLayerFeaturizer, BertSpanFeaturizer, LayerSearchCV
 from skbert.cache import _spill
 from skbert.encoder import _encoder
 from skbert.exceptions import BaselineWarning, DataWarning, InputError
-from skbert.model_selection import Evaluator, _probes, _words, make_scoring
+from skbert.model_selection import _probes, _words, make_scoring
+from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.plot import LayerScoreDisplay
 from skbert.utils.target import Target

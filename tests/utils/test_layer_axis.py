@@ -101,7 +101,7 @@ def test_a_search_and_its_report(stack):
 
 
 def test_the_report_draws_each_layer_from_its_own_vectors(stack):
-    from skbert.reporting._page import _stack
+    from skbert.reporting._layers_page import _stack
 
     assert_array_equal(_stack(LayerSearchCV("precomputed"), stack, [1, 3]), stack[:, 1:])
 

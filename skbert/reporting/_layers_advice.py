@@ -1,11 +1,13 @@
-"""Say what a search found, in plain words."""
+"""Say what a search over layers found, in plain words."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
+from skbert.model_selection import LayerSearchResult
 from skbert.reporting._classes import on_unpredicted
+from skbert.reporting._text import figures_of
 from skbert.utils.wording import OptionWording, fill_in
 
 BASELINE_NAMES = {
@@ -25,14 +27,14 @@ _SHARED_RUN = (
 )
 
 
-def recommend(result: dict[str, Any], word_option: OptionWording | None = None) -> list[str]:
+def recommend(result: LayerSearchResult, word_option: OptionWording | None = None) -> list[str]:
     """Return short paragraphs, the answer first."""
-    if result.get("baseline_metric", result["scoring"]) != result["scoring"]:
-        result = result | {"baselines": {}}
+    if result.baseline_metric != result.scoring:
+        result = replace(result, baselines={})
     unpredicted = on_unpredicted(result, word_option)
-    # The paragraphs are templates until the end, and a user may name a metric anything.
-    result = result | {"scoring": result["scoring"].replace("{", "{{").replace("}", "}}")}
-    rows = [row for row in result["layers"] if row["score"] is not None]
+    # The paragraphs are format strings, so any braces in the name of a user's metric are escaped.
+    result = replace(result, scoring=result.scoring.replace("{", "{{").replace("}", "}}"))
+    rows = [row for row in result.layers if row["score"] is not None]
     (best,) = (row for row in rows if row["chosen"])
     answer, comparison = _against_baselines(result, best)
     paragraphs = [
@@ -41,7 +43,7 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
         _against_layers(result, rows, best),
         _on_control(result, rows, best),
         _SHARED_RUN if any(row.get("run") == "shared" for row in rows) else "",
-        f"The top score is the best of {result['n_candidates']} tries, so expect a little less "
+        f"The top score is the best of {result.n_candidates} tries, so expect a little less "
         "on new texts.",
     ]
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "layers")}
@@ -49,37 +51,26 @@ def recommend(result: dict[str, Any], word_option: OptionWording | None = None) 
     return [paragraph for paragraph in (first, unpredicted, *others) if paragraph]
 
 
-def name_baseline(result: dict[str, Any], name: str) -> str:
-    is_mean = name == "per_word" and result["classes"] is None
+def name_baseline(result: LayerSearchResult, name: str) -> str:
+    is_mean = name == "per_word" and result.classes is None
     return "each word's mean" if is_mean else BASELINE_NAMES[name]
 
 
-def figures_of(result: dict[str, Any]) -> Callable[[float | None], str]:
-    return figures_for(result["scoring"], result["best_score"])
-
-
-def figures_for(metric: str, score: float) -> Callable[[float | None], str]:
-    """Return how to write such scores. An error is in the labels' units, and can be tiny."""
-    is_small_error = metric.startswith("neg_") and 0 < abs(score) < 0.1
-    places = 2 - math.floor(math.log10(abs(score))) if is_small_error else 3
-    return lambda value: "-" if value is None else f"{value:.{places}f}"
-
-
-def _describe(result: dict[str, Any], best: dict[str, Any]) -> str:
+def _describe(result: LayerSearchResult, best: dict[str, Any]) -> str:
     figure = figures_of(result)
-    cost = f"{best['layer']} of the encoder's {result['n_blocks']} blocks"
+    cost = f"{best['layer']} of the encoder's {result.n_blocks} blocks"
     cost = cost if best["layer"] else "only the encoder's word embeddings, and none of its blocks"
     score = f"{figure(best['score'])} ± {figure(best['score_se'])}"
-    return f"Its {result['scoring']} is {score}, and it needs {cost}."
+    return f"Its {result.scoring} is {score}, and it needs {cost}."
 
 
 def _margin(row: dict[str, Any]) -> float:
     return _CLEAR_GAP * (row["score_se"] or 0)
 
 
-def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[str, str]:
+def _against_baselines(result: LayerSearchResult, best: dict[str, Any]) -> tuple[str, str]:
     layer, score, margin, figure = best["layer"], best["score"], _margin(best), figures_of(result)
-    baselines = {name: value for name, value in result["baselines"].items() if value is not None}
+    baselines = {name: value for name, value in result.baselines.items() if value is not None}
     tfidf = baselines.pop("tfidf", None)
     per_word = baselines.pop("per_word", None)
     guess = next(iter(baselines.values()), -math.inf)
@@ -91,7 +82,7 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
         )
     if score <= guess + margin:
         advice = "Check that the labels belong to the texts, or add rows."
-        if result["scoring"] == "accuracy":
+        if result.scoring == "accuracy":
             advice += (
                 " If one class is rare, try {class_weight_option:'balanced'} "
                 "{scoring_option:'balanced_accuracy'}."
@@ -116,8 +107,8 @@ def _against_baselines(result: dict[str, Any], best: dict[str, Any]) -> tuple[st
     return f"Use layer {layer}.", f"It beats word counts: {words}."
 
 
-def _on_control(result: dict[str, Any], rows: list[Any], best: Any) -> str:
-    if not result.get("control") or best["selectivity"] is None:
+def _on_control(result: LayerSearchResult, rows: list[Any], best: Any) -> str:
+    if not result.control or best["selectivity"] is None:
         return ""
     figure = figures_of(result)
     top = max(
@@ -135,19 +126,19 @@ def _on_control(result: dict[str, Any], rows: list[Any], best: Any) -> str:
     )
 
 
-def _against_layers(result: dict[str, Any], rows: list[Any], best: Any) -> str:
+def _against_layers(result: LayerSearchResult, rows: list[Any], best: Any) -> str:
     top, figure, sentences = max(rows, key=lambda row: row["score"]), figures_of(result), []
     if top["score"] > best["score"]:
         sentences.append(
             f"Layer {top['layer']} scores {figure(top['score'])}; layer {best['layer']} is the "
             "cheapest within your tolerance of that."
         )
-    if rows[-1]["layer"] == result["n_blocks"] and rows[-1] not in (best, top):
+    if rows[-1]["layer"] == result.n_blocks and rows[-1] not in (best, top):
         sentences.append(
             f"The last layer, which most tools use, scores {figure(rows[-1]['score'])}."
         )
     # With few rows almost every layer ties. Offer only one that would be worth using.
-    floor = max((v for v in result["baselines"].values() if v is not None), default=-math.inf)
+    floor = max((v for v in result.baselines.values() if v is not None), default=-math.inf)
     worthy = (row for row in rows if row["tied_with_best"] and row["score"] > floor + _margin(row))
     cheapest = next(worthy, best)
     if cheapest["layer"] < best["layer"]:

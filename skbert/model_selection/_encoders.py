@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from skbert.backends import Checkpoint, count_parameters, describe_model, open_checkpoint
 from skbert.features import BertLayerFeaturizer
-from skbert.model_search._clock import Clock
+from skbert.model_selection._budget import Budget
 from skbert.text import Text
 
 # Cheapest first. Each is a name, and the prefix that it was trained with.
@@ -25,7 +25,7 @@ ENGLISH: _Listed = (
     ("sentence-transformers/all-mpnet-base-v2", ""),
 )
 MULTILINGUAL: _Listed = (("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", ""),)
-# Never downloaded by "auto". They serve where they are at hand and none of the above is.
+# "auto" never downloads these. It uses one that is on the disk if none of the above can be opened.
 ENGLISH_SPARES = ("distilbert/distilbert-base-uncased", "google-bert/bert-base-uncased")
 MULTILINGUAL_SPARES = ("FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased")
 
@@ -37,11 +37,19 @@ _WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_m
 
 
 @dataclass(eq=False)
-class Model:
-    """One encoder of a search. ``name`` is short, and no other of the search has it."""
+class Encoder:
+    """One encoder of a search. ``name`` is short, and no other of the search has it.
+
+    The times are those of a pass over all rows, and of one fold of a linear probe on one layer.
+    They are 0 until its frozen layers have been measured.
+    """
 
     name: str
     featurizer: BertLayerFeaturizer
+    is_open: bool | None = None  # None until it has been tried
+    seconds_without_blocks: float = 0.0
+    seconds_per_block: float = 0.0
+    probe_seconds: float = 0.0
 
     @property
     def source(self) -> str:
@@ -68,20 +76,23 @@ class Model:
         """A count of the arithmetic for one token, which is the same on any machine."""
         return self.checkpoint.width * (1 + 12 * self.checkpoint.width * depth)
 
-    def open(self, X: Any, clock: Clock) -> None:
+    def pass_seconds(self, depth: int) -> float:
+        return self.seconds_without_blocks + self.seconds_per_block * depth
+
+    def open(self, X: Any, budget: Budget) -> None:
         """Fetch the configuration and the tokenizer, and check that they suit the texts."""
-        with nullcontext() if _is_here(self.source, ["config.json"]) else clock.paused():
+        with nullcontext() if _is_here(self.source, ["config.json"]) else budget.paused():
             clone(self.featurizer).fit(X)
 
-    def fetch_weights(self, clock: Clock) -> None:
+    def fetch_weights(self, budget: Budget) -> None:
         if not _is_here(self.source, _WEIGHT_FILES):
-            with clock.paused():
+            with budget.paused():
                 self.checkpoint.load_model()
 
 
-def read_models(
+def read_encoders(
     models: Any, texts: Sequence[Text], **shared: Any
-) -> tuple[list[Model], list[Model]]:
+) -> tuple[list[Encoder], list[Encoder]]:
     """Return the models to try, and those to fall back on.
 
     ``shared`` goes to each featurizer, except where the user has given it a setting of its own.
@@ -100,7 +111,7 @@ def read_models(
             "models must be 'auto', or a list of names, folders or BertLayerFeaturizers; got "
             f"{models!r:.80}."
         )
-    found: dict[str, Model] = {}
+    found: dict[str, Encoder] = {}
     for item in (*models, *(name for name in spares if _is_here(name, _WEIGHT_FILES))):
         featurizer = clone(item) if hasattr(item, "fit") else BertLayerFeaturizer(item)
         if featurizer.pooling is None:
@@ -113,12 +124,12 @@ def read_models(
         usual = BertLayerFeaturizer()
         unset = {k: v for k, v in shared.items() if getattr(featurizer, k) == getattr(usual, k)}
         featurizer.set_params(layer=-1, verbose=False, **unset)
-        found[name] = Model(name, featurizer)
+        found[name] = Encoder(name, featurizer)
     return list(found.values())[: len(models)], list(found.values())[len(models) :]
 
 
 def is_english(texts: Sequence[Text]) -> bool:
-    """In doubt, say no: a multilingual model reads English too."""
+    """If in doubt, say no, because a multilingual model reads English too."""
     sample = " ".join(part[:300] for text in texts[:: -(-len(texts) // 500)] for part in text)
     words = re.findall(r"[^\W\d_]+", sample.lower())
     n_english = sum(word in _ENGLISH_WORDS for word in words)
@@ -135,5 +146,5 @@ def _is_here(name: str, files: Sequence[str]) -> bool:
         return True
     try:
         return any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
-    except ValueError:  # no hub's name either, so there is nothing to wait for
+    except ValueError:  # it is no valid hub name either, so there will be no download
         return True

@@ -1,15 +1,17 @@
+"""The search over encoders, layers and kinds of model, within a limit on time."""
+
 import math
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,36 +19,28 @@ from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
 from skbert.export import require_extra
-from skbert.model_search import _finish
-from skbert.model_search._bench import Bench
-from skbert.model_search._board import KINDS, Board
-from skbert.model_search._clock import Clock
-from skbert.model_search._encoders import read_models
-from skbert.model_search._latency import ONNX, RUNTIMES
-from skbert.model_search._plan import Plan
-from skbert.model_search._table import table_of
-from skbert.model_selection import (
-    Evaluator,
-    Journal,
-    Scoring,
-    make_probe,
-    make_scoring,
-    out_of_fold,
-    read_for_scoring,
-    remember_training_rows,
-    split,
-    task_of,
-    without_leaks,
-)
-from skbert.text import digests_of, read_texts
+from skbert.model_selection._base import BaseSearch
+from skbert.model_selection._budget import Budget
+from skbert.model_selection._candidate import Candidate
+from skbert.model_selection._context import SearchContext
+from skbert.model_selection._cv_results import ranks_of, tabulate
+from skbert.model_selection._encoders import Encoder, read_encoders
+from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._fold_cache import FoldCache
+from skbert.model_selection._folds import split, without_leaks
+from skbert.model_selection._guessing import compare_with_guessing, score_fixed_answer
+from skbert.model_selection._latency import ONNX, RUNTIMES
+from skbert.model_selection._leaderboard import Leaderboard
+from skbert.model_selection._out_of_fold import OutOfFoldScores, logit_model
+from skbert.model_selection._plan import score_candidates
+from skbert.model_selection._probes import make_probe
+from skbert.model_selection._results import ModelSearchResult
+from skbert.model_selection._winner import check_something_can_win, refit_winner, warn_of_failures
+from skbert.model_selection.kinds import KINDS
+from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
-from skbert.utils.confidence import Threshold, threshold_for
-from skbert.utils.estimator import VersionedEstimator
-from skbert.utils.per_class import never_predicted
-from skbert.utils.plain import to_plain
-from skbert.utils.progress import check_verbose
-from skbert.utils.target import REGRESSION, Target
-from skbert.utils.warnings import Ignored, ignoring, recording_warnings, warn
+from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
+from skbert.utils.warnings import Ignored, ignoring, warn
 
 # Each fold of each candidate would raise these. The winner's refit raises them once.
 _REPEATED: tuple[Ignored, ...] = (
@@ -59,7 +53,7 @@ _REPEATED: tuple[Ignored, ...] = (
 
 
 @dataclass(eq=False, repr=False)
-class ModelSearchCV(VersionedEstimator):
+class ModelSearchCV(BaseSearch):
     """Find the best model for some texts in the time given, and fit it.
 
     It compares n-grams, each frozen layer, fine-tuned depths and blends, over several encoders, on
@@ -115,12 +109,17 @@ class ModelSearchCV(VersionedEstimator):
 
     Attributes
     ----------
+    cv_results_ : dict of arrays
+        scikit-learn's keys, with the rows of ``leaderboard()``. A fold that a candidate was not
+        scored on is NaN, and ``rank_test_score`` follows ``gap_to_best``.
+    best_index_ : int
+        The winner's row.
     best_name_ : str
         The winner's name in ``leaderboard()``.
     best_estimator_ : estimator
         The winner, fitted on all rows.
     best_params_ : dict
-        ``kind``, ``model``, ``layer``, and the strength or the weights that were chosen.
+        ``kind``, ``model``, ``layer``, and the C, alpha or blend weight that were chosen.
     best_score_ : float
         The best of many scores is a little optimistic.
     baselines_ : dict of float
@@ -165,56 +164,6 @@ class ModelSearchCV(VersionedEstimator):
     random_state: Any = 0
     verbose: bool | str = "auto"
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Score candidates until the time is up, choose one, and fit it on all rows.
-
-        Parameters
-        ----------
-        X : list, array, Series or table
-            Strings in one column, or in two with ``pairs=True``.
-        y : array-like of shape (n,) or (n, k)
-        groups : array-like of shape (n,), optional
-            Rows of one group stay on one side of each fold.
-        sample_weight : array-like of shape (n,), optional
-            Weighs the losses and the scores. Only the ratios between the weights matter.
-        """
-        self._check_parameters()
-        clock = Clock(self.time_limit)
-        with recording_warnings() as raised, config_context(transform_output="default"):
-            bench = self._prepare(X, y, groups, sample_weight, clock)
-            shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
-            models, spares = read_models(self.models, bench.texts, **shared)
-            with ignoring(*_REPEATED):
-                guess = _finish.score_guessing(bench.board)
-                for model in () if self.models == "auto" else models:
-                    model.open(X, clock)
-                Plan(bench, models, spares).run()
-                _finish.check_something_won(bench)
-                shuffled, luck = _finish.score_shuffled(bench.board)
-                is_informative = _finish.beats_guessing(bench.board, guess, shuffled, luck)
-                table_of(bench.board)  # now, so that its time is not taken from the refit's
-            winner, fitted = _finish.refit_winner(bench, is_informative=is_informative)
-            with ignoring(*_REPEATED):
-                self._keep(bench, winner, fitted)
-            _finish.warn_of_failures(bench)
-            metric, is_multilabel = self._scoring["selecting"], bench.target.is_multilabel
-            if missed := never_predicted(self._per_class, metric, is_multilabel=is_multilabel):
-                warn(missed)
-            self.baselines_ = {guess.name: guess.score, "shuffled": shuffled}
-            self._is_informative = is_informative
-            if not is_informative:
-                message = (
-                    "The search found nothing: no model is clearly better than guessing, "
-                    "which scores {score:.3f}. Check that the labels belong to the "
-                    "texts, or add rows."
-                )
-                warn(
-                    BaselineWarning(message, winner=guess.name, score=max(guess.score, shuffled)),
-                    stacklevel=2,
-                )
-        self._warnings, self._seconds = raised, clock.elapsed
-        return self
-
     def leaderboard(self) -> pd.DataFrame:
         """Return a row for each candidate, the best first.
 
@@ -255,63 +204,50 @@ class ModelSearchCV(VersionedEstimator):
         held = self._held_out
         return threshold_for(accuracy, held["confidence"], held["is_right"], held["weights"])
 
-    def result(self) -> dict[str, Any]:
-        """Return all that was measured as plain data, which :func:`skbert.report` takes."""
-        check_is_fitted(self, "best_estimator_")
-        found = {
-            "n_rows": len(self.cv_predictions_),
-            "task": task_of(self),
-            "classes": getattr(self, "classes_", None),
+    def _search(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
+        budget = Budget(self.time_limit)
+        with config_context(transform_output="default"):
+            context, spares = self._prepare(X, y, groups, sample_weight, budget)
+            with ignoring(*_REPEATED):
+                fixed = score_fixed_answer(context)
+                for encoder in () if self.models == "auto" else context.encoders:
+                    encoder.open(X, budget)
+                score_candidates(context, spares)
+                check_something_can_win(context)
+                baselines, beats_guessing = compare_with_guessing(context, fixed)
+                context.leaderboard.table()  # now, so that its time is not taken from the refit's
+            winner, fitted = refit_winner(context, beats_guessing=beats_guessing)
+            warn_of_failures(context)
+            with ignoring(*_REPEATED):
+                self._keep(context, winner, fitted)
+        self.baselines_, self._is_informative = baselines, beats_guessing
+        if not beats_guessing:
+            message = (
+                "The search found nothing: no model is clearly better than guessing, which scores "
+                "{score:.3f}. Check that the labels belong to the texts, or add rows."
+            )
+            warn(BaselineWarning(message, winner=fixed.name, score=max(baselines.values())))
+        self._seconds = budget.elapsed
+
+    def _typed_result(self) -> ModelSearchResult:
+        own = {
             "model": self.best_params_["model"],
             "revision": self._revision,
-            "cv": self.n_splits_,
-            "scoring": self._scoring["selecting"],
-            "tolerance": self.tolerance,
             "time_limit": self.time_limit,
             "max_latency_ms": self.max_latency_ms,
             "runtime": self.runtime,
             "seconds": self._seconds,
             "n_candidates": sum(row["n_scored"] > 0 for row in self._table),
             "best_name": self.best_name_,
-            "best_layer": self.best_params_["layer"],
-            "best_score": self.best_score_,
-            "best_params": self.best_params_,
-            "baselines": self.baselines_,
+            "best_description": self._description,
             "beats_guessing": self._is_informative,
             "leaderboard": self._table,
-            "per_class": self._per_class,
-            "warnings": self._warnings,
-            "cv_predictions": self.cv_predictions_,
             "held_out": self._held_out,
         }
-        return to_plain(found)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict with ``best_estimator_``."""
-        return self._winner().predict(X)
-
-    @available_if(is_classifier)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of ``classes_``; with several labels, of each label."""
-        return self._winner().predict_proba(X)
-
-    @available_if(is_classifier)
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the winner's logits."""
-        return self._winner().decision_function(X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Score ``best_estimator_`` in the selecting metric."""
-        model, n_rows = self._winner(), len(read_texts(X, pairs=self.pairs))
-        model, target = read_for_scoring(model, y, n_rows, self.task, sample_weight)
-        scoring = Scoring(**self._scoring)
-        return float(scoring.of_model(model, X, target)[0][scoring.selecting])
-
-    def _winner(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_
+        return ModelSearchResult.of(self._common_result() | own)
 
     def _check_parameters(self) -> None:
+        super()._check_parameters()
         # This refuses a class_weight that does not suit the task.
         make_probe("ridge", self.task, None, None, self.class_weight)
         for name in ("pairs", "calibrate"):
@@ -324,8 +260,8 @@ class ModelSearchCV(VersionedEstimator):
                 raise ValueError(f"{name} must be a number above 0, or None; got {value!r}.")
         if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
             raise ValueError(f"tolerance must be a number, 0 or more; got {self.tolerance!r}.")
-        if not self._kinds() or not all(kind in KINDS for kind in self._kinds()):
-            raise ValueError(f"kinds must be 'all', or some of {KINDS}; got {self.kinds!r}.")
+        if not self._kinds() or not all(kind in tuple(KINDS) for kind in self._kinds()):
+            raise ValueError(f"kinds must be 'all', or some of {tuple(KINDS)}; got {self.kinds!r}.")
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r:.60}.")
         if not (self.error_score == "raise" or isinstance(self.error_score, Real)):
@@ -334,99 +270,81 @@ class ModelSearchCV(VersionedEstimator):
         if self.runtime == ONNX:
             require_extra()
         check_cache(self.cache)
-        check_verbose(self.verbose)
 
     def _kinds(self) -> tuple[str, ...]:
         if isinstance(self.kinds, list | tuple | set):
             return tuple(sorted(self.kinds, key=str))
-        return KINDS if self.kinds == "all" else (self.kinds,)
+        return tuple(KINDS) if self.kinds == "all" else (self.kinds,)
 
-    def _prepare(self, X: Any, y: Any, groups: Any, sample_weight: Any, clock: Clock) -> Bench:
-        texts = read_texts(X, pairs=self.pairs)
-        target = Target.read(y, len(texts), self.task, sample_weight).with_relative_weights()
-        class_weight = target.relative_class_weight(self.class_weight)
+    def _prepare(
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, budget: Budget
+    ) -> tuple[SearchContext, list[Encoder]]:
+        """Return the context, and the encoders to fall back on."""
+        inputs = Inputs.of(X, read_texts(X, pairs=self.pairs))
+        target, class_weight = self._read_target(inputs, y, sample_weight)
         # Balanced weights give up accuracy on purpose, so accuracy would choose against them.
         default = "balanced_accuracy" if class_weight == "balanced" else None
         default = "f1_macro" if target.is_multilabel else default
         asked = default if self.scoring is None else self.scoring
-        scoring = make_scoring(asked, True, target, self.positive)
+        scoring = self._make_scoring(asked, True, target)
         if scoring.reads_features:
             raise ValueError(
                 "DiscriminabilityScorer measures a layer's vectors, and n-grams and blends have "
                 "none. Choose another scoring, or use LayerSearchCV."
             )
-        if sample_weight is not None:
-            scoring.warn_of_ignored_weights()
         resolve_device(self.device)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        digests = digests_of(texts)
         folds = split(self.cv, X, target, groups, seed)
-        folds = without_leaks(folds, self.cv, target, groups, seed, digests)
+        folds = without_leaks(folds, self.cv, target, groups, seed, inputs.digests)
         if groups is None:  # a duplicate is no new evidence, for a standard error or a calibration
-            groups = pd.factorize(digests)[0]
+            groups = pd.factorize(inputs.digests)[0]
         else:
             groups = np.array([repr(group) for group in np.asarray(groups, dtype=object).tolist()])
-        board = Board(
-            Evaluator(target, folds, scoring, self.n_jobs),
+        shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
+        encoders, spares = read_encoders(self.models, inputs.texts, **shared)
+        stored = FoldCache(self.cache).given(inputs.texts)
+        kinds = tuple(kind for kind in KINDS if kind in self._kinds())
+        max_latency_ms, tolerance = self.max_latency_ms or math.inf, float(self.tolerance)
+        context = SearchContext(
+            inputs,
             groups,
-            tuple(kind for kind in KINDS if kind in self._kinds()),
-            bool(self.calibrate),
-            self.max_latency_ms or math.inf,
-            float(self.tolerance),
-            is_timed=math.isfinite(clock.limit),
-            class_weights=target.weight_of_each_class(class_weight),
-        )
-        journal = Journal.of_rows(self.cache, texts, target)
-        return Bench(
-            X,
-            texts,
-            board,
-            clock,
-            journal,
+            Evaluator(target, folds, scoring, self.n_jobs, fold_cache=stored),
+            Leaderboard(kinds, max_latency_ms, tolerance, uses_latency=budget.is_limited),
+            budget,
+            encoders,
             class_weight,
-            int(seed),
-            self.verbose,
-            self.runtime,
+            calibrate=bool(self.calibrate),
+            runtime=self.runtime,
+            seed=int(seed),
+            verbose=self.verbose,
             raises=self.error_score == "raise",
         )
+        return context, spares
 
-    def _keep(self, bench: Bench, winner: Any, fitted: Any) -> None:
-        """Set the fitted attributes, as plain values, so that a pickle names no private class."""
-        board, target = bench.board, bench.target
-        self._table = table_of(board, np.nan if bench.raises else self.error_score)
-        listed = (board.entries[row["name"]] for row in self._table)
-        self._estimators = {e.name: board.build(e) for e in listed if e.estimator is not None}
-        self._scoring, self._revision = (
-            vars(board.evaluator.scoring),
-            winner.model.checkpoint.revision,
-        )
-        self._held_out, self._per_class = (
-            ({}, []) if target.is_regression else _finish.held_out_results(board, winner)
-        )
-        board.evaluator.scoring.note_on(fitted)
-        remember_training_rows(fitted, digests_of(bench.texts), self.cache)
-        self.best_name_, self.best_estimator_, self.best_score_ = winner.name, fitted, winner.score
-        where = {"kind": winner.kind, "model": winner.model.source, "layer": winner.layer}
-        self.best_params_, self.n_splits_ = where | winner.params, bench.n_folds
-        folds = board.evaluator.folds[: winner.n_folds]
-        self.cv_predictions_ = target.as_given(out_of_fold(winner.scored.trials, folds, target.y))
-        self.__dict__.pop("classes_", None)
+    def _keep(self, context: SearchContext, winner: Candidate, fitted: Any) -> None:
+        evaluator, target, listed = context.evaluator, context.target, context.leaderboard.listed()
+        self._table = context.leaderboard.table(np.nan if context.raises else self.error_score)
+        results = tabulate(listed, context.n_folds)
+        results["mean_test_score"] = np.array([row["score"] for row in self._table], dtype=float)
+        results["rank_test_score"] = ranks_of([-row["gap_to_best"] for row in self._table])
+        self._keep_choice(results, listed.index(winner), evaluator)
+        self._keep_model(fitted, context.inputs, evaluator, self.cache)
+        kind, built = context.kinds[winner.kind], (c for c in listed if c.estimator is not None)
+        self._estimators = {each.name: context.kinds[each.kind].build(each) for each in built}
+        self.best_name_, self._description = winner.name, kind.describe(winner.params)
+        self._revision, self._held_out, proba = winner.encoder.checkpoint.revision, {}, None
         if not target.is_regression:
-            self.classes_ = target.names
+            # The winner's own result skips a calibration that changes no prediction.
+            scores = OutOfFoldScores(winner.result.raw, kind.calibrator, evaluator, context.groups)
+            rows, logits = scores.tested(winner.n_folds)
+            model, tested = logit_model(target), target.take(rows)
+            proba = model.predict_proba(logits)
+            judged = judge_confidence(proba, model.predict(logits), tested.y, target.classes)
+            self._held_out = {"rows": rows, **judged, "weights": tested.weights}
+        self._keep_predictions(winner.result.predictions(evaluator.folds, target), target, proba)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "best_estimator_" in state:
-            state["_per_class"] = []
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
-        if self.task == REGRESSION:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        else:
-            tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_label=True)
-        return tags
+            state |= {"_per_class": [], "_description": ""}

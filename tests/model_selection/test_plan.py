@@ -1,4 +1,4 @@
-"""The plan under a limit, on a clock that only planted costs move."""
+"""What a search achieves under a time limit, on a clock that only planted costs move."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,10 @@ import pytest
 import skbert
 from skbert import ModelSearchCV
 from skbert.exceptions import InputError, SkbertWarning
-from skbert.model_search import _clock, _finish, _frozen, _ngrams, _plan, _tuned
-from skbert.model_selection import FoldOutputs, TunedFitter
+from skbert.model_selection import _budget, _winner
+from skbert.model_selection._depths import TunedFitter
+from skbert.model_selection._fitters import FoldFit
+from skbert.model_selection.kinds import _frozen, _ngrams, _tuned
 from skbert.neural import Pace
 from skbert.training import Deadline
 from tests.models import write_model
@@ -31,12 +33,16 @@ class World:
     def monotonic(self):
         return self.now
 
-    def tune(self, fitter, target, fold):
-        (depth,), test = fitter.depths, fold[1]
-        self.runs.append(depth)
-        self.now += 1 + 40 * depth
-        said = Y[test] ^ (LUCK[test] > self.accuracy[depth])
-        return FoldOutputs(np.eye(2, dtype=np.float32)[said][None] * 3, 1 + 40 * depth)
+    def is_right(self, depth):
+        return self.accuracy[depth] >= LUCK
+
+    def tune(self, fitter, target, folds):
+        (depth,) = fitter.depths
+        for _, test in folds:
+            self.runs.append(depth)
+            self.now += 1 + 40 * depth
+            said = (Y ^ ~self.is_right(depth))[test]
+            yield FoldFit.of_raw_outputs([np.eye(2)[said] * 3], target, 1 + 40 * depth)
 
     def refit(self, estimator, X, y, sample_weight):
         layers = [
@@ -51,16 +57,16 @@ class World:
 @pytest.fixture
 def world(monkeypatch):
     world = World()
-    monkeypatch.setattr(_clock, "time", world)
-    monkeypatch.setattr(TunedFitter, "outputs", lambda *arguments: world.tune(*arguments))
+    monkeypatch.setattr(_budget, "time", world)
+    monkeypatch.setattr(TunedFitter, "fit_folds", lambda *arguments: world.tune(*arguments))
     monkeypatch.setattr(Pace, "seconds", lambda _, depth, n, *rest: 1 + depth * n / 20)
     monkeypatch.setattr(_tuned, "measure_pace", lambda *arguments: Pace(1, 1, 0, (0, 0)))
-    monkeypatch.setattr(_tuned.TunedDepths, "_latency", lambda _, depth: 1.0 + depth)
+    monkeypatch.setattr(_tuned.Tuned, "_latency", lambda _, candidate: 1.0 + candidate.layer)
     monkeypatch.setattr(_ngrams, "measure_latencies", lambda *arguments: [0.5])
     monkeypatch.setattr(
         _frozen, "measure_latencies", lambda models, *rest: 1.0 + np.arange(len(models))
     )
-    monkeypatch.setattr(_finish, "fit_with_weights", world.refit)
+    monkeypatch.setattr(_winner, "fit_with_weights", world.refit)
     return world
 
 
@@ -96,9 +102,12 @@ def test_a_candidate_with_fewer_folds_is_compared_on_its_own_rows(world, bert):
     assert on_those_rows != pytest.approx(ngrams.score)
 
 
-def test_only_contenders_get_more_folds(world, bert):
-    run(bert, time_limit=5000)
-    assert [world.runs.count(depth) for depth in range(5)] == [1, 1, 5, 0, 5]
+def test_with_ample_time_the_winner_has_all_folds_and_little_goes_to_clear_losers(world, bert):
+    search, table = run(bert, time_limit=5000)
+    assert search.best_params_["layer"] == 2
+    assert table.n_scored["tuned", 2] == N_ROWS
+    on_losers = sum(1 + 40 * depth for depth in world.runs if world.accuracy[depth] < 0.9)
+    assert on_losers < 0.05 * world.now
 
 
 def test_latency_and_tolerance_choose_a_faster_model(world, bert):
@@ -127,26 +136,29 @@ def test_a_refit_that_runs_late_gives_way_to_the_next_best(world, bert, monkeypa
             raise TimeoutError("The fit cannot end in time.")
         return estimator
 
-    monkeypatch.setattr(_finish, "fit_with_weights", refit)
+    monkeypatch.setattr(_winner, "fit_with_weights", refit)
     with pytest.warns(SkbertWarning, match="refit failed: The fit cannot end in time"):
         search, _ = run(bert, time_limit=270)
     assert search.best_params_["layer"] == 1
     assert search.best_estimator_.estimator.callbacks is None
 
 
-def test_when_frozen_layers_lead_the_other_encoders_come_before_tuning(
+def test_a_better_frozen_encoder_is_found_although_tuning_could_use_all_the_time(
     world, bert, tmp_path, monkeypatch
 ):
-    other, order = write_model(tmp_path / "other", num_hidden_layers=1, seed=1), []
-    score = _frozen.FrozenLayers.score
-    monkeypatch.setattr(
-        _frozen.FrozenLayers, "score", lambda *a: order.append(list(world.runs)) or score(*a)
-    )
-    monkeypatch.setattr(_plan.Plan, "_words_matter_most", lambda *arguments: False)
-    ModelSearchCV([bert, other], kinds=["frozen", "tuned"], cache=None, cv=2, time_limit=300).fit(
-        X, Y
-    )
-    assert order == [[], [0]]
+    other = write_model(tmp_path / "other", num_hidden_layers=1, seed=1, hidden_size=48)
+    layers = {}
+
+    def encode(self, encoder, asked):
+        """Only the other encoder's top layer is as good as 0.98. The first one's rise to 0.8."""
+        layers.update({k: 0.98 if encoder.name == "other" and k else 0.6 + k / 20 for k in asked})
+        said = {k: Y ^ (layers[k] < LUCK) for k in asked}
+        return {k: np.eye(2, dtype=np.float32)[said[k]] for k in asked}
+
+    monkeypatch.setattr(_frozen.Frozen, "_encode", encode)
+    search = ModelSearchCV([bert, other], kinds=["frozen", "tuned"], cache=None, time_limit=300)
+    assert search.fit(X, Y).best_name_ == "frozen/other/1"
+    assert 150 < world.now <= 300
     assert len(world.runs) > 1
 
 
@@ -156,18 +168,12 @@ def test_a_deadline_ends_a_real_fit(bert, texts, labels):
         model.fit(texts, labels)
 
 
-def test_a_tie_by_a_wide_error_does_not_beat_a_better_and_faster_model(world, bert, monkeypatch):
+def test_a_tie_by_a_wide_error_does_not_beat_a_better_and_faster_model(world, bert):
     """Layer 0 has the top's errors and 6 more. Layer 1 has 8 more errors, but on other rows."""
     top, row = LUCK <= 0.8, np.argsort(np.argsort(LUCK))
     is_right = {0: top & (row >= 6), 1: (row < 1000 - top.sum()) ^ True, 2: top}
     is_right[1] &= row < 992
-    monkeypatch.setattr(
-        TunedFitter,
-        "outputs",
-        lambda fitter, target, fold: FoldOutputs(
-            np.eye(2, dtype=np.float32)[(Y ^ ~is_right[min(fitter.depths[0], 2)])[fold[1]]][None], 1
-        ),
-    )
+    world.is_right = lambda depth: is_right[min(depth, 2)]
     search, table = run(bert, kinds=["tuned"], time_limit=None)
     assert table.tied_with_best["tuned"].sort_index().tolist()[:3] == [False, True, True]
     assert table.score["tuned", 0] > table.score["tuned", 1]

@@ -3,6 +3,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -10,6 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import f1_score
 from sklearn.model_selection import (
     GroupKFold,
+    ShuffleSplit,
     StratifiedKFold,
     cross_val_predict,
     cross_val_score,
@@ -19,8 +21,9 @@ import skbert
 from skbert import BertLayerFeaturizer, ModelSearchCV
 from skbert.datasets import load_demo
 from skbert.exceptions import BaselineWarning, InputError, ModelError
-from skbert.model_search import _encoders
-from skbert.model_selection import Evaluator, LinkRule, _depths
+from skbert.model_selection import _depths, _encoders, _model_search
+from skbert.model_selection._calibration import Calibration, Calibrator
+from skbert.model_selection._evaluator import Evaluator
 from tests.models import write_model
 from tests.text_contract import TEXT_CHECKS
 
@@ -98,17 +101,49 @@ def test_the_confidence_holds_on_new_rows(search):
     assert search.threshold(0.01).coverage == 1
 
 
-def test_no_link_sees_the_rows_that_it_predicts(small, monkeypatch):
-    sizes, fit = [], LinkRule.fit
+@pytest.mark.parametrize(
+    "cv", [FOLDS, ShuffleSplit(1, test_size=0.5, random_state=0), ShuffleSplit(3, random_state=0)]
+)
+@lenient
+def test_no_calibration_sees_the_rows_that_it_predicts(small, monkeypatch, cv):
+    """A row's weight tells which row it is, and the outputs are traced through the weights."""
+    weights, fit, apply = 1 + np.arange(300) / 300, Calibrator.fit, Calibration.apply
+    row_of, seen, applied = {}, {}, []
 
-    def spy(self, outputs, target):
-        sizes.append(len(target))
-        return fit(self, outputs, target)
+    def noting_fit(self, outputs, target):
+        rows = np.rint((target.weights * weights.mean() - 1) * 300).astype(int)
+        calibration = fit(self, outputs, target)
+        row_of.update(zip(map(bytes, outputs[0]), rows, strict=True))
+        seen[id(calibration)] = calibration, set(rows)
+        return calibration
 
-    monkeypatch.setattr(LinkRule, "fit", spy)
-    make(small, kinds=["blend"], scoring="neg_log_loss").fit(X, Y)
-    assert set(sizes) == {200, 300}
-    assert sizes.count(200) > 6 * sizes.count(300) / 2
+    def noting_apply(self, outputs):
+        if len(outputs) == 2:  # a blend's, whose parts' outputs differ for every row
+            applied.append((seen[id(self)][1], list(map(bytes, outputs[0]))))
+        return apply(self, outputs)
+
+    monkeypatch.setattr(Calibrator, "fit", noting_fit)
+    monkeypatch.setattr(Calibration, "apply", noting_apply)
+    monkeypatch.setattr(_model_search, "compare_with_guessing", lambda *_: ({"majority": 0}, True))
+    make(small, kinds=["blend"], scoring="neg_log_loss", cv=cv).fit(X, Y, sample_weight=weights)
+    tested = {row for _, test in cv.split(X, Y) for row in test}
+    assert len(applied) >= 3
+    for fitted_on, outputs in applied:
+        predicted = {row_of[output] for output in outputs}
+        assert predicted
+        assert fitted_on == tested - predicted
+
+
+def test_cv_results_has_the_leaderboard_s_rows_and_each_fold_s_score(search):
+    results, table = pd.DataFrame(search.cv_results_), search.leaderboard()
+    assert results.param_kind.tolist() == table.kind.tolist()
+    assert_allclose(results.mean_test_score, table.score)
+    assert results.rank_test_score.is_monotonic_increasing
+    assert results.params[search.best_index_] == search.best_params_
+    assert table.name[search.best_index_] == search.best_name_
+    row = table.index[table.name == "frozen/small/1"][0]
+    expected = cross_val_score(search.candidate("frozen/small/1"), X, Y, cv=FOLDS)
+    assert_allclose(results.filter(regex=r"split\d_test_score").loc[row], expected, atol=0.011)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -205,15 +240,17 @@ def test_a_failure_is_a_row_with_its_reason(small, tmp_path, monkeypatch):
 
 @lenient
 def test_it_resumes_and_repeats_no_finished_fold(small, tmp_path, monkeypatch):
-    fits, run, stop_at = [], Evaluator._outputs, [None]
+    fits, run, stop_at = [], Evaluator._fit, [None]
 
-    def counting(self, fitter, folds):
+    def counting(self, fitter, *arguments):
+        if self.computes_scores:  # it only scores outputs that are known
+            return run(self, fitter, *arguments)
         if len(fits) == stop_at[0]:
             raise KeyboardInterrupt
         fits.append(type(fitter).__name__)
-        return run(self, fitter, folds)
+        return run(self, fitter, *arguments)
 
-    monkeypatch.setattr(Evaluator, "_outputs", counting)
+    monkeypatch.setattr(Evaluator, "_fit", counting)
     search = make(small, kinds="all", cv=2, cache=tmp_path / "whole")
     expected, everything = search.fit(X[:100], Y[:100]).leaderboard(), list(fits)
     fits.clear()
@@ -252,7 +289,7 @@ def test_if_nothing_is_fast_enough_the_error_gives_the_fastest(small):
     ],
 )
 def test_auto_knows_english_from_other_languages(text, expected):
-    models, _ = _encoders.read_models("auto", [(text,)] * 3)
+    models, _ = _encoders.read_encoders("auto", [(text,)] * 3)
     assert expected in models[0].name
 
 

@@ -10,17 +10,9 @@ from skbert import plot
 from skbert.exceptions import SkbertWarning
 from skbert.features import BertLayerFeaturizer, FrozenFeaturizer, LayerMixTransformer
 from skbert.metrics import DiscriminabilityScorer
-from skbert.reporting._html import (
-    N_EXAMPLES,
-    confusion,
-    fill_page,
-    largest_errors,
-    shown_rows,
-    target_of,
-)
-from skbert.reporting._recommendation import name_baseline
-from skbert.reporting._reproduction import write_code
-from skbert.reporting._text import heading, layer_table
+from skbert.model_selection import LayerSearchResult
+from skbert.reporting._html import N_EXAMPLES, confusion, largest_errors, shown_rows
+from skbert.reporting._layers_advice import name_baseline
 from skbert.text import spans_if_any
 from skbert.utils.layer_axis import layers_of
 from skbert.utils.private_api import take
@@ -32,31 +24,25 @@ _MAX_ROWS = 10_000
 _MIN_ROWS_PER_CLASS = 5
 
 
-def render_page(result: dict[str, Any], search: Any, X: Any, y: Any) -> str:
+def layers_page(result: LayerSearchResult, search: Any, X: Any, y: Any) -> dict[str, Any]:
     displays, details = _search_displays(result), {}
-    target = None if y is None else target_of(result, y)
+    target = None if y is None else result.read_target(y)
     if target is not None and target.y.ndim == 1:
         with ignoring(SkbertWarning):  # the search has reported these
             details = _look_at_rows(result, search, X, target, displays)
-    return fill_page(
-        "layers.html",
-        result,
-        X,
-        displays,
-        heading=heading(result),
-        predictor=f"Layer {result['best_layer']}, on rows that it was not trained on",
-        layer_table=layer_table(result),
-        baseline_names={name: name_baseline(result, name) for name in result["baselines"]},
-        code=search and write_code(search, result, X, y),
-        **details,
-    )
+    return details | {
+        "template": "layers.html",
+        "displays": displays,
+        "predictor": f"Layer {result.best_layer}, on rows that it was not trained on",
+        "baseline_names": {name: name_baseline(result, name) for name in result.baselines},
+    }
 
 
 def _look_at_rows(
-    result: dict[str, Any], search: Any, X: Any, target: Target, displays: dict[str, Any]
+    result: LayerSearchResult, search: Any, X: Any, target: Target, displays: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the mistakes, and add to ``displays`` those that need the layers' vectors."""
-    rows, unit = shown_rows(X, target.y, result["cv_predictions"])
+    rows, unit = shown_rows(X, target.y, result.cv_predictions)
     tested = rows[rows.predicted.notna()]
     found = (
         largest_errors(tested)
@@ -64,13 +50,13 @@ def _look_at_rows(
         else confusion(tested, target.classes.tolist())
     )
     found["unit"] = unit
-    sample, layers = _sample(rows, target, X), [row["layer"] for row in result["layers"]]
+    sample, layers = _sample(rows, target, X), [row["layer"] for row in result.layers]
     stack = None if X is None else _stack(search, take(X, sample.index), layers)
     if stack is not None:
-        displays |= _layer_displays(stack, target.take(sample.index), layers, result["task"])
+        displays |= _layer_displays(stack, target.take(sample.index), layers, result.task)
         found["n_sampled"] = len(sample)
         if target.is_single_label:
-            found |= _worst_placed(stack[:, layers.index(result["best_layer"])], sample)
+            found |= _worst_placed(stack[:, layers.index(result.best_layer)], sample)
     return found
 
 
@@ -90,7 +76,7 @@ def _stack(search: Any, X: Any, layers: list[int]) -> np.ndarray | None:
 def _sample(rows: pd.DataFrame, target: Target, X: Any) -> pd.DataFrame:
     """Take rows at random, but a few of each class first, so that no rare one is lost."""
     shuffled = rows.sample(frac=1, random_state=0)
-    if (spans := spans_if_any(X)) is not None:  # whole texts, or nearly all would be encoded
+    if (spans := spans_if_any(X)) is not None:  # take whole texts, so that fewer are encoded
         ranks = np.random.default_rng(0).permutation(len(spans.texts))
         shuffled = rows.iloc[np.argsort(ranks[spans.text_ids], kind="stable")]
     if target.is_single_label:
@@ -99,20 +85,20 @@ def _sample(rows: pd.DataFrame, target: Target, X: Any) -> pd.DataFrame:
     return shuffled.iloc[:_MAX_ROWS].sort_index()
 
 
-def _search_displays(result: dict[str, Any]) -> dict[str, Any]:
-    summary, scoring = pd.DataFrame(result["layers"]), result["scoring"]
+def _search_displays(result: LayerSearchResult) -> dict[str, Any]:
+    summary, scoring = pd.DataFrame(result.layers), result.scoring
     line = summary.layer, summary.score
     shared = {
         "errors": summary.score_se,
-        "chosen_layer": result["best_layer"],
+        "chosen_layer": result.best_layer,
         "score_name": scoring,
     }
-    baselines = result["baselines"] if result["baseline_metric"] == scoring else {}
+    baselines = result.baselines if result.baseline_metric == scoring else {}
     baselines = {name: value for name, value in baselines.items() if value is not None}
     displays: dict[str, Any] = {
         "score": plot.LayerScoreDisplay(*line, baselines=baselines, **shared)
     }
-    if result.get("control"):
+    if result.control:
         displays["control"] = plot.LayerScoreDisplay(*line, control=summary.control, **shared)
         displays["selectivity"] = plot.LayerScoreDisplay(
             summary.layer,

@@ -1,0 +1,58 @@
+"""Tell whether the top candidate of a model search is clearly better than guessing."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from skbert.exceptions import InputError
+from skbert.model_selection._calibration import Calibrator
+from skbert.model_selection._candidate import Candidate
+from skbert.model_selection._comparison import gap, standard_error, top_of
+from skbert.model_selection._context import SearchContext
+from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs
+
+# The best of many tries at pure noise lies up to about this many standard errors above guessing.
+_CLEAR_GAP = 3
+# Few rows need more shuffles for a steady mean: this many rows in all, within these bounds.
+_ROWS_SHUFFLED, _N_SHUFFLES = 1000, (3, 50)
+_N_ERRORS_AVERAGED = 10
+
+
+def score_fixed_answer(context: SearchContext) -> Candidate:
+    """Score one answer for every row. A scorer that cannot work fails here, before any fit."""
+    target, folds = context.target, context.evaluator.folds
+    means = np.average(target.columns(), axis=0, weights=target.weights).astype(np.float64)
+    if not target.is_regression:
+        means = (special.logit if target.is_multilabel else np.log)(np.clip(means, 1e-7, 1 - 1e-7))
+    outputs = [np.broadcast_to(means, (1, len(test), len(means))) for _, test in folds]
+    try:
+        raw = RawOutputs(outputs, [0.0] * len(folds))
+        result = OutOfFoldScores(raw, Calibrator(), context.evaluator, context.groups)
+        if not math.isfinite(result.score):
+            raise ValueError("its score is not defined on these folds")
+    except (AttributeError, ValueError) as error:
+        message = "The scorer does not fit these labels. Change {option}. The cause: {cause}"
+        raise InputError(message, option="scoring", cause=str(error)) from error
+    return Candidate("mean" if target.is_regression else "majority", {}, result=result)
+
+
+def compare_with_guessing(context: SearchContext, fixed: Candidate) -> tuple[dict[str, Any], bool]:
+    """Return the scores of guessing, and whether the top score is clearly above both.
+
+    The second way to guess is the top candidate's own outputs on the wrong rows. In F1, that beats
+    one fixed answer.
+    """
+    top, rng, shuffles = top_of(context.leaderboard.eligible()), np.random.default_rng(0), []
+    kind, raw = context.kinds[top.kind], top.result.raw
+    n_rows = len(context.evaluator.tested_rows(top.n_folds))
+    for _ in range(np.clip(_ROWS_SHUFFLED // n_rows, *_N_SHUFFLES)):
+        outputs = RawOutputs([rng.permutation(fold, axis=1) for fold in raw.by_fold], raw.seconds)
+        shuffles.append(Candidate("shuffled", {}, result=kind.score_outputs(outputs)))
+    shuffled = float(np.mean([each.score for each in shuffles]))
+    luck = math.sqrt(np.mean([standard_error(each) ** 2 for each in shuffles[:_N_ERRORS_AVERAGED]]))
+    # Pairing helps where the model mostly agrees with the fixed answer, and else only adds noise.
+    error = min(standard_error(top), standard_error(fixed, top))
+    is_better = top.score - shuffled > _CLEAR_GAP * luck and gap(top, fixed) > _CLEAR_GAP * error
+    return {fixed.name: fixed.score, "shuffled": shuffled}, is_better

@@ -1,0 +1,102 @@
+"""The candidates of a model search: rank them, choose the winner, and list them as a table."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from skbert.model_selection._candidate import Candidate, Status
+from skbert.model_selection._comparison import gap, is_tied, is_within, standard_error, top_of
+
+# If two latencies differ by less than this factor, the model with fewer operations wins.
+_SAME_LATENCY = 1.1
+
+
+@dataclass
+class Leaderboard:
+    """Only candidates of ``kinds`` are listed and may win. Any others serve as parts of those.
+
+    Without ``uses_latency``, ties go by the count of operations, on which all machines agree.
+    """
+
+    kinds: tuple[str, ...]
+    max_latency_ms: float
+    tolerance: float
+    uses_latency: bool
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+
+    def add(self, candidate: Candidate) -> Candidate:
+        """Return the candidate of that name, which may be one that was added earlier."""
+        return self.candidates.setdefault(candidate.name, candidate)
+
+    def listed(self) -> list[Candidate]:
+        """Return the scored candidates, the best first, and then the others."""
+        unscored = (c for c in self.candidates.values() if c.kind in self.kinds and not c.n_folds)
+        return [*self._ranked(), *unscored]
+
+    def scored(self, kind: str | None = None, encoder: Any = None) -> list[Candidate]:
+        """Return the scored candidates of a kind; by default, of the kinds that may win."""
+        kinds = self.kinds if kind is None else (kind,)
+        found = (each for each in self.candidates.values() if each.n_folds and each.kind in kinds)
+        return [each for each in found if encoder in (None, each.encoder)]
+
+    def eligible(self) -> list[Candidate]:
+        return [each for each in self.scored() if not each.cost.latency_ms > self.max_latency_ms]
+
+    def drop_if_slow(self, candidate: Candidate) -> bool:
+        if is_slow := candidate.cost.latency_ms > self.max_latency_ms:
+            candidate.set_status(Status.DROPPED, "slower than the limit on latency")
+        return is_slow
+
+    def choose(self, candidates: list[Candidate], n_errors: int = 1) -> Candidate:
+        """Return the cheapest that ties with the top score, or is within the tolerance of it.
+
+        Each tie is judged by its own standard error, so a better and faster candidate may fail to
+        tie where a worse one does. It is taken instead, which keeps the choice on the frontier.
+        """
+        top = top_of(candidates)
+        near = [
+            each
+            for each in candidates
+            if is_within(each, top, self.tolerance) or is_tied(each, top, n_errors)
+        ]
+        ranked = [each for each in self._ranked() if each in candidates]
+        at_least_as_good = ranked[: ranked.index(self._cheapest(near)) + 1]
+        return min(at_least_as_good, key=lambda each: each.cost.latency_ms)
+
+    def table(self, error_score: float = math.nan) -> list[dict[str, Any]]:
+        """Return the rows of ``ModelSearchCV.leaderboard`` as plain data."""
+        listed, rows, fastest = self.listed(), [], math.inf
+        for each in listed:
+            is_scored, cost = each.n_folds > 0, each.cost
+            on_frontier = each.status is Status.SCORED and cost.latency_ms < fastest
+            fastest = cost.latency_ms if on_frontier else fastest
+            rows.append(
+                {
+                    "name": each.name,
+                    **{name: each.params[name] for name in ("kind", "model", "layer")},
+                    "score": error_score if each.status is Status.FAILED else each.score,
+                    "std_error": standard_error(each) if is_scored else math.nan,
+                    "n_scored": each.result.n_rows if is_scored else 0,
+                    "gap_to_best": gap(listed[0], each) if is_scored else math.nan,
+                    "tied_with_best": is_scored and is_tied(each, listed[0]),
+                    "latency_ms": cost.latency_ms,
+                    "size_mb": cost.size_mb,
+                    "fit_seconds": cost.fit_seconds,
+                    "on_frontier": on_frontier,
+                    "status": each.status.as_text(each.reason),
+                }
+            )
+        return rows
+
+    def _ranked(self) -> list[Candidate]:
+        if not (scored := self.scored()):
+            return []
+        top = top_of(scored)
+        return sorted(scored, key=lambda each: (each is not top, gap(top, each), each.cost.work))
+
+    def _cheapest(self, candidates: list[Candidate]) -> Candidate:
+        if self.uses_latency:
+            limit = _SAME_LATENCY * min(each.cost.latency_ms for each in candidates)
+            candidates = [each for each in candidates if each.cost.latency_ms <= limit]
+        least = min(each.cost.work for each in candidates)
+        return top_of([each for each in candidates if each.cost.work == least])

@@ -1,0 +1,84 @@
+"""Say what a search over models found, in plain words."""
+
+from typing import Any
+
+from skbert.model_selection import ModelSearchResult, Status
+from skbert.reporting._classes import on_unpredicted
+from skbert.reporting._confidence import on_confidence
+from skbert.reporting._text import figures_of
+from skbert.utils.wording import OptionWording, fill_in
+
+_LATE = (Status.OUT_OF_TIME, Status.NO_TIME_TO_REFIT)
+
+
+def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> list[str]:
+    """Return short paragraphs, the answer first."""
+    rows, figure = [row for row in result.leaderboard if row["n_scored"]], figures_of(result)
+    (best,) = (row for row in rows if row["name"] == result.best_name)
+    floor = max(result.baselines.values())
+    where = "as an ONNX export" if result.runtime == "onnx" else "in Python"
+    facts = (
+        f"Its {result.scoring} is {figure(best['score'])} ± {figure(best['std_error'])} on "
+        f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms "
+        f"{where}, and takes {best['size_mb']:.0f} MB."
+    )
+    options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
+    failures = [w["message"] for w in result.warnings if "failed" in w.get("fields", ())]
+    unpredicted = on_unpredicted(result, word_option)
+    if not result.beats_guessing:
+        advice = "Check that the labels belong to the texts, or add rows."
+        if result.scoring == "accuracy":
+            advice += " If one class is rare, try {class_weight_option:'balanced'} "
+            advice += "{scoring_option:'balanced_accuracy'}."
+        paragraphs = [
+            "The search found nothing: no model is clearly better than guessing, "
+            f"which scores {figure(floor)}.",
+            *failures,
+            fill_in(advice, options, word_option),
+            f"The model kept is {best['name']}. {facts}",
+            unpredicted,
+        ]
+        return [paragraph for paragraph in paragraphs if paragraph]
+    n_late = sum(Status.from_text(row["status"]) in _LATE for row in result.leaderboard)
+    caveat = (
+        f"The top score is the best of {len(rows)} tries, so expect a little less on new texts."
+    )
+    if n_late and result.time_limit:
+        caveat += f" There was no time for {n_late} more: to try them, pass "
+        caveat += f"{{time_limit_option:{4 * result.time_limit:.0f}}}."
+    paragraphs = [
+        f"Use {best['name']}: {result.best_description}. {facts}",
+        *failures,
+        unpredicted,
+        f"{_why(result, rows, best, has_failures=bool(failures))} Guessing scores {figure(floor)}.",
+        on_confidence(result, "On held-out rows"),
+        fill_in(caveat, options, word_option),
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _why(
+    result: ModelSearchResult,
+    rows: list[dict[str, Any]],
+    best: dict[str, Any],
+    *,
+    has_failures: bool,
+) -> str:
+    top, figure, limit = rows[0], figures_of(result), result.max_latency_ms
+    if top is best:
+        if has_failures:
+            return "It is the best of the candidates that did not fail."
+        others = [row for row in rows if row["kind"] != best["kind"]]
+        if not others:
+            return "It has the top score."
+        name, gap = others[0]["name"], figure(others[0]["gap_to_best"])
+        return f"It has the top score. The best of another kind, {name}, is {gap} behind."
+    lead = f"{top['name']} is {figure(best['gap_to_best'])} ahead on the same rows"
+    if Status.from_text(top["status"]) is not Status.SCORED:
+        return f"{lead}, and was {top['status']}."
+    if limit is not None and top["latency_ms"] > limit:
+        return f"{lead}, but takes {top['latency_ms']:.1f} ms, which is over your limit."
+    if not best["tied_with_best"] and best["gap_to_best"] > result.tolerance:
+        return f"{lead}, but a candidate that ties with it is both worse and slower than this one."
+    reason = "the noise" if best["tied_with_best"] else "your tolerance"
+    return f"{lead}, which is within {reason}, and takes {top['latency_ms']:.1f} ms."
