@@ -1,4 +1,4 @@
-"""The README's and the docs' code runs, on a narrow stand-in for the default model."""
+"""The README's and the docs' code runs, on a small stand-in model and a sample of the demo data."""
 
 import os
 import re
@@ -25,6 +25,22 @@ COMMANDS = {
     if (blocks := re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
 }
 
+# LayerSearchCV warns unless each class has a row for each of its 10 folds.
+ROWS_PER_CLASS = 10
+# A whole model search or a Dask cluster takes several seconds, however small the data is. The
+# README's commands are left unmarked, so that one such search always runs.
+SLOW_CODE = {"best-model.md", "getting-started.md", "scale.md", "cluster.py"}
+SLOW_COMMANDS = {"command.md", "getting-started.md", "shipping.md"}
+
+
+def with_examples(examples, slow):
+    """Return the names of the files that have examples, with the slow ones marked."""
+    return [
+        pytest.param(name, marks=[pytest.mark.slow] if name in slow else [])
+        for name in examples
+        if examples[name]
+    ]
+
 
 @pytest.fixture(scope="module")
 def twelve_blocks(tmp_path_factory):
@@ -38,21 +54,35 @@ def one_block(tmp_path_factory):
 
 
 @pytest.fixture
-def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo):
+def small_demo(demo, monkeypatch):
+    """Make ``load_demo`` and ``fetch_emotion`` return the first few rows of each demo class."""
+    sample = demo.groupby("label").head(ROWS_PER_CLASS).reset_index(drop=True)
+
+    def load_sample(*, return_X_y=False):
+        table = sample.copy()
+        return (table.text, table.label) if return_X_y else table
+
+    monkeypatch.setattr(datasets, "load_demo", load_sample)
+    monkeypatch.setattr(datasets, "fetch_emotion", lambda split="train": load_sample())
+    return sample
+
+
+@pytest.fixture
+def as_a_reader(twelve_blocks, one_block, monkeypatch, tmp_path, demo, small_demo):
     """Work in a folder that holds the files that the docs speak of."""
     for estimator in (BertLayerFeaturizer, BertSpanFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
     monkeypatch.setattr(_encoders, "ENGLISH", ((one_block, ""),))
     monkeypatch.setattr(_arguments, "DEFAULT_MODEL", twelve_blocks)
     monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / name)
-    monkeypatch.setattr(datasets, "fetch_emotion", lambda split="train": demo)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["script"])
     matplotlib.use("agg")
-    demo.to_csv("labelled.csv", index=False)
+    small_demo.to_csv("labelled.csv", index=False)
+    demo.groupby("label").tail(4).to_csv("test.csv", index=False)
     demo[["text"]][:20].to_csv("new.csv", index=False)
-    demo.set_axis(["Message", "Kind"], axis=1).to_excel("labelled.xlsx", index=False)
-    (tmp_path / "words.conllu").write_text(corpus := as_conllu(*tagged_words()), "utf-8")
+    small_demo.set_axis(["Message", "Kind"], axis=1).to_excel("labelled.xlsx", index=False)
+    (tmp_path / "words.conllu").write_text(corpus := as_conllu(*tagged_words(15)), "utf-8")
     two_columns = re.sub(r"^\d+\t(\S+)\t_(\t\S+).*", r"\1\2", corpus, flags=re.M)
     (tmp_path / "entities.conll").write_text(two_columns, "utf-8")
     environment = dict(os.environ)  # Dask sets its workers' thread counts in this process too
@@ -61,14 +91,19 @@ def as_a_reader(twelve_blocks, one_block, warm_dask, monkeypatch, tmp_path, demo
     os.environ.update(environment)
 
 
-@pytest.mark.parametrize("name", [name for name in CODE if CODE[name]])
+@pytest.mark.parametrize("name", with_examples(CODE, SLOW_CODE))
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
-def test_the_code_runs(name, as_a_reader):
-    exec(compile("\n".join(CODE[name]), name, "exec"), {"__name__": "__main__"})
+def test_the_code_runs(name, request):
+    code = "\n".join(CODE[name])
+    if "LocalCluster" in code:
+        request.getfixturevalue("warm_dask")
+    # Dask's server must start before the working folder changes, or it cannot import the tests.
+    request.getfixturevalue("as_a_reader")
+    exec(compile(code, name, "exec"), {"__name__": "__main__"})
 
 
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.DataWarning")
-@pytest.mark.parametrize("name", [name for name in COMMANDS if COMMANDS[name]])
+@pytest.mark.parametrize("name", with_examples(COMMANDS, SLOW_COMMANDS))
 def test_the_commands_run(name, as_a_reader):
     for line in COMMANDS[name]:
         assert main(shlex.split(line, comments=True)) == 0, line

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from skbert.ensemble import FromScores, as_cutoffs
+from skbert.ensemble import FromScores
 from skbert.model_selection._calibration import Calibration, Calibrator
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._fitters import Family, FoldFit
@@ -125,7 +125,7 @@ class OutOfFoldScores(CVResult):
             calibration = calibrator.fit(outputs[:, ~held], target.take(rows[~held]))
             logits[held, 0] = calibration.apply(outputs[:, held])
             if (thresholds := calibration.thresholds) is not None:
-                logits[held, 1] = as_cutoffs(thresholds, is_multilabel=target.is_multilabel)
+                logits[held, 1] = target.task.logits(thresholds)
         return np.split(logits, np.cumsum(sizes)[:-1])
 
     def _split(self, rows: np.ndarray, n_parts: int) -> np.ndarray:
