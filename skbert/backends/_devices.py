@@ -55,10 +55,7 @@ def checked_device(run: Callable[[str], np.ndarray], key: Any = None) -> str:
             "The first batch on {name} {problem}, so the CPU is used. "
             "Set {option:'cpu'} to skip this check."
         )
-        warn(
-            SkbertWarning(message, name=_UNTESTED, problem=problem, option="device"),
-            stacklevel=2,
-        )
+        warn(SkbertWarning(message, name=_UNTESTED, problem=problem, option="device"))
     device = "cpu" if problem else _UNTESTED
     if key is not None:
         PROCESS.checked_devices[key] = device

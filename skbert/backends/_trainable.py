@@ -49,8 +49,7 @@ class TunedEncoder(nn.Module):
                 SkbertWarning(
                     f"pooling='cls' reads the first token, which at layer {self.n_blocks} of this "
                     "model sees nothing of the rest of the text. Use pooling='mean'."
-                ),
-                stacklevel=2,
+                )
             )
 
     def forward(

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from skbert.cache._entries import END_OF_VECTORS
 from skbert.exceptions import CacheWarning
 from skbert.utils.warnings import warn
 
@@ -84,8 +85,8 @@ class DiskStore:
         with self._errors_as_warnings("read"):
             if self.path.exists():
                 with self._connect() as database:
-                    count = database.execute("SELECT count(*) FROM entries").fetchone()[0]
-                    return count, _size(database)
+                    query = "SELECT count(*) FROM entries WHERE key < ?"
+                    return database.execute(query, [END_OF_VECTORS]).fetchone()[0], _size(database)
         return 0, 0
 
     def clear(self) -> None:
@@ -165,7 +166,7 @@ class DiskStore:
     def _warn(self, problem: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            warn(CacheWarning(f"The cache {str(self.path)!r} {problem}."), stacklevel=2)
+            warn(CacheWarning(f"The cache {str(self.path)!r} {problem}."))
 
 
 def _open(path: Path) -> sqlite3.Connection:

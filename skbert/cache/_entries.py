@@ -3,6 +3,10 @@
 import numpy as np
 
 _FITS, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
+# What a search keeps beside the vectors has one of these in place of a layer.
+FINISHED_FOLD, TRAINING_ROWS = 0xFFFF, 0xFFFE
+# The key of every vector sorts before this.
+END_OF_VECTORS = b"\xff"
 
 
 def entry_key(layer: int, digest: bytes) -> bytes:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from skbert.cache._entries import END_OF_VECTORS
 from skbert.utils.process import PROCESS
 
 # The bytes that an entry takes besides its value: the key, two headers and the dict's slot.
@@ -20,7 +21,7 @@ class Store(Protocol):
     def put(self, entries: Mapping[bytes, bytes]) -> None: ...
 
     def usage(self) -> tuple[int, int]:
-        """Return the number of entries and their size in bytes."""
+        """Return the number of vectors, and the size of all entries in bytes."""
 
     def clear(self) -> None: ...
 
@@ -62,7 +63,7 @@ class MemoryStore:
 
     def usage(self) -> tuple[int, int]:
         with PROCESS.store_lock:
-            return len(self._entries), self._size
+            return sum(key < END_OF_VECTORS for key in self._entries), self._size
 
     def clear(self) -> None:
         with PROCESS.store_lock:

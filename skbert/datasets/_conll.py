@@ -76,7 +76,7 @@ def read_conll(
             "encoding with {option}."
         )
         fields = {"path": os.fspath(path), "name": found_encoding, "option": "encoding"}
-        warn(DataWarning(message, **fields), stacklevel=2)
+        warn(DataWarning(message, **fields))
     if len(kept) < len(rows):
         notes.append(
             f"{len(rows) - len(kept):,} of {len(rows):,} words have no {name}, and are left out."
@@ -149,4 +149,4 @@ def _check_annotations(reader: ConlluReader, rows: list[tuple[str, Word]], label
             "The words of {n} sentence(s) do not spell their '# text' (the first is on line "
             "{line}). Those texts are put together from the words."
         )
-        warn(DataWarning(message, n=len(lines), line=lines[0]), stacklevel=4)
+        warn(DataWarning(message, n=len(lines), line=lines[0]))

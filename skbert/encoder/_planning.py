@@ -133,7 +133,7 @@ class Planner:
                 "Texts are being encoded again because their layers do not all fit in the cache. "
                 "Pass {option:'some/folder'}, or raise the environment variable SKBERT_CACHE_MB."
             )
-            warn(CacheWarning(message, option="cache"), stacklevel=2)
+            warn(CacheWarning(message, option="cache"))
 
 
 def share_name(item: Pending) -> str:

@@ -150,7 +150,7 @@ class ResolvedSpec(EncoderSpec):
                 **facts,
             )
         advice = "To use all of each text, split them, or set {option:'chunk'} on the estimator."
-        warn(TruncationWarning(f"{problem} and were truncated. {advice}", **facts), stacklevel=4)
+        warn(TruncationWarning(f"{problem} and were truncated. {advice}", **facts))
 
     def state_keys(self, texts: Sequence[Text]) -> list[bytes]:
         """Return the cache keys of the texts' token states, which do not depend on the pooling."""

@@ -32,7 +32,7 @@ def warn_if_unsuited(texts: Sequence[Text], checkpoint: Checkpoint) -> None:
             f"The tokenizer of {{model!r}} does not suit these texts: {problem}. Use a model made "
             f"for their language, or a multilingual one such as {{option:{_MULTILINGUAL_MODEL!r}}}."
         )
-        warn(TokenizerWarning(message, model=checkpoint.source, option="model"), stacklevel=4)
+        warn(TokenizerWarning(message, model=checkpoint.source, option="model"))
 
 
 @PROCESS.memoize(128)  # a search fits on the same folds for each candidate

@@ -3,6 +3,12 @@
 from skbert.ensemble._blend import BlendClassifier, BlendRegressor
 from skbert.ensemble._calibrated import CalibratedClassifier
 from skbert.ensemble._named import NamedLabelsClassifier, taking_labels_of
-from skbert.ensemble._scores import FromScores, fit_with_weights, for_all_classes, proba_of, scores_of
+from skbert.ensemble._scores import (
+    FromScores,
+    fit_with_weights,
+    for_all_classes,
+    proba_of,
+    scores_of,
+)
 
 __all__ = ["BlendClassifier", "BlendRegressor", "CalibratedClassifier", "NamedLabelsClassifier"]

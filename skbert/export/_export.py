@@ -132,4 +132,4 @@ def _warn_if_worse(found: ExportCheck) -> None:
     else:
         return
     message = problem + " on {n_texts} texts. To keep the answers, export without {option}."
-    warn(SkbertWarning(message, option="quantize", **found._asdict()), stacklevel=3)
+    warn(SkbertWarning(message, option="quantize", **found._asdict()))

@@ -54,8 +54,7 @@ def check_known(checkpoint: Checkpoint, texts: Sequence[Tokenized]) -> None:
         TokenizerWarning(
             f"{is_unknown.sum()} of {len(ids)} tokens are unknown to {checkpoint.source!r}, and "
             "are measured as its one unknown token. Drop such texts, or use another model."
-        ),
-        stacklevel=4,
+        )
     )
 
 

@@ -174,5 +174,5 @@ def _minimize_on_simplex(head: _RidgeHead, parts: np.ndarray, start: np.ndarray)
     )
     if not result.success:
         message = f"The layer weights did not converge ({result.message})."
-        warn(ConvergenceWarning(message), stacklevel=2)
+        warn(ConvergenceWarning(message))
     return result.x

@@ -47,7 +47,7 @@ def minimize_together(objective: LogLoss, points: np.ndarray) -> np.ndarray:
         active &= history.add(steps, new_gradients - gradients)
         points, values, gradients = points + steps, new_values, new_gradients
     message = "The logistic probe did not converge. {advice}."
-    warn(_NotConverged(message, advice="Try smaller Cs", option="Cs"), stacklevel=2)
+    warn(_NotConverged(message, advice="Try smaller Cs", option="Cs"))
     return points
 
 

@@ -87,7 +87,7 @@ class Criterion:
                 "score says little about the features. Score more rows or merge rare classes. For "
                 "a continuous target, use {option:'logme'} with {other_option:'regression'}."
             )
-            warn(DataWarning(message, option="criterion", other_option="task"), stacklevel=4)
+            warn(DataWarning(message, option="criterion", other_option="task"))
 
 
 def warn_of_duplicates(points: Points, where: str = "") -> None:
@@ -98,4 +98,4 @@ def warn_of_duplicates(points: Points, where: str = "") -> None:
         else:
             effect = "Copies with one label raise the score whatever the features; drop them first."
         message = f"{n_copies} of {len(points)} rows{where} are duplicates of an earlier row."
-        warn(DataWarning(f"{message} {effect}"), stacklevel=4)
+        warn(DataWarning(f"{message} {effect}"))

@@ -108,7 +108,7 @@ def silhouette_score(
         X, labels = X[rows], codes[rows]
         if n_lost := len(classes) - len(set(labels)):
             message = f"The sample lacks {n_lost} of the {len(classes)} classes; raise sample_size."
-            warn(DataWarning(message), stacklevel=2)
+            warn(DataWarning(message))
     return float(_measure(Criterion("silhouette", metric), X, labels).mean())
 
 

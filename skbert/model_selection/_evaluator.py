@@ -63,7 +63,7 @@ class Evaluator:
     def run(self, families: Sequence[Family], doing: str = "") -> list[list[CVResult]]:
         """Return the results by family and then by model."""
         caches = [self._cache_of(family.key) for family in families]
-        found = [[self._recall(cache, fold) for fold in self.folds] for cache in caches]
+        found: list[Any] = [[self._recall(cache, fold) for fold in self.folds] for cache in caches]
         total, n_missing = len(families) * len(self.folds), sum(f.count(None) for f in found)
         if n_missing < total and is_shown(self.verbose):
             done = f"{total - n_missing} of {total} folds are those of an earlier run"
@@ -187,7 +187,8 @@ class Evaluator:
         scoring = self.scoring.split()[1] if self.pools else self.scoring
         of_features = scoring.of_features(fit.models[0][1], target) if self.computes_scores else {}
         for model, X in fit.models:
-            start, scores, outputs = time.perf_counter(), {}, {}
+            start, outputs = time.perf_counter(), {}
+            scores: dict[str, float] = {}
             if self.computes_scores:
                 scores, predicted = scoring.of_model(model, X, target)
                 outputs[PREDICTED] = encode_predictions(predicted, target)

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import safetensors.numpy
 
-from skbert.cache import entry_key, open_stores
+from skbert.cache import FINISHED_FOLD, entry_key, open_stores
 from skbert.model_selection._fold_results import FoldResult
 from skbert.model_selection._folds import Fold
 from skbert.utils.process import PROCESS
 
-# No encoder has this many layers, so the cache's vectors never have such a key.
-_AS_LAYER = 0xFFFF
 _MAX_BYTES = 2**26
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "torch", "transformers")
 
@@ -72,7 +70,7 @@ class FoldCache:
             stores.results.put({self._key(fold): header + b"\n" + safetensors.numpy.save(arrays)})
 
     def _key(self, fold: Fold) -> bytes:
-        return entry_key(_AS_LAYER, self.given(*fold).digest)
+        return entry_key(FINISHED_FOLD, self.given(*fold).digest)
 
 
 def settings_of(estimator: Any) -> list[Any]:

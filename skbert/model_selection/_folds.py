@@ -122,7 +122,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
             "scorers are computed on the pooled out-of-fold predictions, and not fold by fold."
         )
     if findings:
-        warn(DataWarning(" ".join(findings)), stacklevel=7)
+        warn(DataWarning(" ".join(findings)))
 
 
 def _warn_of_duplicates(digests: np.ndarray, folds: list[Fold]) -> None:
@@ -135,4 +135,4 @@ def _warn_of_duplicates(digests: np.ndarray, folds: list[Fold]) -> None:
             "(the first is {place}), which can inflate the scores. To keep duplicates in one "
             "fold, set {option} to a number of folds."
         )
-        warn(DataWarning(message, rows=rows, place=f"row {rows[0]}", option="cv"), stacklevel=6)
+        warn(DataWarning(message, rows=rows, place=f"row {rows[0]}", option="cv"))

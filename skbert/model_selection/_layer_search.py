@@ -244,12 +244,13 @@ class LayerSearchCV(BaseSearch):
         if control is not None:
             families = source.families(probe, source.layers)
             controls = control.run(list(families.values()), "Control task")
-            for layer, results in zip(families, controls, strict=True):
-                for candidate, result in zip(by_layer[layer], results, strict=True):
+            for layer, of_layer in zip(families, controls, strict=True):
+                for candidate, result in zip(by_layer[layer], of_layer, strict=True):
                     add_control(candidate.result, result)
         results = tabulate(_all_of(by_layer), len(evaluator.folds)) | source.extra_columns()
         winner = self._choose(results, source, by_layer, evaluator)
-        self.baselines_, self._calibration = {}, None
+        self.baselines_ = {}
+        self._calibration: dict[str, Any] | None = None
         if self.baselines:
             self.baselines_ = score_baselines(source, evaluator, probe.class_weight)
         target = evaluator.target

@@ -67,5 +67,5 @@ def _without_tested_texts(folds: list[Fold], text_ids: np.ndarray) -> list[Fold]
             "out of that fold's training."
         )
         warning = DataWarning(message, n=len(rows), rows=rows, place=f"row {rows[0]}")
-        warn(warning, stacklevel=6)
+        warn(warning)
     return kept

@@ -10,11 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from skbert.cache import entry_key, open_stores
+from skbert.cache import TRAINING_ROWS, entry_key, open_stores
 from skbert.text import Text, digests_of
-
-# No encoder has this many layers, so the cache's own entries never have such a key.
-_AS_LAYER = 0xFFFE
 
 
 def remember_training_rows(model: Any, digests: np.ndarray, cache: Any) -> None:
@@ -40,4 +37,4 @@ def _stores(cache: Any) -> list[Any]:
 
 
 def _key(model: Any) -> bytes:
-    return entry_key(_AS_LAYER, bytes.fromhex(model.training_id_))
+    return entry_key(TRAINING_ROWS, bytes.fromhex(model.training_id_))

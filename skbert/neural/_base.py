@@ -323,7 +323,7 @@ class NeuralEstimator(VersionedEstimator):
             device = resolve_device(self.device)
         except ValueError:
             message = f"device={self.device!r} cannot be used here, so this model runs on the CPU."
-            warn(SkbertWarning(message), stacklevel=2)
+            warn(SkbertWarning(message))
             device = "cpu"
         self._placed_for = self.device
         if needs_check(self.device):  # it is moved after the check on its first batch

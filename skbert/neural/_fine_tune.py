@@ -238,7 +238,7 @@ class BertFineTuneClassifier(FineTuner, NeuralClassifier):
             "are rare, set {option:'balanced'}."
         )
         label = str(self.classes_[answers.pop()])
-        warn(DataWarning(message, label=label, option="class_weight"), stacklevel=4)
+        warn(DataWarning(message, label=label, option="class_weight"))
 
 
 @with_shared_docs

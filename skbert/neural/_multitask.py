@@ -338,7 +338,7 @@ class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
 def _pearson(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray, name: Any) -> float:
     if np.ptp(truth) == 0:
         message = f"The {len(truth)} true number(s) of the task {name!r} are equal, so r is NaN."
-        warn(DataWarning(message), stacklevel=3)
+        warn(DataWarning(message))
         return np.nan
     if np.ptp(predicted) == 0:
         return 0.0

@@ -84,6 +84,8 @@ class LayerScoreDisplay(Display):
         results = search.cv_results_
         if "n_resources" in results:
             raise ValueError("A halving search scores layers on different rows. Use GridSearchCV.")
+        if "param_kind" in results:
+            raise ValueError("A model search mixes kinds and encoders. Use LeaderboardDisplay.")
         metrics = [
             key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")
         ]

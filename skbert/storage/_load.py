@@ -100,7 +100,7 @@ def _warn_of_other_version(archive: Archive, parts: list[Any]) -> None:
             current_sklearn_version=sklearn.__version__,
             original_sklearn_version=saved_with,
         )
-        warn(warning, stacklevel=3)
+        warn(warning)
 
 
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:

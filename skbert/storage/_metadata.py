@@ -93,7 +93,8 @@ def metadata_of(model: Any) -> ModelMetadata:
 
 def completed(metadata: ModelMetadata, model: Any) -> ModelMetadata:
     """Fill in ``takes`` and ``task`` from the model, unless they are given."""
-    takes, task = metadata.takes or input_kind_of(model), metadata.task or task_of(model)
+    takes: Any = metadata.takes or input_kind_of(model)
+    task: Any = metadata.task or task_of(model)
     return replace(metadata, takes=takes, task=task)
 
 

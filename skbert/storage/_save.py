@@ -127,8 +127,7 @@ def _dump(estimator: Any, packer: Packer) -> bytes:
             SkbertWarning(
                 f"{sorted(packer.in_main)} are stored by name, so the file loads only in a program "
                 "that defines them too. Move them to a module that both programs import."
-            ),
-            stacklevel=3,
+            )
         )
     return skops.io.dumps(packed)
 

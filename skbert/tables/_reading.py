@@ -303,4 +303,4 @@ def _report(table: Table, verbose: bool) -> None:
     for note in table.notes if verbose else ():
         print(note, file=sys.stderr)
     for warning in table.warnings:
-        warn(warning, stacklevel=3)
+        warn(warning)

@@ -101,7 +101,7 @@ class CheckpointFile:
         self._warn(f"cannot be used ({reason}). Training starts from the beginning.")
 
     def _warn(self, problem: str) -> None:
-        warn(CheckpointWarning(f"The checkpoint {self._path} {problem}"), stacklevel=3)
+        warn(CheckpointWarning(f"The checkpoint {self._path} {problem}"))
 
 
 def _file_name(facts: dict[str, Any], arrays: list[Any]) -> str:

@@ -4,7 +4,9 @@
 leave each other's settings in force for good. Here that state is in a context variable.
 """
 
+import inspect
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +21,7 @@ from skbert.utils.private_api import active_warning_filters
 
 # A category, or a pattern for the start of another library's message.
 Ignored = type[Warning] | str
+_NOT_THE_USER = ("skbert", "sklearn", "skorch", "joblib", "contextlib", "functools")
 
 
 class _State(NamedTuple):
@@ -47,7 +50,7 @@ class _AnyWithThatMessage(Warning, metaclass=_AsksTheContext):
     pass
 
 
-def warn(warning: Warning, stacklevel: int = 2) -> None:
+def warn(warning: Warning) -> None:
     """Record a warning for the report of the search that is running, if any, and then raise it.
 
     Warnings about this machine's disks say nothing of the result, and are not recorded.
@@ -59,7 +62,15 @@ def warn(warning: Warning, stacklevel: int = 2) -> None:
         record |= {"template": warning.template, "fields": to_plain(warning.fields)}
     if not isinstance(warning, CacheWarning | CheckpointWarning):
         add_to_record([record])
-    warnings.warn(warning, stacklevel=stacklevel + 1)
+    warnings.warn(warning, stacklevel=_level_of_caller())
+
+
+def _level_of_caller() -> int:
+    """Return the stack level of the user's code, so that a warning points at the user's line."""
+    for level, (frame, _) in enumerate(traceback.walk_stack(inspect.currentframe())):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USER:
+            return level
+    return 1
 
 
 def add_to_record(raised: list[dict[str, Any]]) -> None:
@@ -75,7 +86,7 @@ def warn_again(records: list[dict[str, Any]]) -> None:
             continue
         category = getattr(exceptions, record["category"], SkbertWarning)
         text = record.get("template", record["message"])
-        warn(category(text, **record.get("fields", {})), stacklevel=4)
+        warn(category(text, **record.get("fields", {})))
 
 
 @contextmanager

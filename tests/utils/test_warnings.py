@@ -76,3 +76,10 @@ def test_a_length_that_the_user_set_raises_no_warning(bert, texts, labels, recwa
     assert not recwarn
     with pytest.raises(ValueError, match="longer than 6 tokens"):
         skbert.BertLayerFeaturizer(bert, max_length=6, long_texts="error").fit_transform(texts)
+
+
+def test_a_warning_points_at_the_users_line_through_scikit_learn():
+    X, y = with_a_rare_class(0)
+    with pytest.warns(DataWarning, match="'2' has 2") as shown:
+        make_pipeline(skbert.LayerSearchCV("precomputed", cv=5)).fit(X, y)
+    assert {warning.filename for warning in shown} == {__file__}
