@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-newest test-light test-install test-export lint api
+.PHONY: demo test test-slow test-newest test-light test-install test-export lint api
 
 demo: .venv/installed
 	$(BIN)/skbert fit --time-limit 120
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m "not slow"
+
+test-slow: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m slow
 
 # The tests with the newest release of every dependency: make test-newest PYTHON=python3.14
 test-newest:

@@ -36,8 +36,8 @@ def run(args: Namespace, messages: Messages) -> None:
     task, is_numeric = table.attrs["task"], has_numbers(table)
     if has_several_labels(table):
         raise ValueError(
-            "These rows have several labels, and separability needs one per row. Use skbert search, "
-            "or pass --task classification to count each set of labels as a class."
+            "These rows have several labels, and separability needs one per row. Use skbert "
+            "search, or pass --task classification to count each set of labels as a class."
         )
     criterion = args.criterion or ("logme" if is_numeric else "h_score")
     if is_numeric and criterion != "logme":

@@ -42,7 +42,7 @@ class Source:
     layers: list[int]
     n_blocks: int
     inputs: Inputs  # known once the folds are
-    word_types: np.ndarray  # only where the rows are spans
+    word_types: Any = None  # a number for each row's word, where the rows are spans
     cache: Any = None
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
