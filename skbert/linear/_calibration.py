@@ -5,6 +5,8 @@ from scipy import optimize, special
 
 # Above zero, so that uninformative scores still keep their order.
 _MIN_WEIGHT = 1e-4
+# The least spread of the calibrated logits. Below it, float32 rounding would change answers.
+_MIN_SPREAD = 1e-2
 
 
 def fit_link(
@@ -59,7 +61,7 @@ def fit_link(
     bounds: list[tuple[float | None, float | None]] = [(_MIN_WEIGHT, None)] * n_models
     bounds += [(None, None) if has_offsets else (0, 0)] * n_columns
     point = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
-    found = point[:n_models] / spreads
+    found = point[:n_models] * max(1, _MIN_SPREAD / point[:n_models].sum()) / spreads
     return found, point[n_models:] * units - found @ means[:, 0]
 
 

@@ -35,8 +35,7 @@ class Calibration(NamedTuple):
             return self
         if target.is_single_label:
             return self._replace(thresholds=_as_shares(self.offsets))
-        is_constant = np.abs(self.offsets) >= _CERTAIN
-        return self._replace(thresholds=special.expit(np.where(is_constant, 0, self.offsets)))
+        return self._replace(thresholds=special.expit(np.clip(self.offsets, -_CERTAIN, _CERTAIN)))
 
     def parameters(self) -> dict[str, Any]:
         """Return those of a ``CalibratedClassifier``. A blend inside it has weights of sum 1."""

@@ -46,9 +46,9 @@ def compare_with_guessing(context: SearchContext, fixed: Candidate) -> tuple[dic
     """
     top, rng, shuffles = top_of(context.leaderboard.eligible()), np.random.default_rng(0), []
     kind, raw = context.kinds[top.kind], top.result.raw
-    n_rows = len(context.evaluator.tested_rows(top.n_folds))
-    for _ in range(np.clip(_ROWS_SHUFFLED // n_rows, *_N_SHUFFLES)):
-        outputs = RawOutputs([rng.permutation(fold, axis=1) for fold in raw.by_fold], raw.seconds)
+    joined, ends = np.concatenate(raw.by_fold, axis=1), np.cumsum([f.shape[1] for f in raw.by_fold])
+    for _ in range(np.clip(_ROWS_SHUFFLED // ends[-1], *_N_SHUFFLES)):
+        outputs = RawOutputs(np.split(rng.permutation(joined, axis=1), ends[:-1], 1), raw.seconds)
         shuffles.append(Candidate("shuffled", {}, result=kind.score_outputs(outputs)))
     shuffled = float(np.mean([each.score for each in shuffles]))
     luck = math.sqrt(np.mean([standard_error(each) ** 2 for each in shuffles[:_N_ERRORS_AVERAGED]]))

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import confusion_matrix
 
-from skbert.reporting import _page
+from skbert.reporting import _layers_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
 
@@ -108,8 +108,8 @@ def test_a_regression_lists_its_largest_errors(show, data):
 
 
 def test_many_rows_and_many_classes(show, data, monkeypatch):
-    monkeypatch.setattr(_page, "_MAX_ROWS", 90)
-    monkeypatch.setattr(_page, "_MIN_ROWS_PER_CLASS", 2)
+    monkeypatch.setattr(_layers_page, "_MAX_ROWS", 90)
+    monkeypatch.setattr(_layers_page, "_MIN_ROWS_PER_CLASS", 2)
     data.assign(label=np.arange(120) % 30).to_csv("data.csv", index=False)
     page, result = show("--probe", "ridge")
     assert "Measured on a random 90 of the rows" in page.content()

@@ -103,7 +103,9 @@ def test_a_second_run_encodes_and_fits_nothing(search, data, work, monkeypatch):
     with closing(sqlite3.connect("home/skbert-cache.sqlite3")) as database, database:
         change = "CAST(replace(value, '0.', '1.') AS BLOB) WHERE key >= x'FFFF'"
         assert database.execute(f"UPDATE entries SET value = {change}").rowcount
-    assert search("--json").json == first
+    again = search("--json").json
+    assert "has damaged entries, which are computed again" in again["warnings"].pop()
+    assert again == first
     assert sum(work) == 120 * N_BLOCKS
 
 

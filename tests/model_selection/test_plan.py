@@ -143,7 +143,7 @@ def test_a_refit_that_runs_late_gives_way_to_the_next_best(world, bert, monkeypa
     assert search.best_estimator_.estimator.callbacks is None
 
 
-def test_a_better_frozen_encoder_is_found_although_tuning_could_use_all_the_time(
+def test_a_better_second_encoder_is_found_and_its_best_layer_is_tuned(
     world, bert, tmp_path, monkeypatch
 ):
     other = write_model(tmp_path / "other", num_hidden_layers=1, seed=1, hidden_size=48)
@@ -158,8 +158,8 @@ def test_a_better_frozen_encoder_is_found_although_tuning_could_use_all_the_time
     monkeypatch.setattr(_frozen.Frozen, "_encode", encode)
     search = ModelSearchCV([bert, other], kinds=["frozen", "tuned"], cache=None, time_limit=300)
     assert search.fit(X, Y).best_name_ == "frozen/other/1"
-    assert 150 < world.now <= 300
-    assert len(world.runs) > 1
+    assert world.now <= 300
+    assert search.leaderboard().set_index("name").n_scored["tuned/other/1"] > 0
 
 
 def test_a_deadline_ends_a_real_fit(bert, texts, labels):

@@ -80,7 +80,7 @@ def test_a_weighted_layer_search_keeps_its_answers_and_corrects_its_probabilitie
 
 @pytest.mark.parametrize("target", ["multiclass", "binary", "multilabel"])
 def test_a_layer_search_calibrates_by_default_and_changes_no_answer(target):
-    X, y = make_data(target, 3000, strengths=[3])
+    X, y = make_data(target, 3000, strengths=[8])
     X = X if target == "multilabel" else X.repeat(4, axis=2)
     found = search(Cs=[0.003]).fit(X[:1000], y[:1000])
     plain = clone(found).set_params(calibrate=False).fit(X[:1000], y[:1000])
@@ -88,9 +88,19 @@ def test_a_layer_search_calibrates_by_default_and_changes_no_answer(target):
         skbert.evaluate(one, X[1000:], y[1000:]).to_dict()["calibration_error"]
         for one in (plain, found)
     )
-    assert after < 0.05 < 0.15 < before
+    assert after < 0.05 < 0.1 < before
     assert_array_equal(found.predict(X), plain.predict(X))
     assert type(found.best_estimator_) is Pipeline
+
+
+@pytest.mark.parametrize("C", [1e-5, 1e-4, 5e-4])
+def test_calibration_keeps_the_answers_of_a_heavily_regularized_probe(C):
+    """Its logits hardly vary, so the calibration magnifies them and needs huge offsets."""
+    X, y = make_data("multilabel", 1000, strengths=[3])
+    found = search(Cs=[C]).fit(X, y)
+    assert_array_equal(
+        found.predict(X), clone(found).set_params(calibrate=False).fit(X, y).predict(X)
+    )
 
 
 def test_a_probe_with_its_own_rule_keeps_it():

@@ -387,6 +387,6 @@ def test_classes_of_one_row_do_not_vote_for_a_probe_that_says_nothing():
 
 def test_after_contrastive_training_the_probe_keeps_its_strength(bert, rows, monkeypatch):
     strengths = iter([0.02])  # a second choice would fail
-    monkeypatch.setattr(_probe_head, "_choose_strength", lambda *facts: next(strengths))
+    monkeypatch.setattr(_probe_head, "_choose_regularization", lambda *facts: next(strengths))
     model = BertFineTuneClassifier(bert, layer=1, loss="contrastive").fit(*rows)
     assert model.net_.module_.head.strength.item() == pytest.approx(0.02)

@@ -41,7 +41,7 @@ def breaks(released, current):
             found += [
                 f"{path}: {name} changed" for name in before if after.get(name) != before[name]
             ]
-            added = [name for name in after if name not in before]
+            added = [n for n in after if n not in before and after[n][0] != "VAR_KEYWORD"]
             found += [
                 f"{path}: {name} is required" for name in added if after[name][1] == "required"
             ]
