@@ -22,6 +22,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """This one check of the text contract starts worker processes, which import torch."""
+    for item in items:
+        if "check_workers_agree" in item.name:
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     gc.freeze()  # every full collection would otherwise walk all that torch and transformers hold
 

@@ -20,6 +20,8 @@ import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, LayerSearchCV, ShallowClassifier
 from skbert.model_selection import _depths
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(warm_dask):

@@ -14,6 +14,8 @@ from skbert.exceptions import DataWarning
 from tests.models import write_model
 from tests.processes import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(monkeypatch, capsys):

@@ -135,6 +135,7 @@ ASK_THE_HUB = """
 """
 
 
+@pytest.mark.slow
 def test_a_downloaded_model_asks_no_hub_and_others_say_what_is_wrong():
     BertLayerFeaturizer(TINY, cache=None).fit_transform(["a"])
     with ThreadingHTTPServer(("127.0.0.1", 0), EmptyHub) as hub:

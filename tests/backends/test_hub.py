@@ -12,6 +12,8 @@ from tests.hub import COMMIT, serving
 from tests.models import reference_vectors
 from tests.processes import run_python
 
+pytestmark = pytest.mark.slow
+
 TEXT = "The Train"
 # By model, the files that the cache lacks. A name that ends in a number is answered with it.
 HALVES = {

@@ -21,6 +21,8 @@ from skbert.utils.process import PROCESS
 from tests.models import N_BLOCKS
 from tests.processes import finish, run_python, start_python
 
+pytestmark = pytest.mark.slow
+
 
 def search_layers(featurizer, demo, n_jobs):
     pipe = make_pipeline(featurizer, RidgeClassifier())

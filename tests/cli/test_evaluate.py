@@ -58,6 +58,7 @@ def test_a_label_whose_column_is_missing_is_named_and_not_scored(fit, command):
     assert checked["original_score"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scoring", "guess"),
     [

@@ -39,6 +39,7 @@ FETCH = """
 """
 
 
+@pytest.mark.slow
 def test_each_split_is_downloaded_once_and_then_works_offline(tmp_path):
     home = {"HF_HOME": tmp_path, "HF_HUB_CACHE": tmp_path / "hub", "NO_PROXY": "127.0.0.1"}
     assert "Check the network" in run_python(FETCH, HF_HUB_OFFLINE=1, **home)

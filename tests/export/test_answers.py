@@ -39,6 +39,7 @@ NAMED = [[name for name, on in zip("abc", row, strict=True) if on] for row in FL
 WRITTEN_OUT = ["bert", "distilbert", "roberta", "xlm-roberta", "minilm", "mpnet", "modernbert"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", WRITTEN_OUT)
 @pytest.mark.parametrize("pairs", [False, True])
 def test_each_family_frozen_at_every_layer_and_tuned(family, pairs, model_folder, tmp_path):
@@ -51,6 +52,7 @@ def test_each_family_frozen_at_every_layer_and_tuned(family, pairs, model_folder
     assert 0.99 < found.agreement < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "quantize"), [("gpt2", None), ("albert", "int8")])
 def test_other_families_go_through_torchs_exporter(family, quantize, model_folder, tmp_path):
     model = BertLayerFeaturizer(model_folder(family), layer=1).fit(X)
@@ -77,6 +79,7 @@ def test_a_featurizers_settings(options, long_texts, bert, tmp_path):
     assert_exports(model.fit(rows), tmp_path, new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("long_texts", ["truncate", "chunk"])
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_any_pair_is_cut_and_counted_as_in_python(family, long_texts, model_folder, tmp_path):
@@ -96,6 +99,7 @@ def test_any_pair_is_cut_and_counted_as_in_python(family, long_texts, model_fold
     compare()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "y", "options"),
     [

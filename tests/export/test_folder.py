@@ -313,6 +313,7 @@ def post(folder):
             server.kill()
 
 
+@pytest.mark.slow
 def test_the_service_answers_many_clients_at_once(model, post):
     texts = [*NEW, *["a" * 9000] * 20]
     labels, probabilities = model.predict(texts).tolist(), model.predict_proba(texts)
@@ -330,6 +331,7 @@ def test_the_service_refuses_what_is_malformed_or_too_much(post):
     assert "at most 256 texts" in post(json.dumps({"texts": [""] * 240_000}))[1]["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 def test_the_search_measures_the_runtime_that_will_be_shipped(tmp_path, monkeypatch):
     timed, real = [], _latency._timed
@@ -346,6 +348,7 @@ def test_the_search_measures_the_runtime_that_will_be_shipped(tmp_path, monkeypa
         assert row.size_mb == pytest.approx(found.size_mb, rel=0.05, abs=0.3)
 
 
+@pytest.mark.slow
 def test_onnx_runtime_starts_without_telemetry(folder, model_folder, tmp_path):
     """With telemetry, it stores a device id under the home folder as soon as it is imported."""
     export = (

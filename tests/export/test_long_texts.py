@@ -26,6 +26,7 @@ GROWTH_MB = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("long_texts", ["truncate", "chunk"])
 @pytest.mark.parametrize("family", ["modernbert", "xlm-roberta", "mpnet"])
 def test_an_encoder_with_many_positions(family, long_texts, tmp_path):
@@ -42,6 +43,7 @@ def test_an_encoder_with_many_positions(family, long_texts, tmp_path):
     assert_allclose(load(tmp_path / "out").predict(new), model.transform(new), atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 @pytest.mark.parametrize(
     ("family", "positions", "long_texts", "n_words"),

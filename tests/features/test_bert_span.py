@@ -183,6 +183,7 @@ class TestWork:
         BertSpanFeaturizer(bert, layer="all").fit_transform(words_of(demo.text[:150]))
         assert skbert.cache_info().entries == N_BLOCKS + 1
 
+    @pytest.mark.slow
     def test_workers_give_the_same(self, bert, demo):
         rows = words_of(demo.text[:200])
         found = BertSpanFeaturizer(bert, cache=None, n_jobs=2).fit_transform(rows)

@@ -193,6 +193,7 @@ def test_bad_input(score, X, y, message):
         score(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [3, 100])
 @pytest.mark.parametrize("separation", [0, 10])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -215,6 +216,7 @@ def test_the_approximate_index_takes_degenerate_data(data):
         assert 0 <= score(*data, index="approximate", random_state=0) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", SCORES[:3] + SCORES[4:])
 @pytest.mark.parametrize("n_classes", [2, 6000])
 def test_no_score_holds_the_distance_matrix(score, n_classes, monkeypatch):

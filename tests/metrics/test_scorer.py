@@ -74,6 +74,7 @@ def test_once_fitted_it_checks_the_width_of_layers_too(planted):
         DiscriminabilityScorer().fit(X, y).score(X[..., :4], y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [None, 2])
 @pytest.mark.parametrize("bare", [True, False])
 def test_as_scoring_over_layers(bert, demo, bare, n_jobs):
@@ -172,6 +173,7 @@ def test_bad_parameters(options, planted):
         DiscriminabilityScorer(**options).fit(*planted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "loaded"), [("faiss", "faiss"), ("numpy", "")])
 def test_scoring_loads_neither_torch_nor_transformers(backend, loaded):
     code = """

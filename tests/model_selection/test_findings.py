@@ -67,6 +67,7 @@ def test_a_named_model_that_does_not_exist_is_reported_before_any_work(
     assert (work, capsys.readouterr().err) == ([], "")
 
 
+@pytest.mark.slow
 def test_a_featurizer_keeps_its_own_device_and_cache(bert, tmp_path):
     models = [BertLayerFeaturizer(bert, device="cpu", cache=tmp_path), bert]
     search = ModelSearchCV(models, kinds=["frozen", "tuned"], cv=2, cache=None, time_limit=None)
@@ -93,6 +94,7 @@ def test_a_few_rows_that_are_all_right_prove_nothing(bert):
     assert search.best_score_ == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 400), st.sampled_from([None, 600]))
 def test_no_row_is_both_better_and_faster_than_the_winner(bert, start, time_limit):

@@ -265,6 +265,7 @@ def test_it_resumes_and_repeats_no_finished_fold(small, tmp_path, monkeypatch):
     assert found[["name", "score"]].equals(expected[["name", "score"]])
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_scores(search):
     found = clone(search).set_params(n_jobs=2, cache=None).fit(X, Y).leaderboard()
     both = found.merge(search.leaderboard(), on="name")

@@ -29,6 +29,7 @@ def balanced():
     return ModelSearchCV([TINY], class_weight="balanced", time_limit=None, cv=3).fit(X, Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "frozen", "tuned", "blend"])
 def test_class_weights_move_the_decision_and_not_the_probabilities(balanced, kind):
     model = balanced.candidate(balanced.leaderboard().query("kind == @kind").name.iloc[0]).fit(X, Y)

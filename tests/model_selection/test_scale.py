@@ -33,6 +33,7 @@ def table_of(search):
 EACH = pytest.mark.parametrize("which", ["layers", "ngrams", "frozen", "blend", "tuned"])
 
 
+@pytest.mark.slow
 @EACH
 def test_the_scale_of_the_weights_does_not_matter(which, demo):
     texts, y, weights = demo.text[:60].str[:40], demo.label[:60], 1 + np.arange(60) % 3
@@ -44,6 +45,7 @@ def test_the_scale_of_the_weights_does_not_matter(which, demo):
     assert_allclose(*(s.predict_proba(demo.text[120:200]) for s in (found, expected)), atol=2e-3)
 
 
+@pytest.mark.slow
 @EACH
 def test_the_target_s_scale_and_offset_do_not_matter(which, tmp_path):
     plain, truth = Y - 1.7e9, Y_NEW - 1.7e9

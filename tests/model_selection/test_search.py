@@ -242,6 +242,7 @@ def test_a_constant_last_layer_makes_no_duplicates(recwarn):
     assert not recwarn
 
 
+@pytest.mark.slow
 def test_workers_nesting_and_refit():
     X, y = make_data()
     expected = search().fit(X, y)

@@ -89,6 +89,7 @@ def test_one_pass_and_then_only_the_blocks_needed(bert, demo, work, cache, tmp_p
     assert search.summary().n_parameters.tolist() == sizes[[1, 3]].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", ["logistic", "ridge", RidgeClassifier()])
 def test_with_a_folder_one_layer_is_held_at_a_time(bert, demo, probe, tmp_path, monkeypatch):
     as_array, made = _sources._as_array, []

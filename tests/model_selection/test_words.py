@@ -211,6 +211,7 @@ def test_large_folds_are_predicted_alike(bert, search, monkeypatch):
     pd.testing.assert_frame_equal(clone(search).fit(X, Y).summary(), search.summary())
 
 
+@pytest.mark.slow
 def test_memory_holds_one_layer_and_not_all(tmp_path, monkeypatch):
     monkeypatch.setattr(_spill, "_MAX_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr(_encoder, "batch_tokens", lambda device: 100)

@@ -85,6 +85,7 @@ def test_it_learns_from_order():
     assert fitted.score(X[300:], y[300:]) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mix", ["softmax", "free"])
 @pytest.mark.parametrize("concat_embedding", [False, True])
 def test_the_mix_finds_a_planted_layer_at_the_default_rates(mix, concat_embedding):
@@ -122,6 +123,7 @@ def test_another_width_is_refused():
         fitted.predict([np.ones((2, 7))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pooling", "net"), [("mean", ShallowClassifier(8)), (None, BiLSTMClassifier(4, max_epochs=2))]
 )

@@ -74,6 +74,7 @@ def test_from_paper_has_the_defaults_of_earlier_releases(kind):
     assert (paper.learning_rate, paper.max_epochs, paper.batch_size) == (2**-17, 6, 16)
 
 
+@pytest.mark.slow
 def test_the_plain_constructors_learn_from_a_few_hundred_rows(demo):
     train, test = demo[:300], demo[300:600]
     model = BertFineTuneClassifier(TINY).fit(train.text, train.label)
@@ -233,6 +234,7 @@ def test_a_column_that_holds_only_rounding_gets_no_weight():
     assert (head.weight[1, :-1] > 0).all()
 
 
+@pytest.mark.slow
 def test_layer_0_has_no_block_and_learns_words_that_the_frozen_probe_cannot(bert, demo):
     rng = np.random.default_rng(0)
     words = sorted({word for text in demo.text for word in text.lower().split() if word.isalpha()})
@@ -289,6 +291,7 @@ def test_batches_by_length_hold_every_row_once_with_less_padding(bert, rows):
     assert padded(True) < 0.85 * padded(False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_an_interrupted_fit_ends_with_the_same_weights(bert, rows, tmp_path, precision):
     model = BertFineTuneClassifier(bert, layer=1, max_epochs=3, precision=precision)
@@ -301,6 +304,7 @@ def test_an_interrupted_fit_ends_with_the_same_weights(bert, rows, tmp_path, pre
     assert_array_equal(weights_of(model), weights_of(whole))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "mpnet", "distilbert"])
 def test_a_shared_run_starts_from_each_depth_s_own_probe(model_folder, rows, family):
     model, (X, y) = BertFineTuneClassifier(model_folder(family), max_epochs=1, **STILL), rows

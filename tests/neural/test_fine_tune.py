@@ -39,6 +39,7 @@ def test_text_contract(check, kind, bert, texts):
     check(estimator, X, np.arange(40) % 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("layer", "pooling"), [(0, "mean"), (2, "last"), (4, "max")])
 def test_every_family_is_cut_trained_and_written_out(
@@ -133,6 +134,7 @@ def test_training_equals_a_plain_padded_loop(steady, texts, labels, pooling, acc
     assert_allclose(estimator.decision_function(probe), expected, atol=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "distilbert"])
 def test_packed_dropout_is_as_strong_as_the_librarys(model_folder, family, texts, labels):
     fitted = BertFineTuneClassifier.from_paper(model_folder(family), **UNTRAINED).fit(texts, labels)
@@ -200,6 +202,7 @@ def test_mixed_precision_stays_close(steady, texts, labels, precision):
     assert weights_of(estimator).dtype == np.float32
 
 
+@pytest.mark.slow
 def test_a_real_model_learns_and_stores_only_its_blocks(demo, tmp_path):
     estimator = BertFineTuneClassifier.from_paper(TINY, layer=1, pooling="mean", learning_rate=1e-3)
     estimator.set_params(max_epochs=3).fit(demo.text[:500], demo.label[:500])
@@ -288,6 +291,7 @@ def test_wrong_parameters(bert, texts, labels, wrong, message):
         BertFineTuneClassifier.from_paper(bert, **wrong).fit(texts, labels)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 def test_searches_over_the_layer_agree(bert, demo):
     X, y = demo.text[:30], np.arange(30) % 3

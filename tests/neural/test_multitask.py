@@ -49,6 +49,7 @@ def table():
     return stack_tasks(make_data(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -153,6 +154,7 @@ def test_the_loss_is_the_weighted_sum_of_the_tasks_losses(estimator):
     assert estimator.history_[0, "train_loss"] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_it_is_a_real_estimator(estimator, table):
     X, y = table
     text_contract.check_constructor_only_stores(estimator, X, y)

@@ -190,6 +190,7 @@ def test_the_leaderboard_draws_every_kind_that_has_a_score():
     assert drawn["chosen"] == [[2, 0.8]]
 
 
+@pytest.mark.slow
 def test_without_matplotlib_the_error_names_the_install_command():
     code = """
         import sys, skbert.geometry

@@ -207,6 +207,7 @@ def test_only_the_blocks_used_are_included(texts, tmp_path):
     assert 0 < size - 4 * search.summary().n_parameters[0] < 3000
 
 
+@pytest.mark.slow
 def test_a_model_with_its_encoder_can_be_stored_again_and_go_deeper(bert, texts, tmp_path):
     folder = Path(shutil.copytree(bert, tmp_path / "encoder"))
     expected = reference_vectors(bert, texts)

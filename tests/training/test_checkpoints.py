@@ -36,6 +36,7 @@ def epochs_run(estimator, X, y, **options):
     return record.epochs_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -119,6 +120,7 @@ def test_a_checkpoint_belongs_to_its_encoder(texts, labels, tmp_path):
         assert epochs_run(estimator, texts, labels) == [1]
 
 
+@pytest.mark.slow
 def test_folds_and_candidates_in_workers_keep_apart(tmp_path):
     def scores(**options):
         grid = {"hidden_size": [4, 8]}
@@ -133,6 +135,7 @@ def test_folds_and_candidates_in_workers_keep_apart(tmp_path):
     assert len(list(tmp_path.glob("*.safetensors"))) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_real_signal(how, tmp_path):
     code = """

@@ -36,6 +36,7 @@ FORK = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 def test_a_forked_child_gives_its_parents_numbers(bert):
     assert run_python(FORK, bert, OMP_WAIT_POLICY="passive").split() == ["0", "True", "0", "2"]
