@@ -69,6 +69,7 @@ def test_the_multitask_runs_resume(run, bert, demo, tmp_path):
 
 
 def test_all_the_geometry_figures_are_drawn(run, tmp_path, demo):
+    pytest.importorskip("gensim")
     matplotlib.use("agg")
     model = write_model(tmp_path / "model", num_hidden_layers=1)
     words = ["the", "and", "you", "for"]

@@ -136,7 +136,7 @@ def test_each_class_has_scikit_learn_s_scores_and_only_the_worst_are_printed(is_
     search = skbert.LayerSearchCV("precomputed", cv=2, Cs=[1]).fit(X, y, sample_weight=weights)
     rows = pd.DataFrame((report := skbert.report(search)).to_dict()["per_class"])
     expected = metrics.precision_recall_fscore_support(
-        y, search.cv_predictions_, sample_weight=weights
+        y, search.cv_predictions_, average=None, sample_weight=weights
     )
     assert_allclose(rows[["precision", "recall", "f1"]].T, expected[:3])
     printed = str(report).split("\n\n")[3].splitlines()

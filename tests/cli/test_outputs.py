@@ -53,9 +53,9 @@ def test_broken_standard_streams_lose_neither_model_nor_page(
     ):
         status = run(arguments, *((full, err) if fault == "full" else (closed_out, closed_err)))
     assert status == (1 if fault == "full" else 141)
-    assert fault != "full" or log.read_text().endswith(
-        "standard output: No space left on device.\n"
-    )
+    # Triton, which comes with torch's CUDA build, may list its own leaks as Python exits.
+    said = log.read_text().partition("nanobind: leaked")[0]
+    assert fault != "full" or said.endswith("standard output: No space left on device.\n")
     assert len(skbert.load(tmp_path / "model").predict(["A text."])) == 1
     assert "Confusion matrix" in (tmp_path / "page.html").read_text()
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -91,7 +90,7 @@ def test_the_baseline_is_cut_to_its_first_words_and_the_questions(bert, as_gensi
     vectors = np.random.default_rng(0).normal(size=(len(names), 6)).astype(np.float32)
     baseline = dict(zip(names, vectors, strict=True))
     if as_gensim:
-        baseline = KeyedVectors(6)
+        baseline = pytest.importorskip("gensim.models").KeyedVectors(6)
         baseline.add_vectors(names, vectors)
     questions = [("The", "and", "you", "for"), WORDS[4:8]]
     found = evaluate_analogies(bert, questions, layers="table", baseline=baseline, baseline_size=9)

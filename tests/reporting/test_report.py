@@ -116,6 +116,7 @@ def test_the_page_has_what_its_search_can_show(kind, bert, demo, tmp_path):
         assert_allclose(names["search"].summary().score, search.summary().score)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_search_from_the_first_release_can_be_reported():
     search = pickle.loads(Path(FOLDER, "dd8fdab/scored-search.pickle").read_bytes())
     found = skbert.report(search).to_dict()

@@ -157,7 +157,7 @@ def test_random_searches_and_routed_metadata(tmp_path):
     X, y = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 2
     with config_context(enable_metadata_routing=True):
         probe = LogisticRegression().set_fit_request(sample_weight=True)
-        spread = {"C": stats.loguniform(0.1, 10), "max_iter": stats.randint(low=50, high=60)}
+        spread = {"tol": stats.loguniform(1e-4, 1e-2), "max_iter": stats.randint(low=50, high=60)}
         options = {"n_iter": 2, "cv": 2, "random_state": 0}
         search = RandomizedSearchCV(probe.set_score_request(sample_weight=False), spread, **options)
         loaded = round_trip(search.fit(X, y, sample_weight=1 + y), tmp_path)

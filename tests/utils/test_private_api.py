@@ -46,7 +46,7 @@ def test_the_insides_of_scorers():
 
 
 def test_metadata_requests():
-    request = LogisticRegression().get_metadata_routing()
+    request = RidgeClassifier().get_metadata_routing()
     assert private_api.is_metadata_request(request)
     assert private_api.is_metadata_request(request.fit)
 
