@@ -89,7 +89,7 @@ def one_text(arguments):
     from sentence_transformers import SentenceTransformer
 
     frozen, texts = fitted(arguments, "frozen"), read(arguments.data, "emotion-dev").text[:100]
-    encoder, head = SentenceTransformer(MODEL, device="cpu"), frozen[-1]
+    encoder, head = SentenceTransformer(MODEL, device="cpu"), frozen[-1].estimator_
     del encoder[2]  # the head was fitted on vectors that were not normalised
     models = {
         "sentence-transformers": lambda X: head.predict(encoder.encode(X, show_progress_bar=False)),
