@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from skbert.model_selection._folds import Fold
 from skbert.utils.target import Target
@@ -63,7 +62,8 @@ def encode_predictions(predicted: np.ndarray, target: Target) -> np.ndarray:
     """Turn classes into codes, which take far less memory than strings. Anything else gets -1."""
     if not target.is_single_label:
         return predicted
-    return pd.Index(target.classes).get_indexer(predicted).astype(np.int32)
+    codes = {label: code for code, label in enumerate(target.classes.tolist())}
+    return np.array([codes.get(label, -1) for label in np.ravel(predicted).tolist()], np.int32)
 
 
 def decode_predictions(values: np.ndarray, target: Target) -> np.ndarray:
