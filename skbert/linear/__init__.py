@@ -1,6 +1,6 @@
 """Cross-validated linear solvers, calibration and the layer mix's fit, on arrays."""
 
-from skbert.linear._calibration import fit_average, fit_link, fit_thresholds
+from skbert.linear._calibration import fit_average, fit_logit_weights, fit_thresholds
 from skbert.linear._float64_ridge import Float64Ridge
 from skbert.linear._logistic import logistic_folds
 from skbert.linear._mix import fit_mix

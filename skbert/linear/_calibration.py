@@ -9,7 +9,7 @@ _MIN_WEIGHT = 1e-4
 _MIN_SPREAD = 1e-2
 
 
-def fit_link(
+def fit_logit_weights(
     scores: np.ndarray,
     Y: np.ndarray,
     weights: np.ndarray,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from skbert.linear import fit_average, fit_link, fit_thresholds
+from skbert.linear import fit_average, fit_logit_weights, fit_thresholds
 from skbert.utils.plain import to_plain
 from skbert.utils.target import Target
 
@@ -71,7 +71,7 @@ class Calibrator:
             # Half a row more for each class, so that one which these rows lack stays possible.
             totals = np.bincount(target.codes, target.weights, width) + 0.5
             rates = totals / totals.sum()
-        weights, offsets = fit_link(
+        weights, offsets = fit_logit_weights(
             outputs[:, rows],
             sample.columns(),
             sample.weights,

@@ -14,13 +14,13 @@ class Threshold(NamedTuple):
     coverage: float
 
 
-def confidence_of(chances: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def confidence_of(proba: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each row's probability of an answer; with several labels, of exactly that set."""
     if answers.ndim == 2:
-        return np.where(answers == 1, chances, 1 - chances).prod(axis=1)
+        return np.where(answers == 1, proba, 1 - proba).prod(axis=1)
     places = {label: place for place, label in enumerate(classes.tolist())}
     columns = np.array([places.get(label, -1) for label in answers.tolist()])
-    return np.where(columns < 0, 0.0, chances[np.arange(len(chances)), columns])
+    return np.where(columns < 0, 0.0, proba[np.arange(len(proba)), columns])
 
 
 def coverage_curve(

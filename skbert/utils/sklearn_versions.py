@@ -11,7 +11,7 @@ _DEPRECATED = "deprecated"
 
 
 def logistic_regression(C: float, **options: Any) -> LogisticRegression:
-    """From scikit-learn 1.10, the strength is ``alpha``, and setting ``C`` is deprecated."""
+    """From scikit-learn 1.10, the regularization is ``alpha``, and setting ``C`` is deprecated."""
     model = LogisticRegression(**options)
     return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})
 

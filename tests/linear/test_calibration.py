@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.metrics import f1_score
 
-from skbert.linear import fit_average, fit_link, fit_thresholds
+from skbert.linear import fit_average, fit_logit_weights, fit_thresholds
 from skbert.utils.confidence import calibration_error, threshold_for
 
 
@@ -16,7 +16,7 @@ def test_planted_weights_are_recovered_whatever_the_scale_and_the_rows_weights()
     y = (200 * scores[0] + 0.02 * scores[1] + rng.gumbel(size=(40_000, 4))).argmax(axis=1)
     weights = np.arange(40_000) % 2.0
     y[weights == 0] = 0
-    found, offsets = fit_link(scores + 7, np.eye(4)[y], weights, is_multilabel=False)
+    found, offsets = fit_logit_weights(scores + 7, np.eye(4)[y], weights, is_multilabel=False)
     assert_allclose(found, [200, 0.02], rtol=0.04)
     assert not offsets.any()
 
@@ -26,7 +26,7 @@ def test_planted_offsets_are_recovered_and_thresholds_are_near_the_best():
     scores, ones = rng.normal(2, 1, size=(1, 40_000, 3)), np.ones(40_000)
     proba = special.expit(2 * scores[0] + [-4, -7, -9])
     Y = (rng.random(proba.shape) < proba) * 1.0
-    found, offsets = fit_link(scores, Y, ones, is_multilabel=True)
+    found, offsets = fit_logit_weights(scores, Y, ones, is_multilabel=True)
     assert_allclose([*found, *offsets], [2, -4, -7, -9], rtol=0.03)
     for threshold, p, y in zip(fit_thresholds(proba, Y, ones), proba.T, Y.T, strict=True):
         best = max(f1_score(y, p > cut) for cut in np.linspace(0.1, 0.6, 11))
@@ -35,7 +35,7 @@ def test_planted_offsets_are_recovered_and_thresholds_are_near_the_best():
 
 def test_rows_that_are_all_right_give_a_finite_confidence():
     Y = np.eye(2)[np.arange(20) % 2]
-    (weight,), _ = fit_link(Y[None], Y, np.ones(20), is_multilabel=False)
+    (weight,), _ = fit_logit_weights(Y[None], Y, np.ones(20), is_multilabel=False)
     assert special.expit(weight) == pytest.approx(1 - 0.5 / 21, abs=1e-3)
 
 
