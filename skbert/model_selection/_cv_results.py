@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skbert.model_selection._candidate import Candidate
+from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._fold_results import CVResult, FoldResult
 
 
-def tabulate(candidates: list[Candidate], n_folds: int) -> dict[str, Any]:
-    """Return a row for each candidate. A fold that it was not scored on is NaN."""
+def tabulate(
+    candidates: list[Candidate], n_folds: int, error_score: float = np.nan
+) -> dict[str, Any]:
+    """Return a row for each candidate. A fold without a score is NaN, or ``error_score``."""
     scored = next(each.result for each in candidates if each.n_folds)
     is_missing = np.arange(n_folds) >= np.array([[each.n_folds] for each in candidates])
     folds = [fold for each in candidates if each.n_folds for fold in each.result.folds]
     results: dict[str, Any] = {}
 
-    def add_summary(name: str, values: list[float]) -> np.ndarray:
+    def add_summary(name: str, values: list[float], if_failed: float = np.nan) -> np.ndarray:
         table = np.full(is_missing.shape, np.nan)
+        table[[each.status is Status.FAILED for each in candidates]] = if_failed
         table[~is_missing] = values
         rows = [row[: each.n_folds or 1] for row, each in zip(table, candidates, strict=True)]
         results[f"mean_{name}"] = np.array([row.mean() for row in rows])
@@ -32,7 +35,7 @@ def tabulate(candidates: list[Candidate], n_folds: int) -> dict[str, Any]:
     results["params"] = [each.params for each in candidates]
     metrics = {name: name for name in scored.folds[0].scores} | {"score": scored.metric}
     for name, metric in metrics.items():
-        table = add_summary(f"test_{name}", [fold.scores[metric] for fold in folds])
+        table = add_summary(f"test_{name}", [fold.scores[metric] for fold in folds], error_score)
         results |= {f"split{fold}_test_{name}": column for fold, column in enumerate(table.T)}
         results[f"rank_test_{name}"] = ranks_of(results[f"mean_test_{name}"])
     return results

@@ -25,7 +25,7 @@ from skbert.model_selection._depths import FINE_TUNE, DepthSource, tuner_like
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._probe_calibration import calibrate_probe, keeping_raw_outputs
 from skbert.model_selection._probes import Probe, check_takes_weights, make_probe, tunes_encoder
-from skbert.model_selection._results import LayerSearchResult
+from skbert.model_selection._results import LayerSearchResult, read_result
 from skbert.model_selection._scoring import Scoring
 from skbert.model_selection._sources import (
     ArraySource,
@@ -186,8 +186,11 @@ class LayerSearchCV(BaseSearch):
         That search must have had the same rows and parameters; only ``refit`` may differ. The
         rows are checked, and the chosen model is fitted, as in ``fit``.
         """
+        earlier = read_result(result)
+        if not isinstance(earlier, LayerSearchResult):
+            raise ValueError("This is the result of a model search. Pass that of a LayerSearchCV.")
         with self._fitting():
-            self._search(X, y, groups, sample_weight, LayerSearchResult.of(result))
+            self._search(X, y, groups, sample_weight, earlier)
         return self
 
     def summary(self) -> pd.DataFrame:

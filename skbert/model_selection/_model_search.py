@@ -40,6 +40,7 @@ from skbert.model_selection.kinds import KINDS
 from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
+from skbert.utils.estimator import State
 from skbert.utils.warnings import Ignored, ignoring, warn
 
 # Each fold of each candidate would raise these. The winner's refit raises them once.
@@ -325,9 +326,9 @@ class ModelSearchCV(BaseSearch):
 
     def _keep(self, context: SearchContext, winner: Candidate, fitted: Any) -> None:
         evaluator, target, listed = context.evaluator, context.target, context.leaderboard.listed()
-        self._table = context.leaderboard.table(np.nan if context.raises else self.error_score)
-        results = tabulate(listed, context.n_folds)
-        results["mean_test_score"] = np.array([row["score"] for row in self._table], dtype=float)
+        error_score = np.nan if context.raises else self.error_score
+        self._table = context.leaderboard.table(error_score)
+        results = tabulate(listed, context.n_folds, error_score)
         results["rank_test_score"] = ranks_of([-row["gap_to_best"] for row in self._table])
         self._keep_choice(results, listed.index(winner), evaluator)
         self._keep_model(fitted, context.inputs, evaluator, self.cache)
@@ -344,6 +345,12 @@ class ModelSearchCV(BaseSearch):
             judged = judge_confidence(proba, model.predict(logits), tested.y, target.classes)
             self._held_out = {"rows": rows, **judged, "weights": tested.weights}
         self._keep_predictions(winner.result.predictions(evaluator.folds, target), target, proba)
+
+    def __skbert_state__(self) -> State:
+        return State(self.__getstate__() | {"cache": None, "device": "auto"})
+
+    def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
+        self.device, self.cache = device, cache
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "best_estimator_" in state:

@@ -120,5 +120,5 @@ def read_result(plain: dict[str, Any]) -> SearchResult:
     except (KeyError, TypeError) as error:
         raise ValueError(
             "This is not the whole result() of a search. Pass the search itself, or all that its "
-            f"result() returned. The cause: {error}"
+            "result() returned."
         ) from error

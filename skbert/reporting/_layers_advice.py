@@ -52,6 +52,8 @@ def recommend(result: LayerSearchResult, word_option: OptionWording | None = Non
 
 
 def name_baseline(result: LayerSearchResult, name: str) -> str:
+    if name == "majority" and result.is_multilabel:
+        return "always the labels that most rows have, if any"
     is_mean = name == "per_word" and result.classes is None
     return "each word's mean" if is_mean else BASELINE_NAMES[name]
 

@@ -81,6 +81,13 @@ class Report:
         style = "width: 100%; height: 50rem; border: 0"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_plain" not in state:
+            from skbert.reporting._stored import upgrade_report
+
+            self.__class__, state = upgrade_report(state)
+        self.__dict__.update(state)
+
     def __repr__(self) -> str:
         table, remark = printed_class_table(self._result)
         classes = "\n".join([*aligned(table, n_left=1), remark]).rstrip()

@@ -58,7 +58,7 @@ def report(
             )
     own = (w for w in result.warnings if _IN_RECOMMENDATION.isdisjoint(w.get("fields", ())))
     shown = [warning["message"] for warning in own] if warnings is None else list(warnings)
-    report_class, fitted = _REPORTS[result.type], None if isinstance(search, dict) else search
+    report_class, fitted = REPORTS[result.type], None if isinstance(search, dict) else search
     findings = report_class.findings(result, word_option)
     return report_class(result, fitted, X, y, warnings=shown, **findings)
 
@@ -159,7 +159,7 @@ class ModelReport(Report):
         }
 
 
-_REPORTS: dict[str, Any] = {
+REPORTS: dict[str, Any] = {
     LayerSearchResult.type: LayerReport,
     ModelSearchResult.type: ModelReport,
 }

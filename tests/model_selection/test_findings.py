@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -56,6 +57,8 @@ def test_a_failed_row_has_the_error_score_and_cannot_win(without_weights):
     with pytest.warns(FitFailedWarning):
         table = search.fit(*keyword_rows(40)).leaderboard()
     assert set(table.score[table.kind == "frozen"]) == {2}
+    scores = pd.DataFrame(search.cv_results_).filter(regex=r"(mean|split\d)_test_")
+    assert (scores[table.kind == "frozen"] == 2).all(axis=None)
     assert search.best_name_ == "ngrams/broken"
 
 
@@ -105,3 +108,12 @@ def test_no_row_is_both_better_and_faster_than_the_winner(bert, start, time_limi
     winner = table.loc[search.best_name_]
     assert winner.on_frontier
     assert table.query("score > @winner.score + 1e-9 and latency_ms <= @winner.latency_ms").empty
+
+
+def test_a_saved_search_holds_no_cache_folder(bert, tmp_path):
+    search = ModelSearchCV([bert], kinds=["ngrams"], cv=2, cache=str(tmp_path / "private"))
+    skbert.save(search.fit(*keyword_rows(40)), tmp_path / "search")
+    assert skbert.load(tmp_path / "search").cache is None
+    assert skbert.load(tmp_path / "search", cache="auto").cache == "auto"
+    with pytest.raises(ValueError, match="result of a model search"):
+        skbert.LayerSearchCV().restore(search.result(), *keyword_rows(40))

@@ -60,6 +60,18 @@ def test_saved_models(folder, name, tmp_path, monkeypatch):
     check_it_is_an_estimator_here(loaded, name)
 
 
+@pytest.mark.parametrize(("folder", "name"), samples("report"))
+def test_pickled_reports_print_and_draw_their_page(folder, name, tmp_path, monkeypatch):
+    """Each file holds a report, and what its to_dict() returned in that release."""
+    monkeypatch.chdir(FOLDER)
+    report, plain = pickle.loads(Path(folder, f"{name}.report").read_bytes())
+    for each in (report, pickle.loads(pickle.dumps(report))):
+        assert plain.items() <= each.to_dict().items()
+        assert " ".join(plain["recommendation"][0].split()) in " ".join(str(each).split())
+    report.write_html(tmp_path / "page.html")
+    assert f"{len(TEXTS)} texts" in (tmp_path / "page.html").read_text()
+
+
 @pytest.mark.parametrize(("folder", "name"), samples("pickle"))
 def test_pickles_predict_and_can_be_saved(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(FOLDER)
