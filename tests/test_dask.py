@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def client(warm_dask):
     environment = dict(os.environ)  # Dask sets its workers' thread counts in this process too
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
     with cluster, Client(cluster) as client:
         yield client
