@@ -105,7 +105,7 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
         return states / np.where(norms > 0, norms, 1)
 
     def __skbert_state__(self) -> State:
-        attributes = self.__getstate__() | {"cache": None, "device": "auto"}
+        attributes = super().__skbert_state__().attributes
         attributes.pop("_included", None)
         if not hasattr(self, "revision_"):
             return State(attributes)
@@ -113,7 +113,7 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
         return State(attributes, encoder=(self._fitted_checkpoint(), top))
 
     def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
-        self.device, self.cache = device, cache
+        super().__skbert_restore__(device=device, cache=cache, weights=weights)
         if weights is not None:
             self._included = weights
 

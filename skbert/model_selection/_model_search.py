@@ -40,7 +40,6 @@ from skbert.model_selection.kinds import KINDS
 from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
-from skbert.utils.estimator import State
 from skbert.utils.warnings import Ignored, ignoring, warn
 
 # Each fold of each candidate would raise these. The winner's refit raises them once.
@@ -345,12 +344,6 @@ class ModelSearchCV(BaseSearch):
             judged = judge_confidence(proba, model.predict(logits), tested.y, target.classes)
             self._held_out = {"rows": rows, **judged, "weights": tested.weights}
         self._keep_predictions(winner.result.predictions(evaluator.folds, target), target, proba)
-
-    def __skbert_state__(self) -> State:
-        return State(self.__getstate__() | {"cache": None, "device": "auto"})
-
-    def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
-        self.device, self.cache = device, cache
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "best_estimator_" in state:

@@ -295,11 +295,11 @@ class NeuralEstimator(VersionedEstimator):
         self._rebuild_net(self.__dict__.pop("_weights", None))
 
     def __skbert_state__(self) -> State:
-        attributes: Any = self.__getstate__() | {"checkpoint": None, "device": "auto"}
+        attributes = super().__skbert_state__().attributes
         return State(attributes, weights=attributes.pop("_weights", None))
 
     def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
-        self.device, self.checkpoint = device, None
+        super().__skbert_restore__(device=device, cache=cache, weights=weights)
         self._rebuild_net(weights)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from skbert.storage._introspection import input_kind_of, task_of
 from skbert.utils.choices import check_choice
+from skbert.utils.target import TASKS
 
 _COLUMN_FIELDS = {
     "text_column": str,
@@ -64,7 +65,7 @@ class ModelMetadata:
 
     def __post_init__(self) -> None:
         check_choice("takes", self.takes, (None, "texts", "pairs", "spans"))
-        check_choice("task", self.task, (None, "classification", "multilabel", "regression"))
+        check_choice("task", self.task, (None, *TASKS))
         for name, kind in _COLUMN_FIELDS.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise TypeError(f"{name} must be a {kind | None}; got {value!r:.60}.")

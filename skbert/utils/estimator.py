@@ -30,10 +30,16 @@ class VersionedEstimator(BaseEstimator):
     __skbert_frozen__: ClassVar[bool] = False
 
     def __skbert_state__(self) -> State:
-        return State(self.__getstate__())
+        return State(self.__getstate__() | self._local_parameters(device="auto", cache=None))
 
     def __skbert_restore__(self, *, device: str, cache: Any, weights: Any) -> None:
         """Finish loading from a file, once the attributes are set."""
+        self.__dict__.update(self._local_parameters(device=device, cache=cache))
+
+    def _local_parameters(self, *, device: str, cache: Any) -> dict[str, Any]:
+        """Return new values for those of its parameters that belong to one machine."""
+        values = {"device": device, "cache": cache, "checkpoint": None}
+        return {name: value for name, value in values.items() if name in vars(self)}
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         """Rename or add entries. Read only strings and numbers: a file's others are packed."""
