@@ -29,14 +29,15 @@ _EXPORTS = {
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "ensemble": [
-        "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "NamedLabelsClassifier",
+        "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
+        "NamedLabelsClassifier",
     ],
     "export": ["export_onnx"],
     "features": [
         "BertLayerFeaturizer", "BertSpanFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
         "TokenNgramVectorizer",
     ],
-    "linear": ["Float64Ridge"],
+    "linear": ["ClassMeansClassifier", "Float64Ridge"],
     "metrics": ["DiscriminabilityScorer"],
     "model_selection": ["LayerSearchCV", "ModelSearchCV"],
     "neural": [

@@ -11,37 +11,43 @@ const { default: ort } = await import("onnxruntime-node");
 
 const [folder, ...lines] = process.argv.slice(2);
 const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-if (config.format_version > 2) throw new Error("This script reads only formats 1 and 2.");
+if (config.format_version > 3) throw new Error("This script reads only formats 1 to 3.");
 if (config.classes?.some((label) => Number.isInteger(label) && !Number.isSafeInteger(label))) {
   throw new Error("A label is too large for a JavaScript number. Fit the model on strings.");
 }
-const tokenizer = Tokenizer.fromFile(join(folder, "tokenizer.json"));
-tokenizer.disableTruncation(); // tokensOf does it
+// The parts of a model may read a text in several ways, each with its own inputs to the graph.
+const readers = [config, ...(config.more_inputs ?? [])].map((reader) => {
+  const tokenizer = Tokenizer.fromFile(join(folder, reader.tokenizer ?? "tokenizer.json"));
+  tokenizer.disableTruncation(); // tokensOf does it
+  return { suffix: "", ...reader, tokenizer };
+});
 const session = await ort.InferenceSession.create(join(folder, "model.onnx"));
 
 /** Return the tokens of a text or a pair. If it is too long, its longer text loses tokens first. */
-async function tokensOf(texts) {
-  const found = await tokenizer.encode(...texts);
+async function tokensOf(reader, texts) {
+  const found = await reader.tokenizer.encode(...texts);
   const [types, specials] = [found.getTypeIds(), found.getSpecialTokensMask()];
   const tokens = found.getIds().map((id, k) => ({ id, type: types[k], special: specials[k] }));
-  if (tokens.length > config.max_length && config.long_texts !== "truncate") {
-    const advice = config.long_texts === "chunk" ? "predict.py can cut it up" : "Shorten it";
-    throw new Error(`A text is longer than ${config.max_length} tokens. ${advice}.`);
+  if (tokens.length > reader.max_length && reader.long_texts !== "truncate") {
+    const advice = reader.long_texts === "chunk" ? "predict.py can cut it up" : "Shorten it";
+    throw new Error(`A text is longer than ${reader.max_length} tokens. ${advice}.`);
   }
   const owners = found.getSequenceIds();
   const parts = [0, 1].map((n) => tokens.filter((token, k) => !token.special && owners[k] === n));
   const [shorter, longer] = parts.sort((a, b) => a.length - b.length);
-  const room = config.max_length - specials.filter(Boolean).length;
+  const room = reader.max_length - specials.filter(Boolean).length;
   const n = Math.min(shorter.length, Math.floor(room / 2));
   const kept = new Set([...shorter.slice(0, n), ...longer.slice(0, room - n)]);
   return tokens.filter((token) => token.special || kept.has(token));
 }
 
-async function run(line) {
-  const texts = (config.pairs ? line.split("\t") : [line]).map((text) => config.prefix + text);
-  if (config.pairs && texts.length !== 2) throw new Error("Put one tab between a pair's texts.");
-  const sequences = config.pairs === "joint" ? [texts] : texts.map((text) => [text]);
-  const rows = await Promise.all(sequences.map(tokensOf));
+async function inputsOf(reader, line) {
+  const texts = (reader.pairs ? line.split("\t") : [line])
+    .map((text) => reader.prefix + text)
+    .map((text) => (reader.lowercase ? text.toLowerCase() : text));
+  if (reader.pairs && texts.length !== 2) throw new Error("Put one tab between a pair's texts.");
+  const sequences = reader.pairs === "joint" ? [texts] : texts.map((text) => [text]);
+  const rows = await Promise.all(sequences.map((texts) => tokensOf(reader, texts)));
   const width = Math.max(1, ...rows.map((row) => row.length));
   const tensor = (values, shape) => new ort.Tensor("int64", values.map(BigInt), shape);
   const pad = (values) => Array.from({ length: width }, (_, k) => values[k] ?? 0);
@@ -53,6 +59,12 @@ async function run(line) {
     special_tokens_mask: table((token) => token.special),
     text_index: tensor([...rows.keys()], [rows.length]),
   };
+  return Object.entries(inputs).map(([name, values]) => [name + reader.suffix, values]);
+}
+
+async function run(line) {
+  const found = await Promise.all(readers.map((reader) => inputsOf(reader, line)));
+  const inputs = Object.fromEntries(found.flat());
   const feed = Object.fromEntries(session.inputNames.map((name) => [name, inputs[name]]));
   return Array.from((await session.run(feed))[config.output].data);
 }

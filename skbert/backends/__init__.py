@@ -14,6 +14,7 @@ from skbert.backends._checkpoint import (
     open_checkpoint,
 )
 from skbert.backends._cost import count_parameters
+from skbert.backends._declared import ACTIVATIONS, Declared, declaration_stamp, read_declared
 from skbert.backends._devices import checked_device, needs_check, resolve_device
 from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._included import (

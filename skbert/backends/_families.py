@@ -6,7 +6,12 @@ _BERT = (
     "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm",
 )  # fmt: skip
 BLOCK_PARTS = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT)
+BLOCK_PARTS["mpnet"] = (
+    "attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o",
+    "attention.LayerNorm", *_BERT[-3:],
+)  # fmt: skip
 BLOCK_PARTS["distilbert"] = (
     "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
     "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",
 )  # fmt: skip
+PACKED_FAMILIES = (*BLOCK_PARTS, "modernbert")

@@ -1,5 +1,6 @@
 """Use the Hugging Face hub only where the local cache is not enough, and explain its errors."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -81,27 +82,37 @@ def complete_tokenizer(name: str, commit: str) -> list[str]:
 
     transformers silently loads an incomplete tokenizer, and a cased model then lower-cases texts.
     """
+    known = fetch_files(name, commit, _TOKENIZER_FILES, n_needed=2)
+    return [file for file in _TOKENIZER_FILES if file not in known]
+
+
+def fetch_files(
+    name: str, commit: str, files: Sequence[str], n_needed: int = 1
+) -> dict[str, Path | None]:
+    """Return each file's path, or None if the model has no such file.
+
+    The hub is asked only if the cache cannot answer for the first ``n_needed``. A file that
+    neither can answer for is left out.
+    """
     from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
-    cached = {
-        file: try_to_load_from_cache(name, file, revision=commit) for file in _TOKENIZER_FILES
-    }
-    unknown = [file for file, place in cached.items() if place is None]
-    if not {TOKENIZER_SETTINGS, "tokenizer.json"} & set(unknown):
-        return []
+    cached = {file: try_to_load_from_cache(name, file, revision=commit) for file in files}
+    known = {k: Path(v) if isinstance(v, str) else None for k, v in cached.items() if v is not None}
+    if all(file in known for file in files[:n_needed]):
+        return known
     try:
         listed = model_info(name, revision=commit, timeout=_SECONDS_TO_ASK).siblings or ()
     except Exception:  # any network error; the cached files may be complete anyway
-        return unknown
-    offered = {file.rfilename for file in listed}
-    for file in offered.intersection(unknown):
-        hf_hub_download(name, file, revision=commit)
+        return known
+    offered, unknown = {file.rfilename for file in listed}, set(files) - set(known)
+    for file in offered & unknown:
+        known[file] = Path(hf_hub_download(name, file, revision=commit))
     config = try_to_load_from_cache(name, "config.json", revision=commit)
     if listed and isinstance(config, str):
         # Record missing files as the hub's cache does. With some mirrors it fails to do so itself.
-        marks = Path(config).parents[2] / ".no_exist" / commit
         with suppress(OSError):
-            marks.mkdir(parents=True, exist_ok=True)
-            for file in set(unknown) - offered:
-                (marks / file).touch()
-    return []
+            for file in unknown - offered:
+                mark = Path(config).parents[2] / ".no_exist" / commit / file
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+    return dict.fromkeys(files) | known

@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._interface import Emit, Window
 
-PACKED_FAMILIES = tuple(BLOCK_PARTS)
 _FEW_TOKENS = range(7, 49)
 
 
@@ -31,11 +30,28 @@ class _Block(NamedTuple):
     output_norm: _Affine
 
 
+class _Run(NamedTuple):
+    """Consecutive sequences of one length, and any bias of their attention scores."""
+
+    length: int
+    n_sequences: int
+    bias: Tensor | None
+
+
 def block_parts(model: Any) -> list[tuple[Any, ...]]:
     """Return each block's query, key, value, output, norm, expansion, contraction and norm."""
     family = model.config.model_type
     stack = model.transformer if family == "distilbert" else model.encoder
     return list(map(attrgetter(*BLOCK_PARTS[family]), stack.layer))
+
+
+def distance_bias(table: Tensor, length: int) -> Tensor:
+    """Return what MPNet adds to the attention scores of all its blocks: (1, heads, n, n)."""
+    from transformers.models.mpnet.modeling_mpnet import MPNetEncoder
+
+    places = torch.arange(length, device=table.device)
+    buckets = MPNetEncoder.relative_position_bucket(torch.arange(-length, length).to(places))
+    return table[buckets].T[None, :, places - places[:, None] + length]
 
 
 class PackedRunner:
@@ -54,11 +70,12 @@ class PackedRunner:
             return _Affine(own(*(m.weight for m in modules)), own(*(m.bias for m in modules)))
 
         config, embeddings = model.config, model.embeddings
-        if config.model_type == "distilbert":
-            activation, self._segment_table = config.activation, None
-        else:
-            activation = config.hidden_act
+        activation = config.activation if config.model_type == "distilbert" else config.hidden_act
+        self._segment_table = self._distance_table = None
+        if hasattr(embeddings, "token_type_embeddings"):
             self._segment_table = own(embeddings.token_type_embeddings.weight)
+        if config.model_type == "mpnet":
+            self._distance_table = own(model.encoder.relative_attention_bias.weight)
         parts = block_parts(model)
         self._blocks = [_Block(affine(*part[:3]), *map(affine, part[3:])) for part in parts]
         self._word_table = own(embeddings.word_embeddings.weight)
@@ -79,7 +96,12 @@ class PackedRunner:
         emit(start, hidden)
         if start == stop:
             return
-        runs = [(length, len(list(run))) for length, run in groupby(len(w.ids) for w in windows)]
+        lengths, table = [len(window.ids) for window in windows], self._distance_table
+        bias = None if table is None else distance_bias(table, max(lengths))
+        runs = [
+            _Run(n, len(list(run)), None if bias is None else bias[..., :n, :n].contiguous())
+            for n, run in groupby(lengths)
+        ]
         # One buffer serves both wide products of all blocks: fresh memory costs page faults.
         widest = max(len(self._blocks[0].qkv.bias), len(self._blocks[0].expand.bias))
         wide, narrow = hidden.new_empty(len(hidden) * widest), torch.empty_like(hidden)
@@ -106,25 +128,20 @@ class PackedRunner:
         return np.cumsum(real) * real + self._padding_id
 
     def _run_block(
-        self,
-        block: _Block,
-        hidden: Tensor,
-        runs: list[tuple[int, int]],
-        wide: Tensor,
-        narrow: Tensor,
+        self, block: _Block, hidden: Tensor, runs: list[_Run], wide: Tensor, narrow: Tensor
     ) -> Tensor:
         self._attend(_project(hidden, block.qkv, wide), runs, out=narrow)
         hidden = self._add_and_normalize(hidden, narrow, block.attention_out, block.attention_norm)
         expanded = self._activate(_project(hidden, block.expand, wide))
         return self._add_and_normalize(hidden, expanded, block.contract, block.output_norm)
 
-    def _attend(self, qkv: Tensor, runs: list[tuple[int, int]], out: Tensor) -> None:
+    def _attend(self, qkv: Tensor, runs: list[_Run], out: Tensor) -> None:
         """Sequences of one length form a regular block, so attention needs no mask."""
         start = 0
-        for length, count in runs:
+        for length, count, bias in runs:
             rows = slice(start, start + length * count)
             heads = qkv[rows].view(count, length, 3, self._n_heads, -1).permute(2, 0, 3, 1, 4)
-            mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2])
+            mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias)
             out[rows].view(count, length, self._n_heads, -1).copy_(mixed.transpose(1, 2))
             start = rows.stop
 

@@ -1,16 +1,18 @@
-"""The training pass of BERT-shaped models. Only attention sees padding.
+"""The training pass of BERT-shaped models and ModernBERT. Only attention sees padding.
 
 Unlike the frozen encoder's packed pass, it overwrites nothing, applies dropout, and reads the
 model's own parameters, so that autograd can follow it.
 """
 
+import math
 from typing import Any
 
 from torch import Tensor
 from torch.nn import functional as F
 from transformers.activations import ACT2FN
 
-from skbert.backends._packed import block_parts
+from skbert.backends._modernbert import modernbert_layers
+from skbert.backends._packed import block_parts, distance_bias
 
 
 def run_packed(
@@ -21,14 +23,20 @@ def run_packed(
     In the top block the other tokens then serve only as keys and values, which saves 5/6 of it.
     """
     config, real = model.config, inputs["attention_mask"].bool()
+
+    def keep(rows: Tensor) -> Tensor:
+        return rows if kept is None else rows.index_select(0, kept)
+
+    if config.model_type == "modernbert":
+        *lower, top = map(keep, modernbert_layers(model, inputs))
+        return [*lower * every_layer, model.final_norm(top)]
     places = real.flatten().nonzero()[:, 0]
     if config.model_type == "distilbert":
         activate, rates = ACT2FN[config.activation], (config.attention_dropout, 0.0, config.dropout)
-        embedded = model.embeddings(inputs["input_ids"])
     else:
         activate = ACT2FN[config.hidden_act]
         rates = (config.attention_probs_dropout_prob, *[config.hidden_dropout_prob] * 2)
-        embedded = model.embeddings(inputs["input_ids"], inputs.get("token_type_ids"))
+    embedded = model.embeddings(**{k: v for k, v in inputs.items() if k.endswith("_ids")})
     of_attention, after_attention, after_expansion = (rate * model.training for rate in rates)
 
     def to_heads(rows: Tensor) -> Tensor:
@@ -37,9 +45,10 @@ def run_packed(
     def pad(rows: Tensor) -> Tensor:
         return rows.new_zeros(real.numel(), rows.shape[1]).index_copy_(0, places, rows)
 
-    def keep(rows: Tensor) -> Tensor:
-        return rows if kept is None else rows.index_select(0, kept)
-
+    mask = real[:, None, None]
+    if config.model_type == "mpnet":
+        bias = distance_bias(model.encoder.relative_attention_bias.weight, real.shape[1])
+        mask = bias.masked_fill(~mask, -math.inf)
     head_width = config.hidden_size // config.num_attention_heads
     hidden = embedded.flatten(0, 1).index_select(0, places)
     blocks, layers = block_parts(model), []
@@ -51,9 +60,9 @@ def run_packed(
         only_kept_queries = kept is not None and block is blocks[-1]
         hidden = keep(hidden) if only_kept_queries else hidden
         queries = to_heads(query(hidden) if only_kept_queries else pad(query(hidden)))
-        mixed = F.scaled_dot_product_attention(
-            queries, keys, values, attn_mask=real[:, None, None], dropout_p=of_attention
-        )
+        if only_kept_queries and mask.shape[2] > 1:
+            mask = mask.transpose(1, 2).flatten(0, 1)[keep(places), :, None]
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, of_attention)
         mixed = mixed.transpose(1, 2).reshape(-1, config.hidden_size)
         mixed = mixed if only_kept_queries else mixed.index_select(0, places)
         hidden = attention_norm(hidden + F.dropout(attention_out(mixed), after_attention))

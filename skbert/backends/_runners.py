@@ -8,14 +8,17 @@ import torch
 from torch import Tensor
 
 from skbert.backends._checkpoint import Checkpoint, SharedTokenizer
+from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._interface import Runner, Window
 from skbert.backends._library import EarlyExitRunner, PlainRunner
-from skbert.backends._packed import PACKED_FAMILIES, PackedRunner
+from skbert.backends._modernbert import ModernBertRunner
+from skbert.backends._packed import PackedRunner
 from skbert.utils.process import PROCESS
 from skbert.utils.workers import in_dask_task, in_worker_process
 
-# How many models stay loaded. Those from saved files are cut, and a server may need several.
-_MAX_MODELS, _MAX_INCLUDED_MODELS = 2, 8
+# How many models stay loaded: as many as a search joins. Those from saved files are cut, and a
+# server may need several.
+_MAX_MODELS, _MAX_INCLUDED_MODELS = 4, 8
 _DEPTH_GROWTH = 4
 
 
@@ -43,12 +46,17 @@ def get_runner(checkpoint: Checkpoint, device: str, precision: str, depth: int) 
 def _load(checkpoint: Checkpoint, depth: int, device: str, dtype: torch.dtype) -> Runner:
     """Return the fastest runner that matches transformers in float32 on the CPU."""
     windows = sample_windows(checkpoint.tokenizer, checkpoint.position_limit)
-    if checkpoint.config.model_type in PACKED_FAMILIES:
+    if checkpoint.config.model_type in BLOCK_PARTS:
         model = checkpoint.load_model(n_blocks=depth)
         packed = PackedRunner(model, "cpu", torch.float32)
         if _agrees(packed, windows, _states(PlainRunner(model), windows)):
             is_ready = (device, dtype) == ("cpu", torch.float32)
             return packed if is_ready else PackedRunner(model, device, dtype)
+    elif checkpoint.config.model_type == "modernbert":
+        model = checkpoint.load_model(n_blocks=max(depth, 1))
+        expected = _states(PlainRunner(model), windows)
+        if _agrees(ModernBertRunner(model, max(depth, 1)), windows, expected):
+            return ModernBertRunner(copy_weights(model, device, dtype), checkpoint.n_blocks)
 
     model = checkpoint.load_model()
     try:

@@ -1,8 +1,14 @@
 import json
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from skbert.backends._interface import Window
 from skbert.utils.process import PROCESS
+
+_FIELDS = ("input_ids", "special_tokens_mask", "token_type_ids")
 
 
 class SharedTokenizer:
@@ -19,12 +25,38 @@ class SharedTokenizer:
         self.gives_segments = "token_type_ids" in tokenizer.model_input_names
         self.has_own_code = bool(tokenizer.init_kwargs.get("auto_map"))
         self.n_special = {n: tokenizer.num_special_tokens_to_add(pair=n == 2) for n in (1, 2)}
+        self([""])  # turns off the backend's own padding and truncation
 
     def __call__(self, *columns: list[str], **options: Any) -> Any:
         with PROCESS.tokenizer_lock:
             return self._tokenizer(
                 *columns, padding=False, truncation=False, verbose=False, **options
             )
+
+    def windows(self, columns: list[list[str]], *, offsets: bool, segments: bool) -> list[Window]:
+        """Return all tokens of each text or pair. The offsets and segments not asked for are 0."""
+        segments = segments or self.gives_segments
+        if self.has_offsets:  # transformers' wrapper would take longer than the tokenizer itself
+            backend = self._tokenizer.backend_tokenizer
+            encode = backend.encode_batch if offsets else backend.encode_batch_fast
+            with PROCESS.tokenizer_lock:
+                rows = encode(list(zip(*columns, strict=True)) if columns[1:] else columns[0])
+            ids, special = [row.ids for row in rows], (row.special_tokens_mask for row in rows)
+            types: Any = (row.type_ids for row in rows)
+        else:
+            found = self(*columns, return_special_tokens_mask=True, return_token_type_ids=True)
+            ids, special, types = (found[name] for name in _FIELDS)
+        ends = np.cumsum([0, *map(len, ids)]).tolist()
+
+        def flat(lists: Any, dtype: Any, is_wanted: bool = True) -> np.ndarray:
+            if not is_wanted:
+                return np.zeros(ends[-1], dtype)
+            return np.fromiter(chain.from_iterable(lists), dtype, ends[-1])
+
+        pair, has_spans = np.dtype((np.int32, 2)), offsets and self.has_offsets
+        spans = flat(has_spans and (row.offsets for row in rows), pair, has_spans)
+        whole = flat(ids, np.int32), flat(types, np.int8, segments), flat(special, bool), spans
+        return [Window(*[field[a:b] for field in whole]) for a, b in pairwise(ends)]
 
     def plain_ids(self, texts: list[str]) -> list[list[int]]:
         return self(texts, add_special_tokens=False)["input_ids"]

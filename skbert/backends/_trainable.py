@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from skbert.backends._checkpoint import Checkpoint, encoder_of
+from skbert.backends._families import PACKED_FAMILIES
 from skbert.backends._interface import Window
 from skbert.backends._library import find_blocks, padded_inputs
-from skbert.backends._packed import PACKED_FAMILIES
 from skbert.backends._packed_training import run_packed
 from skbert.backends._portable import build_from, read_config, read_tokenizer
 from skbert.backends._runners import copy_weights, sample_windows

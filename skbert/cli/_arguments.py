@@ -76,6 +76,8 @@ def _fit(parser: ArgumentParser) -> None:
     purpose = "take the fastest model within T of the top score"
     add("--tolerance", metavar="T", type=_amount, default=0.0, help=purpose)
     add("--kinds", metavar="LIST", default="all", help="such as ngrams,frozen (default: all)")
+    purpose = "a table with the columns label and description, or none (default: the labels' names)"
+    add("--label-names", metavar="FILE", default="auto", help=purpose)
     add("--no-calibrate", action="store_true", help=_NO_CALIBRATE)
     add("--jobs", metavar="N", type=_whole_number, help="workers for the folds (default: 1)")
     _add_search(parser, n_folds=5)
@@ -191,13 +193,14 @@ def _add_encoder(parser: ArgumentParser, *, several: bool = False, spans: bool =
     else:
         purpose = "a hub name or a folder (default: %(default)s)"
         add("--model", metavar="NAME", default=DEFAULT_MODEL, help=purpose)
-    poolings = ["mean", "cls", "max", "last", *(["first"] if spans else [])]
-    purpose = "first is for a CoNLL file's words (default: mean)" if spans else "(default: mean)"
-    add("--pooling", choices=poolings, default="mean", help=purpose)
-    add("--prefix", metavar="TEXT", default="", help="put before each text, such as 'query: '")
-    add("--max-length", metavar="N", type=int, help="in tokens (default: the model's limit)")
-    purpose = "cut a longer text, or encode it in chunks (default: truncate)"
-    add("--long-texts", choices=["truncate", "chunk"], default="truncate", help=purpose)
+    poolings = ["auto", "mean", "cls", "max", "last", *(["first"] if spans else [])]
+    purpose = "first is for a CoNLL file's words " * spans + "(default: the model's, or the mean)"
+    add("--pooling", choices=poolings, default="auto", help=purpose)
+    add("--prefix", metavar="TEXT", help="put before each text (default: the model's)")
+    add("--max-length", metavar="N", type=int, help="in tokens (default: the model's)")
+    choices = ["auto"] * several + ["truncate", "chunk"]
+    purpose = "cut a longer text, or encode it in chunks (default: %(default)s)"
+    add("--long-texts", choices=choices, default=choices[0], help=purpose)
 
 
 def _add_reading(parser: ArgumentParser, *, with_labels: bool) -> None:

@@ -24,7 +24,8 @@ def run(args: Namespace, messages: Messages) -> None:
     with open_chunks(args, messages, "Encoding") as (first, chunks):
         featurizer.fit(first.texts)
         layer_axis = () if is_single else (len(featurizer.layers_),)
-        shape = (first.n_rows_in_file, *layer_axis, featurizer.hidden_size_)
+        width = len(featurizer.get_feature_names_out()) // len(featurizer.layers_)
+        shape = (first.n_rows_in_file, *layer_axis, width)
         with written_whole(args.output) as file:
             write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
             for chunk in chunks:

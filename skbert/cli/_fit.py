@@ -10,6 +10,7 @@ from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, encoder_options, options_for
 from skbert.cli._search_options import read_for_search
+from skbert.datasets import read_table
 
 
 def run(args: Namespace, messages: Messages) -> None:
@@ -21,6 +22,7 @@ def run(args: Namespace, messages: Messages) -> None:
         kinds=args.kinds if args.kinds == "all" else args.kinds.split(","),
         task=table.attrs["task"],
         pairs=has_pairs(table),
+        label_names=_label_names(args.label_names),
         calibrate=not args.no_calibrate,
         cache=cache_of(args, without_disk="auto"),
         n_jobs=args.jobs or None,
@@ -37,13 +39,21 @@ def run(args: Namespace, messages: Messages) -> None:
 
 def _models(args: Namespace) -> Any:
     options, defaults = encoder_options(args), skbert.BertLayerFeaturizer().get_params()
-    changed = {k: v for k, v in options.items() if k != "model" and v != defaults[k]}
+    own = options.keys() - {"model", *skbert.ModelSearchCV().get_params()}
+    changed = {name: options[name] for name in sorted(own) if options[name] != defaults[name]}
     if args.model is None and changed:
         flag = next(iter(changed)).replace("_", "-")
         raise ValueError(f"--{flag} is a setting of one encoder. Name that with --model.")
     if not changed:
         return args.model or "auto"
     return [skbert.BertLayerFeaturizer(name, **changed) for name in args.model]
+
+
+def _label_names(source: str) -> Any:
+    if source in ("auto", "none"):
+        return None if source == "none" else source
+    table = read_table(source, text="description", label="label", task="classification")
+    return dict(zip(table.label, table.text, strict=True))
 
 
 def _next_command(args: Namespace) -> str:

@@ -39,6 +39,7 @@ def make_span_featurizer(args: Namespace, cache: Any) -> Any:
     if args.probe == "fine-tune":
         raise ValueError("--probe fine-tune is for whole texts. Use logistic or ridge for words.")
     options = options_for(skbert.BertSpanFeaturizer, args, cache=cache, verbose=not args.quiet)
+    options["pooling"] = "mean" if args.pooling == "auto" else args.pooling
     return skbert.BertSpanFeaturizer(layer=args.layers, **options)
 
 

@@ -116,7 +116,7 @@ class _Request:
         self._columns: dict[int, list[int]] = defaultdict(list)
         for column, layer in enumerate(layers):
             self._columns[layer].append(column)
-        self._shape = (len(layers), spec.checkpoint.width)
+        self._shape = (len(layers), spec.width)
         self.too_long = np.zeros(len(texts), dtype=bool)
         self.values: Any
         self._tokens: list[Tokenized] = []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from skbert import backends
+from skbert.encoder._pooling import count_pooled, join_windows, pooler
 from skbert.encoder._spec import ResolvedSpec
 from skbert.encoder._windows import Tokenized, Window
 from skbert.text import Text
@@ -66,10 +67,10 @@ def run_job(job: Job, spec: ResolvedSpec) -> Outcome:
             if keep_states:
                 last_states.append(_to_numpy(last, spec))
 
-    counts = np.array([len(_pooled_tokens(window, spec)) for window in windows])
     firsts = np.cumsum([0] + [len(text.windows) for text in job.texts[:-1]])
+    counts = count_pooled(windows, spec)
     results = {
-        layer: _join_windows(np.concatenate(found[layer]), counts, firsts, spec.pooling)
+        layer: join_windows(np.concatenate(found[layer]), counts, firsts, spec)
         for layer in job.layers
     }
     if not keep_states:
@@ -113,28 +114,15 @@ def _run_batch(
     """Return, by layer, each window's vector (or its tokens' states), and the last states."""
     import torch
 
-    chosen = [_pooled_tokens(window, spec) for window in windows]
-    starts = np.cumsum([0] + [len(window.ids) for window in windows[:-1]])
-    rows = np.concatenate([tokens + start for tokens, start in zip(chosen, starts, strict=True)])
-    index = torch.from_numpy(rows).to(spec.device)
-    bags = torch.tensor(np.cumsum([0, *map(len, chosen[:-1])]), device=spec.device)
+    poolers = [pooler(windows, spec, pooling) for pooling in spec.poolings]
     by_layer: dict[int, Tensor] = {}
     last = torch.zeros(0, spec.checkpoint.width, dtype=torch.float32, device=spec.device)
 
     def emit(layer: int, hidden: Tensor) -> None:
         nonlocal last
         last = hidden
-        if layer not in job.layers:
-            return
-        if spec.pooling is None:
-            by_layer[layer] = hidden[index]
-        elif len(index) == 0:
-            by_layer[layer] = hidden.new_zeros(len(windows), hidden.shape[1])
-        else:
-            mode = "max" if spec.pooling == "max" else "mean"
-            by_layer[layer] = torch.nn.functional.embedding_bag(
-                index, hidden.float(), bags, mode=mode
-            )
+        if layer in job.layers:
+            by_layer[layer] = torch.cat([pool(hidden) for pool in poolers], dim=1)
 
     # GPT-2 gives an empty text no tokens, and models take no empty sequence.
     filled = [window for window in windows if len(window.ids)]
@@ -144,30 +132,6 @@ def _run_batch(
         for layer in job.layers:
             emit(layer, last)
     return by_layer, last
-
-
-def _pooled_tokens(window: Window, spec: ResolvedSpec) -> np.ndarray:
-    tokens = np.arange(len(window.ids))
-    if spec.pooling == "cls":
-        return tokens[:1]
-    if spec.pooling == "last":
-        return tokens[-1:]
-    return tokens if spec.special_tokens else tokens[~window.special]
-
-
-def _join_windows(
-    values: np.ndarray, counts: np.ndarray, firsts: np.ndarray, pooling: str | None
-) -> list[np.ndarray]:
-    """Turn the windows' values into the texts'. ``firsts`` is each text's first window."""
-    totals = np.add.reduceat(counts, firsts)
-    if pooling is None:
-        return np.split(values, np.cumsum(totals)[:-1])
-    if len(firsts) == len(counts):
-        return list(values)
-    if pooling == "max":
-        return list(np.maximum.reduceat(values, firsts))
-    sums = np.add.reduceat(values * counts[:, None], firsts)
-    return list((sums / np.maximum(totals, 1)[:, None]).astype(np.float32))
 
 
 def _to_numpy(values: Tensor, spec: ResolvedSpec) -> np.ndarray:

@@ -6,6 +6,7 @@ it changes the numbers. An estimator offers it by having a parameter of the same
 
 import hashlib
 import inspect
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -15,9 +16,11 @@ import numpy as np
 
 from skbert.backends import (
     Checkpoint,
+    Declared,
     SharedTokenizer,
     StoredCheckpoint,
     needs_check,
+    read_declared,
     resolve_device,
 )
 from skbert.encoder._layers import is_whole
@@ -30,6 +33,8 @@ from skbert.utils.warnings import warn
 POOLINGS = ("mean", "cls", "max", "last")
 # Raise this when a change to skbert changes the numbers, so that old cache entries are not used.
 _NUMBERS_VERSION = 1
+# About 200 pages. An export needs memory for each token of a text, so there has to be a limit.
+_MAX_TOKENS_COUNTED = 100_000
 # These depend on the machine, so an estimator does not store them.
 _NOT_STORED = ("model", "checkpoint", "device", "checks_device")
 
@@ -42,7 +47,7 @@ class EncoderSpec:
     revision: str | None = None
     pooling: str | None = "mean"
     special_tokens: bool = True
-    prefix: str = ""
+    prefix: str | None = None
     pairs: bool = False
     max_length: int | None = None
     long_texts: str = "truncate"
@@ -60,15 +65,32 @@ class EncoderSpec:
         taken = inspect.signature(estimator_class).parameters
         return {f.name: getattr(self, f.name) for f in fields(EncoderSpec) if f.name in taken}
 
-    def resolve(self, checkpoint: Checkpoint, **overrides: Any) -> "ResolvedSpec":
-        """Check the settings, and fill in those that depend on the model or on the machine."""
+    def resolve(
+        self,
+        checkpoint: Checkpoint,
+        declared: Declared | None = None,
+        *,
+        runs_model: bool = True,
+        **overrides: Any,
+    ) -> "ResolvedSpec":
+        """Check the settings, and fill in those that depend on the model or on the machine.
+
+        Only ``pooling="auto"`` follows what is ``declared``, by default in the checkpoint's files.
+        Unless it ``runs_model``, a row may be longer than the model's positions.
+        """
         spec = replace(self, **overrides)
-        check_choice("pooling", spec.pooling, (*POOLINGS, None))
+        check_choice("pooling", spec.pooling, ("auto", *POOLINGS, None))
         check_choice("long_texts", spec.long_texts, ("truncate", "chunk", "error"))
         check_choice("precision", spec.precision, ("float32", "bfloat16", "float16"))
         check_choice("special_tokens", spec.special_tokens, (True, False))
-        if not isinstance(spec.prefix, str):
-            raise ValueError(f"prefix must be a string; got {spec.prefix!r}.")
+        if not isinstance(spec.prefix, str | None):
+            raise ValueError(f"prefix must be a string or None; got {spec.prefix!r}.")
+        if spec.pooling == "auto":
+            declared = declared or read_declared(checkpoint)
+            spec = replace(spec, pooling=declared.pooling)
+        else:
+            declared = Declared()
+        spec = replace(spec, prefix=declared.prefix if spec.prefix is None else spec.prefix)
         # Cache keys are made with repr, so NumPy's strings and booleans must become Python's.
         values: dict[str, Any] = {
             name: str(value) if isinstance(value, str) else value
@@ -78,7 +100,7 @@ class EncoderSpec:
             revision=checkpoint.revision,
             special_tokens=bool(spec.special_tokens) or spec.pooling in ("cls", "last"),
             pairs=bool(spec.pairs),
-            max_length=_resolve_max_length(spec, checkpoint),
+            max_length=_resolve_max_length(spec, checkpoint, declared, runs_model),
             device=resolve_device(spec.device),
         )
         return ResolvedSpec(
@@ -87,6 +109,8 @@ class EncoderSpec:
             asks_for_segments=bool(spec.pairs) and checkpoint.hides_segments,
             checks_device=needs_check(spec.device),
             is_length_chosen=spec.max_length is not None,
+            lowercase=declared.lowercase,
+            n_unpooled=0 if declared.pools_prefix else _prompt_length(spec.prefix, checkpoint),
         )
 
 
@@ -95,10 +119,13 @@ class ResolvedSpec(EncoderSpec):
     """An ``EncoderSpec`` that has been checked and bound to one version of its model."""
 
     checkpoint: Checkpoint
+    prefix: str
     max_length: int
     asks_for_segments: bool = False  # the tokenizer returns token type ids only on request
     checks_device: bool = False  # "auto" chose a device that must first be compared with the CPU
     is_length_chosen: bool = False  # the user set max_length, and so expects truncation
+    lowercase: bool = False  # texts are lower-cased before the tokenizer reads them
+    n_unpooled: int = 0  # the pooling leaves out this many tokens at the start
 
     def to_stored(self) -> dict[str, Any]:
         """Return plain values, for an estimator that keeps its own copy of the tokenizer."""
@@ -113,6 +140,15 @@ class ResolvedSpec(EncoderSpec):
     @property
     def tokenizer(self) -> SharedTokenizer:
         return self.checkpoint.tokenizer
+
+    @property
+    def poolings(self) -> list[str]:
+        """A checkpoint may declare several, whose vectors stand side by side."""
+        return str(self.pooling).split("+")
+
+    @property
+    def width(self) -> int:
+        return self.checkpoint.width * len(self.poolings)
 
     @property
     def n_prefix_tokens(self) -> int:
@@ -157,7 +193,8 @@ class ResolvedSpec(EncoderSpec):
         return self._keys(texts, "states")
 
     def result_keys(self, texts: Sequence[Text]) -> list[bytes]:
-        return self._keys(texts, (self.pooling, self.special_tokens))
+        skipped = (self.n_unpooled,) if self.n_unpooled else ()
+        return self._keys(texts, (self.pooling, self.special_tokens, *skipped))
 
     def token_keys(self, ids: Sequence[int], with_special_tokens: bool) -> list[bytes]:
         """Return the cache keys of tokens that are each encoded as a text of their own."""
@@ -177,6 +214,8 @@ class ResolvedSpec(EncoderSpec):
         # Add a new setting like this, only where it applies, so that existing keys stay valid.
         if self.asks_for_segments:
             scope += ("segments",)
+        if self.lowercase:
+            scope += ("lowercase",)
         secret = hashlib.blake2b(repr(scope).encode()).digest()
         # UTF-8 never holds the byte 0xFF, so a single text cannot get the key of a pair.
         joined = (b"\xff".join([part.encode() for part in text]) for text in texts)
@@ -195,13 +234,23 @@ def upgrade_window_rules(state: dict[str, Any]) -> None:
         }
 
 
-def _resolve_max_length(spec: EncoderSpec, checkpoint: Checkpoint) -> int:
+def _prompt_length(prefix: str | None, checkpoint: Checkpoint) -> int:
+    """Count the tokens of a prefix, with any special token before it, as its authors' code does."""
+    ids = checkpoint.tokenizer([prefix])["input_ids"][0] if prefix else []
+    return len(ids) - bool(ids and ids[-1] in checkpoint.tokenizer.special_ids)
+
+
+def _resolve_max_length(
+    spec: EncoderSpec, checkpoint: Checkpoint, declared: Declared, runs_model: bool
+) -> int:
     tokenizer, n_parts = checkpoint.tokenizer, 2 if spec.pairs else 1
-    max_length = checkpoint.default_max_length if spec.max_length is None else spec.max_length
+    usual = min(checkpoint.default_max_length, declared.max_length or math.inf)
+    usual = usual if runs_model else _MAX_TOKENS_COUNTED
+    max_length: Any = usual if spec.max_length is None else spec.max_length
     if not is_whole(max_length):
         raise ValueError(f"max_length must be a whole number or None; got {max_length!r}.")
     limit = checkpoint.position_limit
-    if limit is not None and max_length > limit:
+    if runs_model and limit is not None and max_length > limit:
         raise InputError(
             "{option:{length}}, but {model!r} takes at most {limit} tokens. Leave it out, and set "
             "{other_option:'chunk'} to cover longer texts.",

@@ -72,28 +72,15 @@ def _text_to_read(text: str, spec: ResolvedSpec) -> str:
     return text[:_MAX_CHARACTERS_READ]
 
 
-def _whole_windows(texts: Sequence[Text], spec: ResolvedSpec) -> Iterator[Window]:
+def _whole_windows(texts: Sequence[Text], spec: ResolvedSpec) -> list[Window]:
     columns = [[spec.prefix + part for part in column] for column in zip(*texts, strict=True)]
-    with_offsets = spec.pooling is None and spec.tokenizer.has_offsets
-    encoded = spec.tokenizer(
-        *columns,
-        return_special_tokens_mask=True,
-        return_offsets_mapping=with_offsets,
-        return_token_type_ids=spec.asks_for_segments or None,
-    )
-    for row, ids in enumerate(encoded["input_ids"]):
-        segments = encoded["token_type_ids"][row] if "token_type_ids" in encoded else [0] * len(ids)
-        if with_offsets:
-            spans = np.array(encoded["offset_mapping"][row], dtype=np.int32).reshape(-1, 2)
-            offsets = np.maximum(spans - len(spec.prefix), 0)
-        else:
-            offsets = np.zeros((len(ids), 2), dtype=np.int32)
-        yield Window(
-            np.array(ids, dtype=np.int32),
-            np.array(segments, dtype=np.int8),
-            np.array(encoded["special_tokens_mask"][row], dtype=bool),
-            offsets,
-        )
+    if spec.lowercase:
+        columns = [[part.lower() for part in column] for column in columns]
+    has_offsets = spec.pooling is None
+    windows = spec.tokenizer.windows(columns, offsets=has_offsets, segments=spec.asks_for_segments)
+    if has_offsets and spec.prefix:
+        return [w._replace(offsets=np.maximum(w.offsets - len(spec.prefix), 0)) for w in windows]
+    return windows
 
 
 def _split(whole: Window, text: Text, spec: ResolvedSpec) -> list[Window]:

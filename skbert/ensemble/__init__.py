@@ -2,6 +2,12 @@
 
 from skbert.ensemble._blend import BlendClassifier, BlendRegressor
 from skbert.ensemble._calibrated import CalibratedClassifier
+from skbert.ensemble._label_names import (
+    LabelSimilarityClassifier,
+    check_described_labels,
+    similarity_weights,
+    texts_of_labels,
+)
 from skbert.ensemble._named import NamedLabelsClassifier, taking_labels_of
 from skbert.ensemble._scores import (
     FromScores,
@@ -11,4 +17,7 @@ from skbert.ensemble._scores import (
     scores_of,
 )
 
-__all__ = ["BlendClassifier", "BlendRegressor", "CalibratedClassifier", "NamedLabelsClassifier"]
+__all__ = [
+    "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
+    "NamedLabelsClassifier",
+]  # fmt: skip

@@ -8,6 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 from skbert.utils.estimator import VersionedEstimator
 
 
+def check_two_weights(weights: Any) -> None:
+    values = np.asarray(weights)
+    if not (values.shape == (2,) and values.dtype.kind in "if" and np.isfinite(values).all()):
+        raise ValueError(f"weights must be two numbers; got {weights!r}.")
+
+
 class MetaEstimator(MetaEstimatorMixin, VersionedEstimator):
     """An estimator that takes the same input as the one in its parameter named ``_inner``."""
 

@@ -1,12 +1,11 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.ensemble._base import MetaEstimator
+from skbert.ensemble._base import MetaEstimator, check_two_weights
 from skbert.ensemble._scores import FromScores, fit_with_weights
 from skbert.utils.export_steps import Blend
 
@@ -21,10 +20,7 @@ class _Blend(MetaEstimator):
     weights: Any = (0.5, 0.5)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        weights = np.asarray(self.weights)
-        is_two_numbers = weights.shape == (2,) and weights.dtype.kind in "if"
-        if not (is_two_numbers and np.isfinite(weights).all()):
-            raise ValueError(f"weights must be two numbers; got {self.weights!r}.")
+        check_two_weights(self.weights)
         self.first_, self.second_ = (
             fit_with_weights(clone(part), X, y, sample_weight) for part in (self.first, self.second)
         )

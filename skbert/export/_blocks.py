@@ -8,8 +8,6 @@ import numpy as np
 from skbert.backends import BLOCK_PARTS
 from skbert.export._graph import FLOAT, INT32, INT64, Value
 
-_MPNET_ATTENTION = (*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm")
-_PARTS = BLOCK_PARTS | {"mpnet": (*_MPNET_ATTENTION, *BLOCK_PARTS["bert"][-3:])}
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu", "gelu_pytorch_tanh": "FastGelu"}
 _MASKED = -1e30
 # Attention scores take heads * queries * keys * 4 bytes: 3.2 GB for 12 heads and 8,192 tokens.
@@ -59,7 +57,7 @@ def has_own_graph(stack: Stack) -> bool:
         kinds = {rope["rope_type"] for rope in config.rope_parameters.values()}
         return stack.activation == "gelu" and kinds == {"default"}
     is_causal = getattr(config, "is_decoder", False)
-    return config.model_type in _PARTS and stack.activation in _ACTIVATIONS and not is_causal
+    return config.model_type in BLOCK_PARTS and stack.activation in _ACTIVATIONS and not is_causal
 
 
 def hidden_states(stack: Stack, tokens: Tokens) -> list[Value]:
@@ -83,7 +81,7 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
     distances = _distance_bias(stack, tokens) if config.model_type == "mpnet" else None
     root = "transformer" if config.model_type == "distilbert" else "encoder"
     for block in range(stack.top):
-        names = (f"{root}.layer.{block}.{part}" for part in _PARTS[config.model_type])
+        names = (f"{root}.layer.{block}.{part}" for part in BLOCK_PARTS[config.model_type])
         query, key, value, output, norm, expand, contract, last_norm = names
         x, (weight, bias) = layers[-1], stack.affine(query, key, value)
         if graph.is_int8 or stack.is_long:

@@ -19,6 +19,8 @@ from skbert.utils.warnings import ignoring
 _TOLERANCE = 1e-4
 _MAX_TOLERANCE_OF_FLOAT32_HEAD = 1e-2
 _MAX_TEXTS_ALONE = 200
+# A limit on the length is tested only up to here. N-grams have a far higher one.
+_MAX_TOKENS = 10_000
 _EDGE_CASES = (
     "",
     " \t\n",
@@ -33,19 +35,19 @@ _EDGE_CASES = (
 )
 
 
-def built_in_texts(text_input: TextInput) -> list[Text]:
+def built_in_texts(inputs: list[TextInput]) -> list[Text]:
     """Return the built-in test texts, without any that the model would refuse as too long."""
-    spec = text_input.spec
-    long = "It rained all week, then it stopped. " * (spec.max_length // 6 + 1)
-    parts = [*_EDGE_CASES, long, long[3:]]
-    rows = list(zip(parts, parts[1:] + parts[:1], strict=True)) if text_input.takes_pairs else parts
-    texts = read_texts(rows, pairs=text_input.takes_pairs)
+    lengths = [each.spec.max_length for each in inputs if each.spec.max_length <= _MAX_TOKENS]
+    long = "It rained all week, then it stopped. " * (max(lengths, default=600) // 6 + 1)
+    parts, takes_pairs = [*_EDGE_CASES, long, long[3:]], inputs[0].takes_pairs
+    rows = list(zip(parts, parts[1:] + parts[:1], strict=True)) if takes_pairs else parts
 
-    def is_too_long(text: Text) -> bool:
-        sequences = list(zip(text)) if text_input.is_siamese else [text]
-        return any(found.too_long for found in spec.tokenize(sequences))
+    def is_refused(text: Text, reader: TextInput) -> bool:
+        spec, sequences = reader.spec, list(zip(text)) if reader.is_siamese else [text]
+        return spec.refuses_long_texts and any(found.too_long for found in spec.tokenize(sequences))
 
-    return [text for text in texts if not (spec.refuses_long_texts and is_too_long(text))]
+    texts = read_texts(rows, pairs=takes_pairs)
+    return [text for text in texts if not any(is_refused(text, each) for each in inputs)]
 
 
 def _task_of(config: dict[str, Any]) -> Task | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from skbert.encoder import ResolvedSpec
 from skbert.export._blocks import Stack, Tokens, has_own_graph, hidden_states
-from skbert.export._graph import FLOAT, Graph, Value
+from skbert.export._graph import FLOAT, INT64, Graph, Value
 from skbert.export._inputs import TextInput
 
 _MASK_PENALTY = 1e30
@@ -20,9 +20,9 @@ def pooled_states(
     combine: Callable[[list[Value]], Value],
 ) -> Value:
     """Return (texts, width). Before pooling, ``combine`` merges the states of ``layers``."""
-    tokens, pooling = text_input.tokens(graph), str(spec.pooling)
-    special = None if spec.special_tokens else graph.input("special_tokens_mask")
-    modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(pooling, ["mean"])
+    tokens = text_input.tokens(graph)
+    special = None if spec.special_tokens else text_input.input(graph, "special_tokens_mask")
+    modes = ["mean", "max"] if spec.pooling == "mean_max" else spec.poolings
 
     def run(some: Tokens, skipped: Value | None) -> Value:
         if has_own_graph(stack):
@@ -32,8 +32,13 @@ def pooled_states(
 
             by_layer = traced_states(stack, some, sorted(set(layers)))
         states = combine([by_layer[layer] for layer in layers])
-        weights = _chosen_tokens(some.mask, skipped, pooling)
-        return graph.concat([_pool(states, weights, mode) for mode in modes])
+        return graph.concat([pool_tokens(states, some.mask, skipped, mode) for mode in modes])
+
+    def pool_tokens(states: Value, mask: Value, skipped: Value | None, mode: str) -> Value:
+        weights = _chosen_tokens(mask, skipped, mode, spec.n_unpooled)
+        if mode == "weighted":
+            weights = weights * mask.op("CumSum", 1).cast(FLOAT)
+        return _pool(states, weights, mode)
 
     def run_rows(start: Value, stop: Value) -> Value:
         """Run some rows, without the padding that all of them have."""
@@ -52,16 +57,25 @@ def pooled_states(
         vectors = graph.in_slices(tokens.ids.size(0), n_rows, run_rows, axis=0)
     else:
         vectors = run(tokens, special)
-    if (members := text_input.membership(graph)) is None:
+    members = text_input.membership(graph)
+    if members is None and "root" not in modes:
         return vectors
-    parts = (
-        [vectors] if len(modes) == 1 else vectors.op("Split", axis=1, num_outputs=2, n_outputs=2)
-    )
-    counts = members * _chosen_tokens(tokens.mask, special, pooling).sum(1, keep=False)
-    return graph.concat([_pool(v, counts, mode) for v, mode in zip(parts, modes, strict=True)])
+
+    def join_windows(values: Value, mode: str) -> Value:
+        counts = _chosen_tokens(tokens.mask, special, mode, spec.n_unpooled)
+        if members is not None:
+            counts = members * counts.sum(1, keep=False)
+            values = _pool(values, counts, mode)
+        return values * counts.sum(1).op("Sqrt") if mode == "root" else values
+
+    n = len(modes)
+    parts = [vectors] if n == 1 else vectors.op("Split", axis=1, num_outputs=n, n_outputs=n)
+    return graph.concat([join_windows(*part) for part in zip(parts, modes, strict=True)])
 
 
-def _chosen_tokens(mask: Value, skipped: Value | None, pooling: str) -> Value:
+def _chosen_tokens(mask: Value, skipped: Value | None, pooling: str, n_unpooled: int) -> Value:
+    if n_unpooled:
+        mask = mask * mask.op("CumSum", 1).op("Greater", n_unpooled).cast(INT64)
     if pooling in ("cls", "last"):
         places = mask.op("CumSum", 1, reverse=pooling == "last")
         return (mask * places).op("Equal", 1).cast(FLOAT)
@@ -71,7 +85,7 @@ def _chosen_tokens(mask: Value, skipped: Value | None, pooling: str) -> Value:
 def _pool(states: Value, weights: Value, mode: str) -> Value:
     """Pool (n, m, d) or (m, d) by weights of (n, m). Where all weights are 0, so is the result."""
     totals = weights.sum(1)
-    if mode == "mean":
+    if mode != "max":
         return ((weights / totals.op("Max", 1.0)).new_axis(1) @ states).op("Squeeze", [1])
     penalties = ((weights.op("Min", 1.0) - 1.0) * _MASK_PENALTY).new_axis(2)
     return (states + penalties).op("ReduceMax", [1], keepdims=0) * totals.op("Min", 1.0)

@@ -44,7 +44,8 @@ def export_onnx(
     estimator : fitted estimator, search or Pipeline
         Made of skbert's featurizers, layer mix, fine-tuning estimators, shallow net, blends and
         calibration; and of scikit-learn's ``StandardScaler``, ``Normalizer``, ``PCA``,
-        ``OneVsRestClassifier``, linear SVMs, and logistic, ridge, lasso and plain regression.
+        ``FeatureUnion`` of dense vectors, ``OneVsRestClassifier``, linear SVMs, and logistic,
+        ridge, lasso and plain regression.
     folder : str or path
         New, empty, or an earlier export, which is replaced.
     quantize : "int8" or None, default=None
@@ -67,24 +68,24 @@ def export_onnx(
     from skbert.export import _check, _folder, _parts
 
     model = _parts.best_estimator_of(estimator)
-    text_input = _parts.text_input_of(model)
+    inputs = _parts.text_inputs_of(model)
     _folder.labels_of(model)
-    is_pair = text_input.takes_pairs
-    texts = _check.built_in_texts(text_input)
+    is_pair = inputs[0].takes_pairs
+    texts = _check.built_in_texts(inputs)
     own = [] if check_texts is None else read_texts(check_texts, pairs=is_pair)
     if check_labels is not None and not (own and hasattr(model, "predict")):
         raise ValueError("check_labels needs check_texts, and a model that predicts.")
     texts, shown = texts + own, slice(len(texts) if own else 0, None)
     with _folder.staged_folder(folder) as staged:
         # Check in float32 first, because the rounding of int8 would hide a bug.
-        _folder.write_files(model, text_input, staged, None)
+        _folder.write_files(model, inputs, staged, None)
         exported = _folder.open_export(staged)
         target = _check.read_labels(exported, check_labels, len(own))
         expected = _check.expected_outputs(model, texts, exported.config)
         tolerance = _check.tolerance_for(model, expected, exported.config)
         outputs = _check.equal_outputs(exported, texts, expected, tolerance)
         if quantize:
-            _folder.write_files(model, text_input, staged, quantize)
+            _folder.write_files(model, inputs, staged, quantize)
             exported = _folder.open_export(staged)
             outputs = _check.equal_outputs(exported, texts, None, tolerance)
         outputs, expected = outputs[shown], expected[shown]
@@ -110,7 +111,7 @@ def trial_export(estimator: Any) -> Any:
     from skbert.export import _folder, _parts
 
     with tempfile.TemporaryDirectory(prefix=".skbert-") as name:
-        _folder.write_files(estimator, _parts.text_input_of(estimator), Path(name), None)
+        _folder.write_files(estimator, _parts.text_inputs_of(estimator), Path(name), None)
         return _folder.open_export(Path(name), threads=1)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +17,8 @@ from skbert.export._inputs import TextInput
 from skbert.export._steps import Scores, Translator, output_of
 from skbert.utils.files import PathLike, staging_place
 
-_FORMAT = {"format": "skbert-onnx", "format_version": 2}
-FILES = ("model.onnx", "tokenizer.json", "config.json", "predict.py", "requirements.txt")
+_FORMAT = {"format": "skbert-onnx", "format_version": 3}
+_OWN_FILE = re.compile(r"model\.onnx|(tokenizer(_\d+)?|config)\.json|predict\.py|requirements\.txt")
 _REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _IGNORED_FILES = ("__pycache__", ".DS_Store")
 _MAX_BYTES = 2**31 - 1
@@ -37,9 +38,9 @@ def labels_of(model: Any) -> list[Any] | None:
     return labels
 
 
-def write_files(model: Any, text_input: TextInput, folder: Path, quantize: str | None) -> None:
+def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str | None) -> None:
     graph = Graph(is_int8=quantize == "int8")
-    found = Translator(graph, text_input).run(model)
+    found = Translator(graph, inputs).run(model)
     name, value = output_of(found)
     task, thresholds, output_type = "embeddings", None, FLOAT
     classes, has_names = labels_of(model), False
@@ -58,17 +59,19 @@ def write_files(model: Any, text_input: TextInput, folder: Path, quantize: str |
         )
     config = _FORMAT | {"task": task, "output": name, "shape": found.shape, "quantize": quantize}
     config |= {"classes": classes, "thresholds": thresholds, "label_lists": has_names}
-    config |= text_input.config()
-    script = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
-    contents: Any = (
-        proto.SerializeToString(),
-        text_input.tokenizer_json,
-        json.dumps(config, indent=2),
-        script,
-        _REQUIREMENTS,
-    )
-    for file, content in zip(FILES, contents, strict=True):
-        (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+    contents: dict[str, Any] = {"requirements.txt": _REQUIREMENTS}
+    described = []
+    for each in inputs:
+        owner = next(filter(each.has_tokenizer_of, inputs))
+        file = f"tokenizer{owner.suffix}.json"
+        described.append(each.config() | {"tokenizer": file, "suffix": each.suffix})
+        if owner is each:
+            contents[file] = each.tokenizer_json().encode()
+    config |= described[0] | {"more_inputs": described[1:]}
+    contents["config.json"] = json.dumps(config, indent=2).encode()
+    contents["predict.py"] = resources.files("skbert.export").joinpath("_predict.py").read_bytes()
+    for file, content in (contents | {"model.onnx": proto.SerializeToString()}).items():
+        (folder / file).write_bytes(content)
 
 
 def open_export(folder: Path, **options: Any) -> Any:
@@ -77,7 +80,7 @@ def open_export(folder: Path, **options: Any) -> Any:
 
 
 def size_mb(folder: Path) -> float:
-    return sum((folder / file).stat().st_size for file in FILES) / 1e6
+    return sum(path.stat().st_size for path in folder.iterdir() if path.is_file()) / 1e6
 
 
 @contextmanager
@@ -109,7 +112,7 @@ def _check_replaceable(target: Path, name: str) -> None:
     version = _format_version(target)
     if names and version is None:
         raise FileExistsError(f"The folder {name!r} is not empty, nor an export. Name a new one.")
-    own, requirements = set(FILES), target / "requirements.txt"
+    own, requirements = set(filter(_OWN_FILE.fullmatch, names)), target / "requirements.txt"
     if version == 1 and requirements.is_file() and requirements.read_bytes() != _REQUIREMENTS:
         own.remove(requirements.name)  # format 1 had no such file, so the user wrote this one
     if others := sorted(names - own):

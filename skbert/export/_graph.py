@@ -75,7 +75,7 @@ class Graph:
         self._numbers = count()
         self.n_bytes = 0
 
-    def input(self, name: str, shape: Sequence[str] = ("rows", "tokens")) -> Value:
+    def input(self, name: str, shape: Sequence[str]) -> Value:
         if name not in self._inputs:
             self._model.graph.input.append(helper.make_tensor_value_info(name, INT64, shape))
         return self._inputs.setdefault(name, Value(self, name))

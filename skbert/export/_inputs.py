@@ -1,6 +1,7 @@
 """How an export turns texts into token ids, and the inputs that its graph takes for them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,23 +13,32 @@ from skbert.export._graph import FLOAT, Graph, Value
 
 @dataclass(frozen=True)
 class TextInput:
-    """With ``is_siamese``, the two texts of a pair are encoded as separate rows."""
+    """With ``is_siamese``, the two texts of a pair are encoded as separate rows.
+
+    A model whose parts read texts differently has several. Their inputs differ by a ``suffix``.
+    """
 
     spec: ResolvedSpec
     is_siamese: bool = False
+    suffix: str = ""
 
     @property
     def takes_pairs(self) -> bool:
         return self.spec.pairs or self.is_siamese
 
     @cached_property
+    def rules(self) -> dict[str, Any]:
+        """The tokenizer's settings, without any padding and truncation that its publisher set."""
+        return self.spec.tokenizer.rules() | {"padding": None, "truncation": None}
+
     def tokenizer_json(self) -> str:
-        """Replace any padding and truncation that the model's publisher set with our own."""
         truncation = {"max_length": self.spec.max_length, "strategy": "LongestFirst", "stride": 0}
-        settings = {"padding": None, "truncation": truncation | {"direction": "Right"}}
-        if self.spec.is_chunked or self.spec.refuses_long_texts:
-            settings["truncation"] = None
-        return json.dumps(self.spec.tokenizer.rules() | settings, separators=(",", ":"))
+        settings = {"truncation": truncation | {"direction": "Right"}}
+        is_cut = not (self.spec.is_chunked or self.spec.refuses_long_texts)
+        return json.dumps(self.rules | settings if is_cut else self.rules, separators=(",", ":"))
+
+    def has_tokenizer_of(self, other: "TextInput") -> bool:
+        return self.spec.tokenizer is other.spec.tokenizer or self.rules == other.rules
 
     @cached_property
     def sample(self) -> Window:
@@ -40,6 +50,7 @@ class TextInput:
         spec = self.spec
         return {
             "prefix": spec.prefix,
+            "lowercase": spec.lowercase,
             "max_length": spec.max_length,
             "long_texts": spec.long_texts,
             "pairs": "separate" if self.is_siamese else "joint" if spec.pairs else None,
@@ -50,18 +61,21 @@ class TextInput:
         return (
             self.config() == other.config()
             and self.spec.asks_for_segments == other.spec.asks_for_segments
-            and self.tokenizer_json == other.tokenizer_json
+            and self.has_tokenizer_of(other)
         )
 
+    def input(self, graph: Graph, name: str, axes: Sequence[str] = ("rows", "tokens")) -> Value:
+        return graph.input(name + self.suffix, [axis + self.suffix for axis in axes])
+
     def tokens(self, graph: Graph) -> Tokens:
-        ids, mask = graph.input("input_ids"), graph.input("attention_mask")
+        ids, mask = self.input(graph, "input_ids"), self.input(graph, "attention_mask")
         has_segments = self.sample.segments.any()
-        segments = graph.input("token_type_ids") if has_segments or self.takes_pairs else None
+        segments = self.input(graph, "token_type_ids") if has_segments or self.takes_pairs else None
         return Tokens(ids, mask, segments if has_segments else None)
 
     def text_index(self, graph: Graph) -> Value | None:
         """Return the text that each row belongs to, if a text may take several rows."""
-        return graph.input("text_index", ["rows"]) if self.spec.is_chunked else None
+        return self.input(graph, "text_index", ["rows"]) if self.spec.is_chunked else None
 
     def membership(self, graph: Graph) -> Value | None:
         """Return ``text_index`` as a 0/1 matrix of shape (texts, rows)."""

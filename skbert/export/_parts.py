@@ -8,7 +8,7 @@ from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.decomposition import PCA
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.validation import check_is_fitted
@@ -17,9 +17,11 @@ from skbert.export._inputs import TextInput
 from skbert.utils.export_steps import (
     Blend,
     Calibration,
+    LabelSimilarity,
     LinearModel,
     MetaStep,
     Siamese,
+    SideBySide,
     TextStep,
     TokenNgrams,
     Wrapper,
@@ -49,6 +51,10 @@ def describe(estimator: Any) -> Any:
     cls = type(estimator)
     if cls in _OTHER_TYPES:
         return estimator
+    if cls is FeatureUnion and "passthrough" not in dict(estimator.transformer_list).values():
+        kept = {name: part for name, part in estimator.transformer_list if part != "drop"}
+        weights = estimator.transformer_weights or {}
+        return SideBySide(list(kept.values()), [weights.get(name, 1.0) for name in kept])
     if cls in _LINEAR_TYPES:
         task = Task.of_classifier(was_fitted_on_several_labels(estimator))
         task = task if is_classifier(estimator) else Task.REGRESSION
@@ -103,24 +109,22 @@ def with_inner_parts(parts: list[Part]) -> Iterator[Part]:
                 yield from with_inner_parts(parts_of(estimator))
 
 
-def text_input_of(estimator: Any) -> TextInput:
-    """Check every step, and return the one way in which the estimator reads texts."""
+def text_inputs_of(estimator: Any) -> list[TextInput]:
+    """Check every step, and return the distinct ways in which the estimator reads texts."""
     for part in with_inner_parts(parts_of(estimator)):
         _check_settings(*part)
-    first, *others = _text_inputs(estimator)
-    if not first.spec.tokenizer.has_offsets:
-        raise ValueError("This encoder's tokenizer has no tokenizer.json. Use another encoder.")
-    if not all(first.tokenizes_like(other) for other in others):
-        raise ValueError(
-            "The two parts of this blend cut texts into tokens differently, and an export has one "
-            "tokenizer. Give them the same model, prefix, pairs, max_length and long_texts."
-        )
-    return first
+    distinct: list[TextInput] = []
+    for found in _text_inputs(estimator):
+        if not found.spec.tokenizer.has_offsets:
+            raise ValueError("This encoder's tokenizer has no tokenizer.json. Use another encoder.")
+        if not any(found.tokenizes_like(other) for other in distinct):
+            distinct.append(replace(found, suffix=f"_{len(distinct) + 1}" if distinct else ""))
+    return distinct
 
 
 def _inner_estimators(step: Any) -> list[Any]:
     if isinstance(step, MetaStep):
-        return step.estimators
+        return step.estimators + ([step.probe] if isinstance(step, LabelSimilarity) else [])
     return [inner for inner in step.estimators_ if not is_constant(inner)]
 
 

@@ -34,9 +34,10 @@ class Model:
         folder = Path(folder)
         self.config = json.loads((folder / "config.json").read_bytes())
         self.classes = self.config["classes"]
-        self._encode = _load_tokenizer(folder / "tokenizer.json")
-        self._n_parts = 2 if self.config["pairs"] == "joint" else 1
-        self._template = self._find_template()
+        configs = [self.config, *self.config["more_inputs"]]
+        files = {config["tokenizer"] for config in configs}
+        encoders = {file: _load_tokenizer(folder / file) for file in files}
+        self._readers = [Reader(config, encoders[config["tokenizer"]]) for config in configs]
         if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # the program may have imported it first
             onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -69,48 +70,64 @@ class Model:
 
     def run(self, texts: Iterable) -> np.ndarray:
         """Return the graph's output. Texts of like length go together, which spares padding."""
-        items = self._tokenize(texts)
-        shapes = [
-            (max(len(row[0]) for rows in item for row in rows), sum(map(len, item)))
-            for item in items
-        ]
-        outputs = np.empty((len(items), int(np.prod(self.config["shape"]))), self._output_type)
-        order, start = sorted(range(len(items)), key=shapes.__getitem__, reverse=True), 0
+        rows = self._read_rows(texts)
+        by_reader = [reader.tokenize(rows) for reader in self._readers]
+        shapes = [max(map(_shape, items)) for items in zip(*by_reader, strict=True)]
+        outputs = np.empty((len(rows), int(np.prod(self.config["shape"]))), self._output_type)
+        order, start = sorted(range(len(rows)), key=shapes.__getitem__, reverse=True), 0
         while start < len(order):
             length, n_rows = shapes[order[start]]
-            length = max(length, 1)
             some = order[start : start + max(TOKENS_PER_BATCH // (length * n_rows), 1)]
-            outputs[some] = self._run_batch([rows for k in some for rows in items[k]], length)
+            feed: dict[str, np.ndarray] = {}
+            for reader, items in zip(self._readers, by_reader, strict=True):
+                feed |= reader.feed([windows for k in some for windows in items[k]], self.inputs)
+            outputs[some] = self.session.run(None, feed)[0]
             start += len(some)
         return outputs
 
-    def _run_batch(self, texts: list, length: int) -> np.ndarray:
-        rows = [row for rows in texts for row in rows]
-        is_real = np.arange(length) < np.array([len(row[0]) for row in rows])[:, None]
-        feed = {"attention_mask": is_real.astype(np.int64)}
-        for position, name in enumerate(FIELDS):
-            if name in self.inputs:
-                feed[name] = np.zeros(is_real.shape, np.int64)
-                feed[name][is_real] = [value for row in rows for value in row[position]]
-        if "text_index" in self.inputs:
-            feed["text_index"] = np.repeat(np.arange(len(texts)), [len(rows) for rows in texts])
-        return self.session.run(None, feed)[0]
-
-    def _tokenize(self, texts: Iterable) -> list:
-        """Return, for each text or pair, its sequences; for each of those, its windows."""
-        pairs = self.config["pairs"]
+    def _read_rows(self, texts: Iterable) -> list:
+        """Return a list of one text, or of two, for each row."""
         if isinstance(texts, str | bytes | dict):
             raise ValueError("Pass a list of texts. Wrap a single one: [text].")
-        parts = []
+        rows, pairs = [], self.config["pairs"]
         for row, item in enumerate(texts.to_numpy() if hasattr(texts, "to_numpy") else texts):
             own = list(item) if isinstance(item, list | tuple | np.ndarray) else [item]
             if len(own) != (2 if pairs else 1) or not all(isinstance(part, str) for part in own):
                 needed = "a pair of strings" if pairs else "a string"
                 raise ValueError(f"Row {row} must be {needed}; got {item!r:.60}.")
-            parts += [self.config["prefix"] + self._start(part) for part in own]
+            rows.append(own)
+        return rows
+
+
+class Reader:
+    """One way to turn texts into the graph's inputs. The parts of a model may need several."""
+
+    def __init__(self, config: dict, encode: Callable[..., list]) -> None:
+        self.config, self._encode = config, encode
+        self._n_parts = 2 if config["pairs"] == "joint" else 1
+        self._template = self._find_template()
+
+    def tokenize(self, rows: list) -> list:
+        """Return, for each text or pair, its sequences; for each of those, its windows."""
+        parts = [self.config["prefix"] + self._start(part) for row in rows for part in row]
+        parts = [part.lower() for part in parts] if self.config["lowercase"] else parts
         ids = [encoding.ids for encoding in self._encode(parts, add_special_tokens=False)]
         found = [self._windows(sequence) for sequence in _groups(ids, self._n_parts)]
-        return _groups(found, 2 if pairs == "separate" else 1)
+        return _groups(found, 2 if self.config["pairs"] == "separate" else 1)
+
+    def feed(self, sequences: list, wanted: list[str]) -> dict[str, np.ndarray]:
+        """Pad the sequences' windows, and return those of the inputs that are ``wanted``."""
+        rows, suffix = [row for windows in sequences for row in windows], self.config["suffix"]
+        lengths = [len(row[0]) for row in rows]
+        is_real = np.arange(max(*lengths, 1)) < np.array(lengths)[:, None]
+        feed = {"attention_mask" + suffix: is_real.astype(np.int64)}
+        for position, name in enumerate(field + suffix for field in FIELDS):
+            if name in wanted:
+                feed[name] = np.zeros(is_real.shape, np.int64)
+                feed[name][is_real] = [value for row in rows for value in row[position]]
+        if (name := "text_index" + suffix) in wanted:
+            feed[name] = np.repeat(np.arange(len(sequences)), list(map(len, sequences)))
+        return feed
 
     def _start(self, text: str) -> str:
         """Return as much of a text as can matter, without halves of surrogate pairs."""
@@ -171,6 +188,12 @@ def _load_tokenizer(path: Path) -> Callable[..., list]:
         return tokenizer.compile().encode_batch
     tokenizer.no_truncation()
     return tokenizer.encode_batch_fast
+
+
+def _shape(sequences: list) -> tuple[int, int]:
+    """Return the length of the longest window, and the number of windows."""
+    lengths = [len(row[0]) for windows in sequences for row in windows]
+    return max(*lengths, 1), len(lengths)
 
 
 def _groups(items: list, size: int) -> list:

@@ -1,6 +1,7 @@
 """Each kind of fitted step as a part of the graph."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import singledispatchmethod
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from skbert.utils.target import Task
 
 # The logit of a label that every training row had. Its negative is for a label that none had.
 _CERTAIN = 1e4
+# The activations whose operator has another name than torch's module.
+_OPERATORS = {"ReLU": "Relu", "GELU": "com.microsoft.Gelu"}
 # A link function turns scores into probabilities.
 Link = Callable[[Value], Value]
 
@@ -59,8 +62,12 @@ class Scores(NamedTuple):
 class Translator:
     """Has a method for each type of step, which adds it to the graph and returns its output."""
 
-    def __init__(self, graph: Graph, text_input: TextInput) -> None:
-        self._graph, self._input = graph, text_input
+    def __init__(self, graph: Graph, text_inputs: list[TextInput]) -> None:
+        self._graph, self._inputs, self._is_siamese = graph, text_inputs, False
+
+    def _input_of(self, step: steps.TextStep) -> TextInput:
+        wanted = TextInput(step.spec, self._is_siamese)
+        return next(each for each in self._inputs if each.tokenizes_like(wanted))
 
     def run(self, estimator: Any, x: Any = None, *, transform: bool = False) -> Any:
         """Return the Scores of a predictor, or the Vectors of a transformer."""
@@ -81,8 +88,12 @@ class Translator:
         checkpoint, top = step.spec.checkpoint, max(step.layers)
         weights = {name: value.numpy() for name, value in CutModel(checkpoint, top).tensors.items()}
         stack, combine = Stack(checkpoint.config, weights, top), self._graph.concat
-        value = pooled_states(self._graph, self._input, step.spec, stack, step.layers, combine)
-        found = Vectors(value, checkpoint.width, len(step.layers) if step.has_layer_axis else None)
+        value = pooled_states(
+            self._graph, self._input_of(step), step.spec, stack, step.layers, combine
+        )
+        if step.dense or len(step.spec.poolings) > 1:
+            value = self._graph.concat(list(_by_layer(value, step)))
+        found = Vectors(value, step.width, len(step.layers) if step.has_layer_axis else None)
         return found._replace(value=_flat(_unit(found.stacked()))) if step.normalize else found
 
     def _embed(self, step: steps.FineTunedEncoder) -> Vectors:
@@ -95,7 +106,7 @@ class Translator:
             return self._graph.concat([*states[:-n_mixed], mixed])
 
         stack = Stack(step.spec.checkpoint.config, step.load_weights(), step.layer)
-        value = pooled_states(self._graph, self._input, step.spec, stack, layers, combine)
+        value = pooled_states(self._graph, self._input_of(step), step.spec, stack, layers, combine)
         return Vectors(value, step.head.weight.shape[1])
 
     @_add.register
@@ -108,16 +119,33 @@ class Translator:
 
     @_add.register
     def _ngrams(self, step: steps.TokenNgrams, x: None) -> Ngrams:
-        return ngram_features(self._graph, self._input, step.keys, step.idf)
+        return ngram_features(self._graph, self._input_of(step), step.keys, step.idf)
 
     @_add.register
     def _siamese(self, step: steps.Siamese, x: None) -> Vectors:
+        self._is_siamese = True
         both = self.run(step.estimators[0], transform=True)
+        self._is_siamese = False
         u, v = (both.stacked().cut(side, None, axis=0, step=2) for side in (0, 1))
         if step.is_cosine:
             return both._replace(value=_flat((_unit(u) * _unit(v)).sum(2)), width=1)
         parts = self._graph.concat([u, v, (u - v).op("Abs"), u * v])
         return both._replace(value=_flat(parts), width=4 * both.width)
+
+    @_add.register
+    def _side_by_side(self, step: steps.SideBySide, x: Vectors | None) -> Vectors:
+        parts = [self.run(estimator, x, transform=True) for estimator in step.estimators]
+        values = [part.value * float(w) for part, w in zip(parts, step.weights, strict=True)]
+        return Vectors(self._graph.concat(values), sum(math.prod(part.shape) for part in parts))
+
+    @_add.register
+    def _label_similarity(self, step: steps.LabelSimilarity, x: Any) -> Scores:
+        vectors = self.run(step.estimators[0], x, transform=True)
+        scores = self.run(step.probe, vectors)
+        value = _weighted(
+            [scores.value, vectors.value @ step.coef.T + step.intercept], step.weights
+        )
+        return Scores(value, scores.width, scores.task, _link_of(scores.task))
 
     @_add.register
     def _mix(self, step: steps.LayerMix, x: Vectors) -> Vectors:
@@ -206,6 +234,19 @@ def output_of(found: Scores | Vectors) -> tuple[str, Value]:
     if found.link is None:
         return "values", found.value
     return "probabilities", found.link(found.value + found.offsets)
+
+
+def _by_layer(pooled: Value, step: steps.FrozenEncoder) -> Iterator[Value]:
+    """Yield each layer's poolings side by side, after any dense layers and padded to one width."""
+    checkpoint = step.spec.checkpoint
+    stack = pooled.op("Reshape", [0, -1, len(step.layers), checkpoint.width])
+    for position, layer in enumerate(step.layers):
+        x, width = _flat(stack.op("Gather", position, axis=2)), step.spec.width
+        for part in step.dense if layer == checkpoint.n_blocks else ():
+            x = (_unit(x) if part["is_normalized"] else x) @ part["weight"].T + part["bias"]
+            x = x.op(_OPERATORS.get(part["activation"], part["activation"]))
+            width = len(part["bias"])
+        yield x.op("Pad", [0, 0, 0, step.width - width])
 
 
 def _link_of(task: Task) -> Link | None:

@@ -1,3 +1,4 @@
+import os
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -5,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import Checkpoint
+from skbert.backends import Checkpoint, Declared, read_declared
 from skbert.encoder import EncoderSpec, ResolvedSpec, TokenStates
+from skbert.exceptions import InputError
 from skbert.features._columns import check_columns
+from skbert.features._dense import output_width, with_dense_layers
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import refuse_table_of_tokens, wants_table
 from skbert.text import read_texts
@@ -29,20 +32,24 @@ class BertLayerFeaturizer(FrozenFeaturizer):
     layer : int, list of int or "all", default=-1
         0 is the embedding output and ``k`` the output of block ``k``; a negative number counts
         from the end. A list or "all" adds a layer axis to the output.
-    pooling : {"mean", "cls", "max", "last"} or None, default="mean"
-        How a text's tokens become one vector. "cls" is the first token's state, never the
+    pooling : {"auto", "mean", "cls", "max", "last"} or None, default="auto"
+        How a text's tokens become one vector. "auto" follows what a sentence-transformers
+        checkpoint declares: its pooling, prompt and length, and its dense layers after the last
+        layer. For any other model it is "mean". "cls" is the first token's state, never the
         pooler's. None keeps every token, in a :class:`TokenStates`.
     special_tokens : bool, default=True
         False leaves ``[CLS]``, ``[SEP]`` and the like out of "mean", "max" and token states.
         The model always sees them.
     normalize : bool, default=False
         Scale each output vector to unit length.
-    prefix : str, default=""
-        Goes before every text and window, and is pooled with it. e5 models want "query: ".
+    prefix : str or None, default=None
+        Goes before every text and window, and is pooled with it. With ``pooling="auto"``, None is
+        the checkpoint's default prompt, or "query: " for an e5 model. Otherwise it is no prefix.
     pairs : bool, default=False
         Read two columns, and encode each row as one sequence of two segments.
     max_length : int or None, default=None
-        Tokens in a sequence, special ones included. None is the most that the model takes.
+        Tokens in a sequence, special ones included. None is the most that the model takes, or
+        with ``pooling="auto"`` the length that it declares.
     long_texts : {"truncate", "chunk", "error"}, default="truncate"
         "truncate" keeps the start and warns. "chunk" covers the text with windows and pools over
         all their tokens; "cls" and "last" are then averaged over the windows.
@@ -88,8 +95,10 @@ class BertLayerFeaturizer(FrozenFeaturizer):
     """
 
     __module__ = "skbert"
-    _state_version = 2
+    _state_version = 3
 
+    pooling: Any = "auto"
+    prefix: str | None = None
     special_tokens: bool = True
     pairs: bool = False
     long_texts: str = "truncate"
@@ -106,6 +115,7 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         self._check_parameters()
         texts = read_texts(X, pairs=self.pairs)
         self._asks_for_segments = True
+        self._declared: dict[str, Any] = {}
         return self._fit(X, texts)
 
     def transform(self, X: Any) -> Any:
@@ -144,22 +154,51 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         return with_layers(vectors, layers, checkpoint.n_blocks)
 
     def _resolve_spec(self, checkpoint: Checkpoint, **overrides: Any) -> ResolvedSpec:
-        spec = EncoderSpec.of(self).resolve(checkpoint, **overrides)
+        spec = EncoderSpec.of(self).resolve(checkpoint, self._declaration(checkpoint), **overrides)
         return spec if self._asks_for_segments else replace(spec, asks_for_segments=False)
 
+    def _declaration(self, checkpoint: Checkpoint | None = None) -> Declared:
+        """It is read once and kept, so that a saved model does not depend on those files."""
+        if self.pooling != "auto":
+            return Declared()
+        if not self._declared:
+            declared = read_declared(checkpoint or self._fitted_checkpoint())
+            if declared.unsupported:
+                raise InputError(
+                    "{model!r} declares {unsupported}, which skbert cannot follow. To use its "
+                    "layers without that, set {option:'mean'}.",
+                    model=os.fspath(self.model),
+                    unsupported=declared.unsupported,
+                    option="pooling",
+                )
+            self._declared = dict(vars(declared))
+        return Declared(**self._declared)
+
+    def _is_last(self) -> list[bool]:
+        return [layer == self.n_layers_ - 1 for layer in self._layers()]
+
+    def _width(self) -> int:
+        declared = self._declaration()
+        pooled = self.hidden_size_ * len(declared.pooling.split("+"))
+        return output_width(pooled, self._is_last(), declared.dense)
+
     def _finish(self, states: np.ndarray) -> np.ndarray:
+        states = with_dense_layers(states, self._is_last(), self._declaration().dense)
         states = self._normalized(states)
         return states[:, 0] if isinstance(self.layer, Integral) else states
 
     def __skbert_export__(self) -> FrozenEncoder:
         spec = self._resolve_spec(self._fitted_checkpoint(), device="cpu")
+        has_layer_axis, dense = not isinstance(self.layer, Integral), self._declaration().dense
         return FrozenEncoder(
-            spec, self._layers(), not isinstance(self.layer, Integral), self.normalize
+            spec, self._layers(), has_layer_axis, self.normalize, dense, self._width()
         )
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "revision_" in state:
             state["_asks_for_segments"] = False  # it was fitted without token type ids
+        if version < 3 and "revision_" in state:
+            state["_declared"] = {}
 
 
 def with_default_featurizer(params: dict[str, Any], name: str, current: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint, ope
 from skbert.cache import check_cache, share_if_dispatching
 from skbert.encoder import Encoder, ResolvedSpec, resolve_layers, warn_if_unsuited
 from skbert.features._columns import check_input_features, record_columns
+from skbert.features._dense import unit_length
 from skbert.features._tags import TextInputMixin
 from skbert.text import Text
 from skbert.utils.choices import check_choice
@@ -32,7 +33,7 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
     layer: int | Sequence[int] | str = -1
     pooling: Any = "mean"
     normalize: bool = False
-    prefix: str = ""
+    prefix: Any = ""
     max_length: int | None = None
     cache: str | os.PathLike[str] | None = "auto"
     device: str = "auto"
@@ -46,8 +47,11 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
         check_is_fitted(self)
         check_input_features(self, input_features)
         layers = self._layers()
-        names = [f"layer{layer}_{unit}" for layer in layers for unit in range(self.hidden_size_)]
+        names = [f"layer{layer}_{unit}" for layer in layers for unit in range(self._width())]
         return np.array(names, dtype=object)
+
+    def _width(self) -> int:
+        return self.hidden_size_
 
     def _check_parameters(self) -> None:
         check_choice("normalize", self.normalize, (True, False))
@@ -99,10 +103,7 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
         return checkpoint
 
     def _normalized(self, states: np.ndarray) -> np.ndarray:
-        if not self.normalize:
-            return states
-        norms = np.sqrt(np.einsum("nld,nld->nl", states, states))[..., None]
-        return states / np.where(norms > 0, norms, 1)
+        return unit_length(states) if self.normalize else states
 
     def __skbert_state__(self) -> State:
         attributes = super().__skbert_state__().attributes

@@ -45,7 +45,9 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         False keeps only the single tokens, which is better where pairs of them are mostly noise.
     max_features : int or None, default=None
         Keep only this many n-grams, those in the most rows.
-    prefix, max_length, long_texts, revision
+    max_length : int or None, default=None
+        Tokens to read of each text. None is 100,000, whatever the encoder itself takes.
+    prefix, long_texts, revision
         As in :class:`BertLayerFeaturizer`.
 
     Attributes
@@ -116,7 +118,7 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
             raise ValueError(f"max_features must be None or an int, 1 or more; got {limit!r}.")
         texts = read_texts(X, pairs=self.pairs)
         checkpoint = open_checkpoint(self.model, self.revision)
-        spec = EncoderSpec.of(self).resolve(checkpoint, device="cpu")
+        spec = EncoderSpec.of(self).resolve(checkpoint, runs_model=False, device="cpu")
         self._spec, self._files = spec.to_stored(), describe_model(checkpoint, checkpoint.n_blocks)
         self.revision_, self.max_length_ = checkpoint.revision, spec.max_length
         record_columns(self, X)

@@ -8,6 +8,8 @@ from skbert.model_selection._candidate import Candidate
 
 # Scores that differ by less than this share of their size are equal. An error may have any unit.
 _ROUNDING = 1e-9
+# A score is close to the top one within this many standard errors of their difference.
+_CLOSE = 2
 
 
 def top_of(candidates: list[Candidate]) -> Candidate:
@@ -21,6 +23,37 @@ def top_of(candidates: list[Candidate]) -> Candidate:
 def gap(ahead: Candidate, behind: Candidate) -> float:
     n_folds = min(ahead.n_folds, behind.n_folds)
     return ahead.result.score_on(n_folds) - behind.result.score_on(n_folds)
+
+
+def paired_log_losses(candidate: Candidate, other: Candidate) -> tuple[np.ndarray, np.ndarray]:
+    """Return both candidates' log losses on each row that both were tested on."""
+    first, second = candidate.result.log_losses, other.result.log_losses
+    return first[: len(second)], second[: len(first)]
+
+
+def log_loss_ratio(candidate: Candidate, other: Candidate) -> float:
+    own, others = paired_log_losses(candidate, other)
+    return float(own.sum() / others.sum())
+
+
+def cautious_ratio(candidate: Candidate, other: Candidate) -> float:
+    """Add a standard error to the ratio if the candidate has fewer folds, and so more luck."""
+    own, others = paired_log_losses(candidate, other)
+    error = (own - others).std() * math.sqrt(len(own)) * (candidate.n_folds < other.n_folds)
+    return float((own.sum() + error) / others.sum())
+
+
+def close_contenders(candidates: list[Candidate]) -> list[Candidate]:
+    top = top_of(candidates)
+    return [each for each in candidates if is_tied(each, top, _CLOSE)]
+
+
+def surest_of(candidates: list[Candidate]) -> Candidate:
+    """Return the one with the least log loss, of those whose score is close to the top one."""
+    best, *others = sorted(close_contenders(candidates), key=lambda each: -each.n_folds)
+    for candidate in others:
+        best = candidate if cautious_ratio(candidate, best) < 1 - _ROUNDING else best
+    return best
 
 
 def standard_error(candidate: Candidate, other: Candidate | None = None) -> float:

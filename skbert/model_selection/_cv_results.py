@@ -82,4 +82,5 @@ def _as_masked(values: list[Any]) -> np.ndarray:
     """Mask the candidates that have no such parameter."""
     filler = next((value for value in values if value is not None), 0)
     filled = [filler if value is None else value for value in values]
-    return np.ma.array(filled, mask=[value is None for value in values])
+    cells: Any = filled if np.isscalar(filler) else np.fromiter(filled, object)
+    return np.ma.array(cells, mask=[value is None for value in values])

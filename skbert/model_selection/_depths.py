@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skbert.backends import declaration_stamp
 from skbert.encoder import EncoderSpec
 from skbert.ensemble import for_all_classes
 from skbert.features import BertLayerFeaturizer
@@ -49,9 +50,9 @@ def tuner_like(featurizer: Any, is_regression: bool, random_state: Any, verbose:
         )
     kind = BertFineTuneRegressor if is_regression else BertFineTuneClassifier
     options = EncoderSpec.of(featurizer).params_for(kind)
-    # The featurizer's default gives way to the tuner's, which suits layer 0 better.
+    # The mean gives way to the tuner's default, which suits layer 0 better.
     if featurizer.pooling in ("mean", None):
-        del options["pooling"]
+        options |= {"pooling": "auto", "prefix": featurizer.prefix or ""}
     if not isinstance(random_state, int):
         random_state = int(check_random_state(random_state).randint(2**31 - 1))
     return kind(random_state=random_state, verbose="auto" if verbose else False, **options)
@@ -127,9 +128,8 @@ class DepthSource(TunedSource):
         depths = [candidate.layer for candidate in candidates]
         fitter = TunedFitter(candidates[-1].estimator["probe"], depths, self._X)
         doing = f"Tuning layer {depths[0]}" if len(depths) == 1 else "Tuning all layers"
-        family = Family(
-            lambda: fitter, (settings_of(fitter.estimator), self._checkpoint.revision, depths)
-        )
+        key = settings_of(fitter.estimator), declaration_stamp(self._checkpoint), depths
+        family = Family(lambda: fitter, key)
         (results,) = evaluator.without_scores().run([family], doing)
         for candidate, raw in zip(candidates, RawOutputs.of(results).by_model(), strict=True):
             scores = OutOfFoldScores(raw, Calibrator(), evaluator)

@@ -11,13 +11,14 @@ from skbert.model_selection._calibration import Calibrator
 from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._comparison import gap, standard_error, top_of
 from skbert.model_selection._context import SearchContext
-from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs
+from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs, logit_model
 
 # The best of many tries at pure noise lies up to about this many standard errors above guessing.
 _CLEAR_GAP = 3
 # Few rows need more shuffles for a steady mean: this many rows in all, within these bounds.
 _ROWS_SHUFFLED, _N_SHUFFLES = 1000, (3, 50)
 _N_ERRORS_AVERAGED = 10
+_CERTAIN = 20.0  # a logit
 
 
 def score_fixed_answer(context: SearchContext) -> Candidate:
@@ -36,6 +37,18 @@ def score_fixed_answer(context: SearchContext) -> Candidate:
         message = "The scorer does not fit these labels. Change {option}. The cause: {cause}"
         raise InputError(message, option="scoring", cause=str(error)) from error
     return Candidate("mean" if target.is_regression else "majority", {}, result=result)
+
+
+def perfect_score(context: SearchContext) -> float:
+    """Return the score of always being right and sure, or infinity if the scorer has none."""
+    target, test = context.target, context.shuffled[:_ROWS_SHUFFLED]
+    if not target.is_regression:  # with a row of each class or label
+        test = np.union1d(test, target.members().argmax(axis=0))
+    outputs = target.take(test).columns()
+    outputs = outputs if target.is_regression else _CERTAIN * (2 * outputs - 1)
+    rows = np.stack([outputs, 0 * outputs], axis=1)
+    score = context.evaluator.scoring.try_selecting(logit_model(target), rows, target.take(test))
+    return score if math.isfinite(score) else math.inf
 
 
 def compare_with_guessing(context: SearchContext, fixed: Candidate) -> tuple[dict[str, Any], bool]:

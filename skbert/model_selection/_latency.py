@@ -17,16 +17,8 @@ _SECONDS_PER_MODEL = 0.05
 
 
 def measure_latencies(models: list[Any], X: Any, runtime: str) -> list[float]:
-    """Return median milliseconds. Several models must each have one block more than the last."""
-    if runtime == PYTHON:
-        return _in_turns(models, X)
-    # An export takes a second to write, and each block adds the same time.
-    ends = _in_turns([trial_export(models[k]) for k in sorted({0, len(models) - 1})], X)
-    return np.linspace(ends[0], ends[-1], len(models)).tolist()
-
-
-def _in_turns(models: list[Any], X: Any) -> list[float]:
-    """The models take turns, so that a busy moment hits them all."""
+    """Return median milliseconds. The models take turns, so that a busy moment hits them all."""
+    models = models if runtime == PYTHON else [trial_export(model) for model in models]
     seconds: list[list[float]] = []
     with _one_thread():
         for model in reversed(models):  # the deepest first, so that the encoder loads once

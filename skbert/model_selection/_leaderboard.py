@@ -5,10 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skbert.model_selection._candidate import Candidate, Status
-from skbert.model_selection._comparison import gap, is_tied, is_within, standard_error, top_of
+from skbert.model_selection._comparison import (
+    cautious_ratio,
+    close_contenders,
+    gap,
+    is_tied,
+    is_within,
+    standard_error,
+    surest_of,
+    top_of,
+)
 
 # If two latencies differ by less than this factor, the model with fewer operations wins.
 _SAME_LATENCY = 1.1
+# Log losses that differ by less than this factor count as equal.
+_SAME_LOG_LOSS = 1.01
 
 
 @dataclass
@@ -16,12 +27,14 @@ class Leaderboard:
     """Only candidates of ``kinds`` are listed and may win. Any others serve as parts of those.
 
     Without ``uses_latency``, ties go by the count of operations, on which all machines agree.
+    With ``uses_log_loss``, the log loss decides among the candidates whose scores are close.
     """
 
     kinds: tuple[str, ...]
     max_latency_ms: float
     tolerance: float
     uses_latency: bool
+    uses_log_loss: bool
     candidates: dict[str, Candidate] = field(default_factory=dict)
 
     def add(self, candidate: Candidate) -> Candidate:
@@ -47,6 +60,10 @@ class Leaderboard:
             candidate.set_status(Status.DROPPED, "slower than the limit on latency")
         return is_slow
 
+    def best(self, candidates: list[Candidate]) -> Candidate:
+        """Return the one that is expected to predict best, whatever it costs."""
+        return surest_of(candidates) if self.uses_log_loss else top_of(candidates)
+
     def choose(self, candidates: list[Candidate], n_errors: int = 1) -> Candidate:
         """Return the cheapest that ties with the top score, or is within the tolerance of it.
 
@@ -54,6 +71,11 @@ class Leaderboard:
         tie where a worse one does. It is taken instead, which keeps the choice on the frontier.
         """
         top = top_of(candidates)
+        if self.uses_log_loss and n_errors == 1:
+            best, close = surest_of(candidates), close_contenders(candidates)
+            near = [each for each in close if cautious_ratio(each, best) <= _SAME_LOG_LOSS]
+            near += [c for c in candidates if self.tolerance and is_within(c, top, self.tolerance)]
+            return self._cheapest(near)
         near = [
             each
             for each in candidates
@@ -68,6 +90,7 @@ class Leaderboard:
         listed, rows, fastest = self.listed(), [], math.inf
         for each in listed:
             is_scored, cost = each.n_folds > 0, each.cost
+            has_loss = is_scored and self.uses_log_loss
             on_frontier = each.status is Status.SCORED and cost.latency_ms < fastest
             fastest = cost.latency_ms if on_frontier else fastest
             rows.append(
@@ -79,6 +102,7 @@ class Leaderboard:
                     "n_scored": each.result.n_rows if is_scored else 0,
                     "gap_to_best": gap(listed[0], each) if is_scored else math.nan,
                     "tied_with_best": is_scored and is_tied(each, listed[0]),
+                    "log_loss": float(each.result.log_losses.mean()) if has_loss else math.nan,
                     "latency_ms": cost.latency_ms,
                     "size_mb": cost.size_mb,
                     "fit_seconds": cost.fit_seconds,

@@ -1,6 +1,7 @@
 """The search over encoders, layers and kinds of model, within a limit on time."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
+from skbert.ensemble import check_described_labels, texts_of_labels
 from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
 from skbert.export import require_extra
 from skbert.model_selection._base import BaseSearch
@@ -28,20 +30,28 @@ from skbert.model_selection._encoders import Encoder, read_encoders
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._fold_cache import FoldCache
 from skbert.model_selection._folds import split, without_leaks
-from skbert.model_selection._guessing import compare_with_guessing, score_fixed_answer
+from skbert.model_selection._guessing import (
+    compare_with_guessing,
+    perfect_score,
+    score_fixed_answer,
+)
 from skbert.model_selection._latency import ONNX, RUNTIMES
 from skbert.model_selection._leaderboard import Leaderboard
 from skbert.model_selection._out_of_fold import OutOfFoldScores, logit_model
 from skbert.model_selection._plan import score_candidates
 from skbert.model_selection._probes import make_probe
+from skbert.model_selection._progress import Progress
 from skbert.model_selection._results import ModelSearchResult
 from skbert.model_selection._winner import check_something_can_win, refit_winner, warn_of_failures
 from skbert.model_selection.kinds import KINDS
 from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
+from skbert.utils.target import Target
 from skbert.utils.warnings import Ignored, ignoring, warn
 
+# Up to this many rows, counting right answers is too noisy to tell close contenders apart.
+_MAX_ROWS_FOR_LOG_LOSS = 2000
 # Each fold of each candidate would raise these. The winner's refit raises them once.
 _REPEATED: tuple[Ignored, ...] = (
     ConvergenceWarning,
@@ -56,8 +66,9 @@ _REPEATED: tuple[Ignored, ...] = (
 class ModelSearchCV(BaseSearch):
     """Find the best model for some texts in the time given, and fit it.
 
-    It compares n-grams, each frozen layer, fine-tuned depths and blends, over several encoders, on
-    the same folds. Of the candidates that tie with the top score, the fastest wins.
+    It compares n-grams, each frozen layer, encoders side by side, fine-tuned depths and blends, on
+    the same folds. Of the candidates that tie with the top score, the fastest wins. With at most
+    2,000 rows a score is a noisy guide, so the log loss decides among close contenders.
 
     Parameters
     ----------
@@ -66,7 +77,7 @@ class ModelSearchCV(BaseSearch):
         list that suits the texts' language. A featurizer keeps a ``device`` or a ``cache`` of its
         own. A model that does not exist is an error, before any work.
     kinds : "all" or list of str, default="all"
-        Any of "ngrams", "frozen", "blend" and "tuned".
+        Any of "ngrams", "frozen", "joined", "tuned" and "blend".
     task : {"classification", "multilabel", "regression"}, default="classification"
         Lists of names or a 0/1 matrix as ``y`` make a classification multilabel.
     time_limit : float or None, default=600
@@ -92,6 +103,15 @@ class ModelSearchCV(BaseSearch):
         still reflect the true class rates.
     pairs : bool, default=False
         Read two columns, and encode each row as one sequence.
+    long_texts : {"auto", "truncate", "chunk"}, default="auto"
+        "auto" lets the search choose how much of a long text each encoder reads. The others are as
+        in :class:`BertLayerFeaturizer`. N-grams always read the whole text.
+    max_length : int or None, default=None
+        The tokens that an encoder reads at once. With None, that is the encoder's own length, or
+        one that ``long_texts="auto"`` chooses.
+    label_names : "auto", dict or None, default="auto"
+        A text's similarity to each label's name is used as evidence, where the folds show that it
+        helps. A dict gives descriptions for some or all labels. None uses no names.
     calibrate : bool, default=True
         Fit a temperature on out-of-fold scores; with several labels, a threshold for each too.
     error_score : "raise" or float, default=np.nan
@@ -156,6 +176,9 @@ class ModelSearchCV(BaseSearch):
     cv: Any = 5
     class_weight: Any = None
     pairs: bool = False
+    long_texts: str = "auto"
+    max_length: int | None = None
+    label_names: Any = "auto"
     calibrate: bool = True
     error_score: Any = np.nan
     cache: Any = "auto"
@@ -170,7 +193,8 @@ class ModelSearchCV(BaseSearch):
         ``score`` is on the ``n_scored`` rows that the candidate was tested on. The order follows
         ``gap_to_best``, which is on the rows that it shares with the top one, and it is
         ``tied_with_best`` if that gap is within one paired standard error. ``on_frontier`` means
-        that every better candidate is slower. ``status`` says why one has no score.
+        that every better candidate is slower. ``log_loss`` is given where it takes part in the
+        choice. ``status`` says why one has no score.
         """
         check_is_fitted(self, "best_estimator_")
         return pd.DataFrame(self._table).astype({"layer": "Int64"})
@@ -206,10 +230,11 @@ class ModelSearchCV(BaseSearch):
 
     def _search(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
         budget = Budget(self.time_limit)
-        with config_context(transform_output="default"):
-            context, spares = self._prepare(X, y, groups, sample_weight, budget)
+        progress = Progress(self.verbose, budget)
+        with config_context(transform_output="default"), progress.never_silent():
+            context, spares = self._prepare(X, y, groups, sample_weight, budget, progress)
             with ignoring(*_REPEATED):
-                fixed = score_fixed_answer(context)
+                fixed, context.perfect_score = score_fixed_answer(context), perfect_score(context)
                 for encoder in () if self.models == "auto" else context.encoders:
                     encoder.open(X, budget)
                 score_candidates(context, spares)
@@ -266,6 +291,11 @@ class ModelSearchCV(BaseSearch):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r:.60}.")
         if not (self.error_score == "raise" or isinstance(self.error_score, Real)):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
+        check_choice("long_texts", self.long_texts, ("auto", "truncate", "chunk"))
+        if self.label_names is not None:
+            texts_of_labels(self.label_names, [])
+        if not (self.max_length is None or isinstance(self.max_length, Integral)):
+            raise ValueError(f"max_length must be a whole number or None; got {self.max_length!r}.")
         check_choice("runtime", self.runtime, RUNTIMES)
         if self.runtime == ONNX:
             require_extra()
@@ -277,7 +307,7 @@ class ModelSearchCV(BaseSearch):
         return tuple(KINDS) if self.kinds == "all" else (self.kinds,)
 
     def _prepare(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, budget: Budget
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, budget: Budget, progress: Progress
     ) -> tuple[SearchContext, list[Encoder]]:
         """Return the context, and the encoders to fall back on."""
         inputs = Inputs.of(X, read_texts(X, pairs=self.pairs))
@@ -303,25 +333,47 @@ class ModelSearchCV(BaseSearch):
         else:
             groups = np.array([repr(group) for group in np.asarray(groups, dtype=object).tolist()])
         shared = {"pairs": self.pairs, "cache": self.cache, "device": self.device}
+        shared |= {"long_texts": self.long_texts, "max_length": self.max_length}
         encoders, spares = read_encoders(self.models, inputs.texts, **shared)
         stored = FoldCache(self.cache).given(inputs.texts)
         kinds = tuple(kind for kind in KINDS if kind in self._kinds())
         max_latency_ms, tolerance = self.max_latency_ms or math.inf, float(self.tolerance)
+        is_small = len(inputs) <= _MAX_ROWS_FOR_LOG_LOSS and not target.is_regression
+        uses_log_loss = is_small and scoring.needs_only_predictions
         context = SearchContext(
             inputs,
             groups,
             Evaluator(target, folds, scoring, self.n_jobs, fold_cache=stored),
-            Leaderboard(kinds, max_latency_ms, tolerance, uses_latency=budget.is_limited),
+            Leaderboard(kinds, max_latency_ms, tolerance, budget.is_limited, uses_log_loss),
             budget,
             encoders,
             class_weight,
             calibrate=bool(self.calibrate),
             runtime=self.runtime,
             seed=int(seed),
-            verbose=self.verbose,
+            progress=progress,
             raises=self.error_score == "raise",
+            label_names=self.label_names,
+            label_texts=self._label_texts(target),
         )
         return context, spares
+
+    def _label_texts(self, target: Target) -> list[str]:
+        """Return a text for each label, or none where names can tell nothing."""
+        # Only calibration would restore each of several labels' rates after the names are added.
+        is_unsuited = (
+            self.pairs or target.is_regression or (target.is_multilabel and not self.calibrate)
+        )
+        if self.label_names is None or is_unsuited:
+            if isinstance(self.label_names, Mapping):
+                raise ValueError(
+                    "label_names describes classes of single texts, and several labels need "
+                    "calibrate=True. Leave it out."
+                )
+            return []
+        check_described_labels(self.label_names, target.names)
+        texts = texts_of_labels(self.label_names, target.names)
+        return texts if any(character.isalpha() for text in texts for character in text) else []
 
     def _keep(self, context: SearchContext, winner: Candidate, fitted: Any) -> None:
         evaluator, target, listed = context.evaluator, context.target, context.leaderboard.listed()

@@ -5,7 +5,8 @@ A calibration is fitted too, so the one that predicts a row is fitted without th
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -51,6 +52,11 @@ class RawOutputs:
             [sum(both) for both in zip(self.seconds, other.seconds, strict=False)],
         )
 
+    def summed(self, weights: np.ndarray) -> "RawOutputs":
+        """Return the models' weighted sum, as the outputs of one model."""
+        folds = [np.tensordot(weights, fold, 1)[None].astype(fold.dtype) for fold in self.by_fold]
+        return RawOutputs(folds, self.seconds)
+
     def by_model(self) -> Iterator["RawOutputs"]:
         n_models = len(self.by_fold[0])
         for k in range(n_models):
@@ -69,16 +75,31 @@ class OutOfFoldScores(CVResult):
     def __init__(
         self, raw: RawOutputs, calibrator: Calibrator, evaluator: Evaluator, groups: Any = None
     ) -> None:
-        self.raw, self._groups = raw, groups
+        self.raw, self._groups, self._class_weights = raw, groups, calibrator.class_weights
         self._evaluator = evaluator.on_folds(0, len(raw)).quietly()
         self._logits = self._cross_calibrate(calibrator)
         super().__init__(self._evaluate(len(raw)).folds, evaluator.scoring.selecting)
         self._scores = {len(raw): self.score}
         self._jackknives: dict[int, np.ndarray] = {}
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return len(np.unique(self._evaluator.tested_rows()))
+
+    @cached_property
+    def log_losses(self) -> np.ndarray:
+        """Each tested row's weighted log loss at the best temperature, in the order of the folds.
+
+        Each weight that is fitted for this is charged for, as in Akaike's criterion.
+        """
+        target = self._evaluator.target.take(self._evaluator.tested_rows())
+        if self._class_weights is not None:
+            weights = target.weights * self._class_weights[target.codes]
+            target = replace(target, sample_weight=weights)
+        outputs = np.concatenate(self.raw.by_fold, axis=1)
+        logits = Calibrator(fits_temperature=True).fit(outputs, target).apply(outputs)
+        losses = target.task.losses(logits, target.columns()).sum(axis=1)
+        return losses * target.weights / target.weights.mean() + len(outputs) / len(losses)
 
     def fit_calibration(self, calibrator: Calibrator) -> Calibration:
         """Return the calibration of the final model, from all tested rows."""

@@ -1,8 +1,23 @@
-"""The order of a model search: encoder by encoder, and within each the cheap kinds first."""
+"""The order of a model search: run next whatever has the best expected gain for its cost."""
 
+import math
+from functools import partial
+
+from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._context import SearchContext
 from skbert.model_selection._encoders import Encoder
+from skbert.model_selection._outlook import Outlook, Step
 from skbert.model_selection.kinds import KINDS
+
+# A step is run if it has this gain, or if it takes less than this share of the time limit.
+_MIN_GAIN, _TRIVIAL_SHARE = 0.01, 0.003
+# With this gain, a step for which there is no time is a reason to advise a higher limit.
+_GAIN_WORTH_MORE_TIME = 0.025
+# This share of the spare time is added to each cost, so that cost matters less while time is ample.
+_BASE_COST = 0.1
+# A step may use up the time for another one only if that has at most this many times its gain.
+_MAX_GAIN_DISPLACED = 2.0
+_UNLIKELY = "it is unlikely to win"
 
 
 def score_candidates(context: SearchContext, spares: list[Encoder]) -> None:
@@ -10,30 +25,82 @@ def score_candidates(context: SearchContext, spares: list[Encoder]) -> None:
     asked = list(context.leaderboard.kinds)
     needed = {*asked, *(other for name in asked for other in KINDS[name].needs(asked))}
     context.kinds = {name: kind(context) for name, kind in KINDS.items() if name in needed}
-    first = next((each for each in (*context.encoders, *spares) if _open(context, each)), None)
-    if first is None:
+    closed = list(context.encoders)
+    if not any(_open(context, each) for each in (*closed, *spares)):
         return
-    context.encoders = [first, *(each for each in context.encoders if each.is_open is None)]
-    for encoder in context.encoders:
-        if encoder is not first and context.spare_seconds() <= 0:
-            context.kinds[asked[0]].add(encoder)  # so that the leaderboard lists it as out of time
-        elif encoder is first or _open(context, encoder):
-            for kind in context.kinds.values():
-                if context.budget.is_limited:
-                    kind.explore(encoder, is_first=encoder is first)
-                else:
-                    kind.score_all(encoder)
-    for kind in context.kinds.values() if context.budget.is_limited else ():
-        kind.refine()
+    done: set[tuple[str, int, str]] = set()
+    while True:
+        outlook = Outlook(context)
+        offered = [step for kind in context.kinds.values() for step in kind.steps(outlook)]
+        opening = [_opening(context, each) for each in closed if each.is_open is None]
+        steps = [step for step in (*offered, *opening) if _key(step) not in done]
+        if (step := _choose(steps, outlook, context)) is None:
+            break
+        done.add(_key(step))
+        context.progress.doing = f"{step.doing} {step.candidate.name}"
+        with context.attempting(step.candidate):
+            step.run()
+        context.show_new_scores()
+    _explain_the_rest(context, steps, outlook)
+
+
+def _choose(steps: list[Step], outlook: Outlook, context: SearchContext) -> Step | None:
+    """Without a time limit, every step is run, in an order that no measurement changes."""
+    if not context.budget.is_limited:
+        return min(steps, key=lambda step: step.gain < math.inf, default=None)
+    spare, trivial = outlook.spare_seconds, _TRIVIAL_SHARE * context.budget.limit
+    seconds = {step: outlook.seconds_for(step) for step in steps}
+    useful = [s for s in steps if s.gain >= _MIN_GAIN or s.seconds <= trivial or not outlook.winner]
+    if not (possible := [step for step in useful if seconds[step] < spare]):
+        return None
+    best = max(possible, key=lambda step: step.gain)
+    allowed = [
+        step
+        for step in possible
+        if step.gain * _MAX_GAIN_DISPLACED >= best.gain or seconds[step] + seconds[best] < spare
+    ]
+    return max(allowed, key=lambda step: step.gain / (seconds[step] + _BASE_COST * spare))
+
+
+def _key(step: Step) -> tuple[str, int, str]:
+    return step.candidate.name, step.candidate.n_folds, step.doing
+
+
+def _explain_the_rest(context: SearchContext, steps: list[Step], outlook: Outlook) -> None:
+    """Only a candidate that had a real chance stays out of time. The others are dropped."""
+    board, budget = context.leaderboard, context.budget
+    for step in steps:
+        budget.note_need(budget.limit + outlook.seconds_for(step) - outlook.spare_seconds)
+    late = [board.add(step.candidate) for step in steps if step.gain >= _GAIN_WORTH_MORE_TIME]
+    late += [each for each in board.candidates.values() if each in context.timed_out]
+    tried = {(each.kind, each.encoder) for each in board.candidates.values() if each.n_folds}
+    for each in list(board.candidates.values()) if outlook.winner else ():
+        if each.status is Status.OUT_OF_TIME and each not in late:
+            each.set_status(Status.DROPPED, _UNLIKELY)
+            # Where none of an encoder's layers was tried, its last one stands for them all.
+            is_lower = each.layer is not None and each.layer < each.encoder.top
+            if is_lower and (each.kind, each.encoder) not in tried:
+                del board.candidates[each.name]
+
+
+def _opening(context: SearchContext, encoder: Encoder) -> Step:
+    return Step(
+        _row_of(context, encoder), partial(_open, context, encoder), math.inf, doing="opening"
+    )
+
+
+def _row_of(context: SearchContext, encoder: Encoder) -> Candidate:
+    return context.kinds[context.leaderboard.kinds[0]].new(encoder)
 
 
 def _open(context: SearchContext, encoder: Encoder) -> bool:
     """An encoder that cannot be opened stays on the leaderboard as one failed candidate."""
     encoder.is_open = False
-    row = context.kinds[context.leaderboard.kinds[0]].add(encoder)
-    with context.attempting(row):
+    with context.attempting(row := _row_of(context, encoder)):
         encoder.open(context.inputs.X, context.budget)
         _ = encoder.sizes
+        context.readings += encoder.readings(context.sample_texts)
         encoder.is_open = True
-        del context.leaderboard.candidates[row.name]
+    if not encoder.is_open:
+        context.leaderboard.add(row)
     return encoder.is_open

@@ -13,7 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import check_array
 
-from skbert.backends import count_parameters, open_checkpoint
+from skbert.backends import count_parameters, declaration_stamp, open_checkpoint
 from skbert.encoder import resolve_layers
 from skbert.exceptions import CacheWarning
 from skbert.features import (
@@ -189,7 +189,7 @@ class TextSource(Source):
     def _key(self, probe: Probe, layer: int) -> tuple[Any, ...] | None:
         if not (probe.has_solver and self._learns_nothing):
             return None
-        return settings_of(self.transformer_at(layer)), self._checkpoint.revision, probe
+        return settings_of(self.transformer_at(layer)), declaration_stamp(self._checkpoint), probe
 
     def families(self, probe: Probe, layers: list[int]) -> dict[int, Family]:
         """All families together take one pass of the encoder."""
@@ -230,7 +230,7 @@ class TextSource(Source):
                 return read_texts(X, pairs=True)
             return [(repr(row),) for row in np.asarray(X, dtype=object).tolist()]
         if step.long_texts == "error" and not self._learns_nothing:
-            clone(step).set_params(layer=0, pooling="mean", cache=None).fit_transform(X)
+            clone(step).set_params(layer=0, cache=None).fit_transform(X)
         return read_texts(X, pairs=step.pairs)
 
     def with_text_step(self, step: Any) -> Any:

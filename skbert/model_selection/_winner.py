@@ -77,7 +77,8 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
         reserve = min((other.cost.refit_seconds for other in eligible), default=-math.inf)
         estimator = context.kinds[winner.kind].build(winner)
         estimator = with_deadline(estimator, time.time() + left - reserve)
-        context.say(f"fitting {winner.name} on all rows")
+        context.progress.doing = f"fitting {winner.name} on all rows"
+        context.progress.say(context.progress.doing)
         try:
             fitted = fit_with_weights(estimator, context.inputs.X, y, target.sample_weight)
         except (TimeoutError, ValueError, MemoryError, RuntimeError) as error:
@@ -104,7 +105,9 @@ def _prepare_for_serving(estimator: Any) -> None:
         return
     if getattr(estimator, "cache", "auto") != "auto":
         estimator.cache = None
-    steps = (step for _, step in getattr(estimator, "steps", ()))
+    steps = (
+        step for _, step in getattr(estimator, "steps", getattr(estimator, "transformer_list", ()))
+    )
     for part in (*vars(estimator).values(), *steps):
         if hasattr(part, "get_params"):
             _prepare_for_serving(part)

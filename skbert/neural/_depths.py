@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _BATCHES_TIMED = 4
 _TOKENS_TIMED = 3000
+# The texts' mean length is measured on this many rows, or on fewer that have this many tokens.
+_ROWS_MEASURED, _TOKENS_MEASURED = 500, 200_000
 # The frozen pass for the head, and a prediction, in units of a training pass over the same rows.
 _FORWARD_COST = 0.33
 
@@ -104,9 +106,18 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
     trial.set_params(pooling="auto", head_init="random", max_epochs=1, verbose=False)
     rng, rates = np.random.default_rng(0), []
     with ignoring(SkbertWarning):  # the real fits give the same warnings
-        sample = take(X, rng.integers(n_rows, size=500))
-        length = float(np.mean([text.n_tokens for text in trial._read_inputs(sample, reset=True)]))
-        size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / max(length, 1), 2, size))
+        sample = take(X, rng.integers(n_rows, size=_ROWS_MEASURED))
+        lengths: list[int] = []
+        for some in np.split(np.arange(_ROWS_MEASURED), _ROWS_MEASURED // 10):
+            texts = trial._read_inputs(take(sample, some), reset=not lengths)
+            lengths += [text.n_tokens for text in texts]
+            if sum(lengths) > _TOKENS_MEASURED:
+                break
+        # A step on long texts would take long, so only their starts are timed.
+        length = float(np.mean(lengths))
+        limit = min(int(trial.max_length_), _TOKENS_TIMED // _BATCHES_TIMED // 2)
+        trial.set_params(long_texts="truncate", max_length=limit)
+        size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / np.clip(length, 1, limit), 2, size))
         rows = np.arange(size * _BATCHES_TIMED)
         for layer in (0, depth):
             watch, start = Stopwatch(), time.perf_counter()

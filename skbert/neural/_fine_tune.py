@@ -119,6 +119,8 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
             is_few = has_few_rows(n_rows, n_outputs) and self.layer_ > 0
             loss = "contrastive" if is_few and self._allows_contrastive_loss() else "head"
         settings = auto_settings(n_rows, n_outputs, self.layer_, width, loss)
+        if self._architecture["pooling"] not in ("auto", "mean"):  # the checkpoint declares it
+            settings["pooling"] = self._architecture["pooling"]
         return adapt_to_parameters(settings, self.get_params(deep=False), self.layer_)
 
     def _checkpoint_parameters(self) -> list[dict[str, Any]]:
@@ -189,7 +191,8 @@ class BertFineTuneClassifier(FineTuner, NeuralClassifier):
     pooling : {"cls", "mean", "max", "last", "mean_max", "auto"}, default="auto"
         At layer 0, and in a causal model such as GPT-2, the first token sees nothing of the text.
         "mean_max" puts the mean and the maximum side by side. "auto" is "mean", except at
-        layer 0, where it is "max" or "mean_max".
+        layer 0, where it is "max" or "mean_max", and at the last layer of a sentence-transformers
+        checkpoint, where it is the declared one. It also follows the declared prompt and length.
     pairs : bool, default=False
         Read two columns, and encode each row as one sequence of two segments.
     {encoder}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -45,7 +45,7 @@ class EncoderTuning(NeuralEstimator):
     warmup: float = 0.1
     max_grad_norm: float | None = None
     accumulate: int = 1
-    prefix: str = ""
+    prefix: str | None = None
     pairs: bool = False
     max_length: int | None = None
     long_texts: str = "truncate"
@@ -73,7 +73,7 @@ class EncoderTuning(NeuralEstimator):
     def _effective_parameters(self) -> dict[str, Any]:
         from skbert.training import has_scheduler
 
-        settings = super()._effective_parameters()
+        settings = super()._effective_parameters() | {"prefix": self.prefix or None}
         if has_scheduler(self.callbacks):  # ours would overwrite its rates at every step
             settings |= {"lr_schedule": "constant", "warmup": 0.0}
         return settings
@@ -87,13 +87,18 @@ class EncoderTuning(NeuralEstimator):
                 "Lower freeze, or raise layer."
             )
         # The net does its own pooling, which has more choices than the frozen encoder's.
-        spec = EncoderSpec.of(self).resolve(checkpoint, pooling="mean")
+        pooling = "auto" if self.pooling == "auto" else "mean"
+        spec = EncoderSpec.of(self).resolve(checkpoint, pooling=pooling)
+        # A declared pooling was trained for the last layer only.
+        is_trained = self.layer_ == checkpoint.n_blocks and spec.pooling in POOLINGS
+        pooling = str(spec.pooling) if is_trained and self.pooling == "auto" else self.pooling
+        spec = replace(spec, pooling="mean", n_unpooled=0)
         warn_if_unsuited(texts, checkpoint)
         self.revision_, self.max_length_ = checkpoint.revision, spec.max_length
         self._spec = spec.to_stored()
         self._architecture = {
             "files": describe_model(checkpoint, self.layer_),
-            "pooling": str(self.pooling),
+            "pooling": str(pooling),
             "mix": self.mix,
             "concat_embedding": bool(self.concat_embedding),
             "dropout": float(self.dropout),

@@ -44,7 +44,7 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
         f"The top score is the best of {len(rows)} tries, so expect a little less on new texts."
     )
     if n_late and result.time_limit:
-        caveat += f" There was no time for {n_late} more: to try them, pass "
+        caveat += f" There was no time for {n_late} more that could win: to try them, pass "
         caveat += f"{{time_limit_option:{4 * result.time_limit:.0f}}}."
     paragraphs = [
         f"Use {best['name']}: {result.best_description}. {facts}",
@@ -78,6 +78,12 @@ def _why(
         return f"{lead}, and was {top['status']}."
     if limit is not None and top["latency_ms"] > limit:
         return f"{lead}, but takes {top['latency_ms']:.1f} ms, which is over your limit."
+    is_tolerated = result.tolerance and best["gap_to_best"] <= result.tolerance
+    if best.get("log_loss") is not None and not is_tolerated:
+        return (
+            f"{lead}. With so few rows that may be luck, so the log loss decides: it is "
+            f"{best['log_loss']:.3f} for this model, and {top['log_loss']:.3f} for that one."
+        )
     if not best["tied_with_best"] and best["gap_to_best"] > result.tolerance:
         return f"{lead}, but a candidate that ties with it is both worse and slower than this one."
     reason = "the noise" if best["tied_with_best"] else "your tolerance"

@@ -36,11 +36,7 @@ class Inputs:
     def take(self, rows: np.ndarray) -> Any:
         return take(self.X, rows)
 
-    def typical(self, n_rows: int = 1) -> list[Any]:
-        """Return an ``X`` of copies of the row of median length, for measuring latency."""
-        text = self._of_median_length
-        return [text if len(text) == 2 else text[0]] * n_rows
-
     @cached_property
-    def _of_median_length(self) -> Text:
+    def typical(self) -> Text:
+        """The row of median length, for measuring latency."""
         return sorted(self.texts, key=lambda text: sum(map(len, text)))[len(self) // 2]

@@ -50,6 +50,8 @@ class FrozenEncoder(TextStep):
     layers: list[int]
     has_layer_axis: bool
     normalize: bool
+    dense: list[dict[str, Any]]  # as in ``backends.Declared``, for the model's last layer
+    width: int  # of each layer's output
 
 
 @dataclass
@@ -115,3 +117,18 @@ class Calibration(MetaStep):
 class Blend(MetaStep):
     classes: np.ndarray | None
     weights: Any
+
+
+@dataclass
+class LabelSimilarity(MetaStep):
+    """Its one estimator gives vectors. A linear function of them is added to the probe's scores."""
+
+    probe: Any
+    coef: np.ndarray
+    intercept: np.ndarray
+    weights: Any
+
+
+@dataclass
+class SideBySide(MetaStep):
+    weights: list[float]

@@ -18,6 +18,7 @@ from tests.models import FAMILIES, N_BLOCKS, POOL, TINY, reference_states, refer
 ODD_TEXTS = ["a", " ", "a <pad> typed </s> here", "nul\0byte", "naïve 😀", "a"]
 PATHS = dict.fromkeys(FAMILIES, "EarlyExitRunner") | {"xlnet": "PlainRunner"}
 PATHS |= dict.fromkeys(["bert", "distilbert", "roberta", "xlm-roberta", "minilm"], "PackedRunner")
+PATHS |= {"mpnet": "PackedRunner", "modernbert": "ModernBertRunner"}
 
 
 def last_runner():

@@ -266,7 +266,9 @@ def test_the_tokenizer_file_alone_truncates_as_python_does_and_never_pads(tmp_pa
     export_onnx(BertLayerFeaturizer(path, pairs=True, max_length=24).fit(PAIRS), tmp_path / "out")
     found = Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")).encode_batch(NEW_PAIRS)
     exported = load(tmp_path / "out")
-    assert [row.ids for row in found] == [item[0][0][0] for item in exported._tokenize(NEW_PAIRS)]
+    assert [row.ids for row in found] == [
+        item[0][0][0] for item in exported._readers[0].tokenize(NEW_PAIRS)
+    ]
 
 
 def script(folder, lines, *arguments):

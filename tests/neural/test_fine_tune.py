@@ -61,6 +61,7 @@ def test_every_family_is_cut_trained_and_written_out(
     assert_array_equal(frozen.transform(texts), before)
     assert_allclose(pickle.loads(pickle.dumps(estimator)).transform(texts), tuned, atol=1e-6)
     is_packed = family in ("bert", "distilbert", "roberta", "xlm-roberta", "minilm")
+    is_packed |= family in ("mpnet", "modernbert")
     assert layer == 0 or estimator.net_.module_.encoder.is_packed == is_packed
 
     estimator.save_pretrained(tmp_path)

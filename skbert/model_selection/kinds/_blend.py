@@ -1,16 +1,19 @@
-"""A blend: the weighted sum of the logits of an encoder's model and of the n-grams."""
+"""A blend: the weighted sum of the logits of the best candidates of two other kinds."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 from skbert.ensemble import BlendClassifier, BlendRegressor
-from skbert.model_selection._candidate import Candidate, Status
-from skbert.model_selection._comparison import top_of
-from skbert.model_selection._encoders import Encoder
+from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._latency import ONNX
+from skbert.model_selection._outlook import Forecast, Outlook, Step
 from skbert.model_selection.kinds._frozen import Frozen
+from skbert.model_selection.kinds._joined import Joined
 from skbert.model_selection.kinds._kind import Kind
 from skbert.model_selection.kinds._ngrams import Ngrams
-from skbert.model_selection.kinds._tuned import Tuned
 
 
 class Blend(Kind):
@@ -21,46 +24,67 @@ class Blend(Kind):
     def describe(cls, params: dict[str, Any]) -> str:
         from skbert.model_selection.kinds import KINDS
 
-        return f"{KINDS[params['with']].describe(params)}, blended with n-grams"
+        first = params.get("first")
+        partner = KINDS[first["kind"]].describe(first) if first else "n-grams"
+        return f"{KINDS[params['with']].describe(params)}, blended with {partner}"
 
     @classmethod
     def needs(cls, asked: list[str]) -> list[str]:
-        return [] if Tuned.name in asked else [Frozen.name]
+        has_encoder = set(asked) - {cls.name, Ngrams.name}
+        return [Ngrams.name] + ([] if has_encoder else [Frozen.name])
 
-    def score_all(self, encoder: Encoder) -> None:
-        """A blend is scored when its parts are."""
+    def steps(self, outlook: Outlook) -> Iterator[Step]:
+        board = self.context.leaderboard
+        for blend in board.scored(self.name):
+            if blend.n_folds < min(part.n_folds for part in blend.parts):
+                yield Step(blend, partial(self._score, blend), math.inf)
+        for parts in self._pairs(outlook):
+            blend = self._candidate(*parts)
+            if blend.name not in board.candidates:
+                better, worse = sorted(map(outlook.behind, parts))
+                forecast = Forecast(better - 0.08 * math.exp(2 * (better - worse)), 0.04)
+                gain, refit = outlook.gain(blend, forecast), blend.cost.refit_seconds
+                yield Step(blend, partial(self._score, blend), gain, refit_seconds=refit)
 
-    def build_on(self, candidates: list[Candidate]) -> None:
-        """Blend the best with the n-grams of its own tokenizer, to tokenize a text only once."""
-        ngrams = Ngrams(self.context).scored(candidates[0].encoder)
-        limit = self.context.leaderboard.max_latency_ms - ngrams.cost.latency_ms
-        self._score(
-            ngrams, top_of([c for c in candidates if c.cost.latency_ms <= limit] or candidates)
+    def _pairs(self, outlook: Outlook) -> Iterator[tuple[Candidate, Candidate]]:
+        """Yield the best pair of each two kinds that is within the limit on latency."""
+        board = self.context.leaderboard
+        for kinds in combinations([name for name in self.context.kinds if name != self.name], 2):
+            firsts, seconds = ({c: outlook.behind(c) for c in board.scored(k)} for k in kinds)
+            pairs = [(first, second) for first in firsts for second in seconds]
+            fast = [
+                p for p in pairs if not (p[0].cost + p[1].cost).latency_ms > board.max_latency_ms
+            ]
+            # A join already has the best frozen layer in it.
+            if pairs and kinds != (Frozen.name, Joined.name):
+                yield min(fast or pairs, key=lambda pair: firsts[pair[0]] + seconds[pair[1]])
+
+    def _candidate(self, first: Candidate, second: Candidate) -> Candidate:
+        name = f"{self.name}/{second.name}"
+        if first.name != Ngrams.name + "/" + self.context.readings[0].whole.name:
+            name += f"+{first.name}"
+        params = {"kind": self.name, "model": second.params["model"], "layer": second.layer}
+        return Candidate(
+            name, params, None, first.cost + second.cost, second.encoder, (first, second)
         )
 
-    def _score(self, ngrams: Candidate, other: Candidate) -> None:
-        context, encoder = self.context, other.encoder
-        params = other.params | {"kind": self.name, "with": other.kind}
-        blend = Candidate(
-            f"{self.name}/{other.name}", params, encoder=encoder, parts=(ngrams, other)
-        )
-        blend = context.leaderboard.add(blend)
-        if ngrams.status is Status.FAILED:
-            blend.set_status(ngrams.status, ngrams.reason)
-        if blend.n_folds >= min(ngrams.n_folds, other.n_folds):
-            return
+    def _score(self, blend: Candidate) -> None:
+        context, (first, second) = self.context, blend.parts
+        context.leaderboard.add(blend)
         estimator_class = BlendRegressor if context.target.is_regression else BlendClassifier
-        blend.estimator = estimator_class(ngrams.estimator, other.estimator)
-        blend.cost = ngrams.cost + other.cost
-        if context.runtime == ONNX:  # the parts of an export share a tokenizer
-            blend.set_cost(size_mb=blend.cost.size_mb - encoder.tokenizer_bytes / 1e6)
-        is_slow = context.leaderboard.drop_if_slow(blend)
-        if is_slow or not context.has_time(0, blend.cost.refit_seconds):
+        blend.estimator = estimator_class(first.estimator, second.estimator)
+        blend.params = second.params | {"kind": self.name, "with": second.kind}
+        blend.cost = first.cost + second.cost
+        if context.runtime == ONNX and first.encoder.whole is second.encoder.whole:
+            shared = first.encoder.tokenizer_bytes / 1e6  # an export holds each tokenizer once
+            blend.set_cost(size_mb=blend.cost.size_mb - shared)
+        if context.leaderboard.drop_if_slow(blend):
             return
-        with context.attempting(blend):
-            self.set_result(blend, self.score_outputs(ngrams.result.raw.beside(other.result.raw)))
-            weights = blend.result.calibration.weights
-            shares = tuple((weights / weights.sum()).tolist())
-            blend.estimator.set_params(weights=shares)
+        self.set_result(blend, self.score_outputs(first.result.raw.beside(second.result.raw)))
+        weights = blend.result.calibration.weights
+        shares = tuple((weights / weights.sum()).tolist())
+        blend.estimator.set_params(weights=shares)
+        if first.kind == Ngrams.name:
             blend.params["ngrams_weight"] = shares[0]
-        context.show(blend)
+        else:
+            blend.params |= {"first": dict(first.params), "first_weight": shares[0]}
