@@ -40,7 +40,8 @@ class ClassMeansClassifier(ClassifierMixin, BaseEstimator):
         target = Target.read(y, X.shape[0], "classification", sample_weight)
         members = sparse.csr_array(target.columns().T) * target.weights
         sums = safe_sparse_dot(members, X, dense_output=True)
-        self.coef_, self.classes_ = normalize(sums), target.classes
+        # In this order, a product with sparse rows does not copy it.
+        self.coef_, self.classes_ = np.asfortranarray(normalize(sums)), target.classes
         self._is_multilabel = target.is_multilabel
         if target.is_multilabel:
             self.coef_ -= normalize(target.weights @ X - sums)

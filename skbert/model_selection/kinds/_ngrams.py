@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.multiclass import OneVsRestClassifier
@@ -27,6 +28,7 @@ from skbert.model_selection._outlook import Forecast, Outlook, Step
 from skbert.model_selection._probes import fit_weighted
 from skbert.model_selection.kinds._kind import Kind
 from skbert.utils.target import Target
+from skbert.utils.warnings import ignoring
 
 # The regularizations that are tried with 2-grams, and without.
 _CS = {True: (0.1, 0.3, 1.0, 3.0), False: (0.3, 1.0)}
@@ -37,7 +39,7 @@ _MAX_COEFFICIENTS = 20_000_000
 _MAX_OUTPUTS_FOR_BIGRAMS = 200
 # liblinear's own default, which scores as well as a stricter one; and one that halves its time.
 _TOLERANCE, _ROUGH_TOLERANCE = 0.1, 1.0
-_TEXTS_TIMED = 500
+_TEXTS_TIMED, _OUTPUTS_TIMED = 500, 20
 
 
 class Option(NamedTuple):
@@ -191,11 +193,17 @@ class Ngrams(Kind):
         train = context.evaluator.folds[0][0]
         some = context.shuffled[np.isin(context.shuffled, train)][: 5 * ROWS_TIMED]
         X, target = rows.transform(rows.fit(some), some), context.target.take(some)
-        counted, y = time.perf_counter(), target.columns()
-        y = y[:, y.std(axis=0).argmax()]
-        n_fits = 1 if target.is_single_label and context.n_outputs == 2 else context.n_outputs
-        if np.ptp(y):
-            (Ridge() if target.is_regression else LinearSVC(dual=True, tol=_TOLERANCE)).fit(X, y)
+        counted, n_timed = time.perf_counter(), min(context.n_outputs, _OUTPUTS_TIMED)
+        svm = LinearSVC(dual=True, tol=_TOLERANCE)
+        if target.is_single_label:  # the other classes count as one
+            y = np.minimum(pd.factorize(target.codes)[0], n_timed - 1)
+            if y.any():
+                svm.fit(X, y)
+        else:
+            model = Ridge() if target.is_regression else OneVsRestClassifier(svm)
+            with ignoring(Warning):  # of a label that these rows lack
+                model.fit(X, target.columns()[:, :n_timed])
+        n_fits = context.n_outputs / n_timed
         scale = len(train) / len(some)
         return scale * (counted - start), scale * n_fits * (time.perf_counter() - counted)
 

@@ -38,7 +38,7 @@ class _Timer:
     def __post_init__(self) -> None:
         # That probe tries its regularizations on a sample, in folds.
         share = min(ROWS_TIMED / self.context.n_trained, 1)
-        seconds = self.context.probe_rate * self.encoder.checkpoint.width
+        seconds = self.context.probe_seconds(self.encoder.checkpoint.width)
         self.probing = seconds * (1 + 10 * share)
 
     def fold_seconds(self, depth: int) -> float:
