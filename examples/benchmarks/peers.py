@@ -15,7 +15,7 @@ from pathlib import Path
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def tfidf(texts, labels, folder, limit):
+def tfidf(texts, labels, folder, limit, scoring=None):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
@@ -24,7 +24,7 @@ def tfidf(texts, labels, folder, limit):
     start = time.perf_counter()
     steps = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
     grid = {"tfidfvectorizer__ngram_range": [(1, 1), (1, 2)], "linearsvc__C": [0.1, 0.3, 1]}
-    model = GridSearchCV(steps, grid).fit(texts, labels).best_estimator_
+    model = GridSearchCV(steps, grid, scoring=scoring).fit(texts, labels).best_estimator_
     (folder / "model").write_bytes(pickle.dumps(model))
     return start, lambda X: model.predict(X).tolist()
 
