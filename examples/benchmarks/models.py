@@ -133,7 +133,9 @@ def searches(arguments):
 def peers(arguments, name):
     train, test = read(arguments.data, name), development(arguments.data, name)
     for peer in arguments.peers:
-        (run,) = run_peer(arguments.peer_python, peer, [train], test, limit=arguments.time_limit or 600)
+        (run,) = run_peer(
+            arguments.peer_python, peer, [train], test, limit=arguments.time_limit or 600
+        )
         print(
             f"{name}, {peer}: {(np.array(run['predicted']) == test.label).mean():.3f}, "
             f"{run['seconds']:.0f} s, {run['latency_ms']:.2f} ms, {run['size_mb']:.0f} MB"

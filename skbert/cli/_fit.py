@@ -14,7 +14,7 @@ from skbert.datasets import read_table
 
 
 def run(args: Namespace, messages: Messages) -> None:
-    _results.check_results(args, [args.file])
+    _results.check_results(args, [args.file, args.label_names])
     table = read_for_search(args, messages)
     options = options_for(
         skbert.ModelSearchCV,

@@ -25,6 +25,8 @@ from tokenizers import Tokenizer
 TOKENS_PER_BATCH = 1024
 MAX_CHARACTERS_READ = 1_000_000
 FIELDS = ("input_ids", "token_type_ids", "special_tokens_mask")  # the lists of a window
+# A folder of format 1 or 2 lacks these keys.
+DEFAULTS = {"more_inputs": [], "tokenizer": "tokenizer.json", "suffix": "", "lowercase": False}
 
 
 class Model:
@@ -32,7 +34,7 @@ class Model:
 
     def __init__(self, folder: str | os.PathLike = Path(__file__).parent, threads: int = 0) -> None:
         folder = Path(folder)
-        self.config = json.loads((folder / "config.json").read_bytes())
+        self.config = DEFAULTS | json.loads((folder / "config.json").read_bytes())
         self.classes = self.config["classes"]
         configs = [self.config, *self.config["more_inputs"]]
         files = {config["tokenizer"] for config in configs}

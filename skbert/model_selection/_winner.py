@@ -15,7 +15,7 @@ from skbert.utils.warnings import warn
 
 _MAX_CAUSES_SHOWN = 5
 # A refit may run this far past the limit, as a share of it, before the next best is taken.
-_OVERRUN = 0.06
+_OVERRUN = 0.04
 
 
 class _Failed(SkbertWarning, FitFailedWarning):
@@ -51,6 +51,9 @@ def check_something_can_win(context: SearchContext) -> None:
         error = ModelError if all(each.estimator is None for each in failed) else InputError
         message = "No model could be scored. {name} failed: {cause}"
         raise error(message, name=failed[0].name, cause=failed[0].reason)
+    if not leaderboard.listed() and math.isinf(needed):
+        message = "These encoders and limits allow no {kinds} model. Add an encoder, or a kind."
+        raise InputError(message, kinds=" or ".join(leaderboard.kinds))
     raise InputError(
         "{limit:g} s is too short for any model on {n_rows:,} rows. It needs about {seconds} s: "
         "set {option:{seconds}} or more.",

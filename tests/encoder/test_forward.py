@@ -6,7 +6,7 @@ from skbert.encoder import _forward
 from tests.models import reference_vectors
 
 
-@pytest.mark.parametrize("family", ["mpnet", "gpt2"])
+@pytest.mark.parametrize("family", ["albert", "gpt2"])
 @pytest.mark.parametrize("long_texts", ["truncate", "chunk"])
 def test_padding_counts_against_a_batchs_budget(model_folder, family, long_texts, monkeypatch):
     folder, sizes, run_batch = model_folder(family), [], _forward._run_batch

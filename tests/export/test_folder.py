@@ -87,10 +87,6 @@ class MyFeaturizer(BertLayerFeaturizer):
             lambda m: make_pipeline(TokenNgramVectorizer(m), Normalizer(), LogisticRegression()),
             "linear",
         ),
-        (
-            lambda m: skbert.BlendClassifier(classifier(m), classifier(m, prefix="a ")),
-            "one tokenizer",
-        ),
         (lambda m: skbert.LayerSearchCV(BertLayerFeaturizer(m), cv=2, refit=False), "refit=True"),
     ],
 )

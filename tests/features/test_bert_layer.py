@@ -58,7 +58,7 @@ def test_bad_texts(bert, X, message, work):
         ({"long_texts": "drop"}, "'truncate', 'chunk'"),
         ({"precision": "int8"}, "'float32'"),
         ({"normalize": "yes"}, "normalize must be"),
-        ({"prefix": None}, "prefix must be"),
+        ({"prefix": 3}, "prefix must be"),
         ({"max_length": 65}, "at most 64"),
         ({"max_length": 2}, "at least 3"),
         ({"max_length": 5, "prefix": "the late train "}, "no room"),

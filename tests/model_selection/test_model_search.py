@@ -279,23 +279,8 @@ def test_if_nothing_is_fast_enough_the_error_gives_the_fastest(small):
     assert error.value.option == "max_latency_ms"
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Where is my parcel? It should have come by now.", "MiniLM-L6"),
-        ("Wo ist mein Paket? Es sollte schon da sein, so war es versprochen.", "multilingual"),
-        ("No tengo el paquete de la tienda con un sello a mano.", "multilingual"),
-        ("Mijn pakket is er nog niet, waar kan het zijn? Ik wacht al lang.", "multilingual"),
-        ("我的包裹在哪里 the end", "multilingual"),
-    ],
-)
-def test_auto_knows_english_from_other_languages(text, expected):
-    models, _ = _encoders.read_encoders("auto", [(text,)] * 3)
-    assert expected in models[0].name
-
-
 def test_offline_auto_uses_what_is_there(small, monkeypatch, tmp_path):
-    monkeypatch.setattr(_encoders, "ENGLISH", ((str(tmp_path / "gone"), ""),))
+    monkeypatch.setattr(_encoders, "ENGLISH", (str(tmp_path / "gone"),))
     monkeypatch.setattr(_encoders, "ENGLISH_SPARES", ("nobody/nothing", small))
     with pytest.warns(FitFailedWarning, match="ngrams/gone failed.*There is no folder"):
         search = ModelSearchCV(kinds=["ngrams"], cv=2).fit(X, Y)

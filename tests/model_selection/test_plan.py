@@ -6,10 +6,10 @@ import pytest
 import skbert
 from skbert import ModelSearchCV
 from skbert.exceptions import InputError, SkbertWarning
-from skbert.model_selection import _budget, _winner
+from skbert.model_selection import _budget, _model_search, _vectors, _winner
 from skbert.model_selection._depths import TunedFitter
 from skbert.model_selection._fitters import FoldFit
-from skbert.model_selection.kinds import _frozen, _ngrams, _tuned
+from skbert.model_selection.kinds import _ngrams, _tuned
 from skbert.neural import Pace
 from skbert.training import Deadline
 from tests.models import write_model
@@ -63,9 +63,8 @@ def world(monkeypatch):
     monkeypatch.setattr(_tuned, "measure_pace", lambda *arguments: Pace(1, 1, 0, (0, 0)))
     monkeypatch.setattr(_tuned.Tuned, "_latency", lambda _, candidate: 1.0 + candidate.layer)
     monkeypatch.setattr(_ngrams, "measure_latencies", lambda *arguments: [0.5])
-    monkeypatch.setattr(
-        _frozen, "measure_latencies", lambda models, *rest: 1.0 + np.arange(len(models))
-    )
+    monkeypatch.setattr(_vectors, "measure_latencies", lambda *arguments: [1.0, 5.0])
+    monkeypatch.setattr(_model_search, "_MAX_ROWS_FOR_LOG_LOSS", 0)  # the world plants accuracies
     monkeypatch.setattr(_winner, "fit_with_weights", world.refit)
     return world
 
@@ -155,7 +154,7 @@ def test_a_better_second_encoder_is_found_and_its_best_layer_is_tuned(
         said = {k: Y ^ (layers[k] < LUCK) for k in asked}
         return {k: np.eye(2, dtype=np.float32)[said[k]] for k in asked}
 
-    monkeypatch.setattr(_frozen.Frozen, "_encode", encode)
+    monkeypatch.setattr(_vectors.Vectors, "_encode", encode)
     search = ModelSearchCV([bert, other], kinds=["frozen", "tuned"], cache=None, time_limit=300)
     assert search.fit(X, Y).best_name_ == "frozen/other/1"
     assert world.now <= 300
