@@ -43,7 +43,7 @@ def encoders():
 def models():
     """Yield a name, a fitted model and the rows to try it on."""
     from sklearn.linear_model import Ridge, RidgeClassifier
-    from sklearn.pipeline import make_pipeline
+    from sklearn.pipeline import make_pipeline, make_union
 
     import skbert
     from skbert import BertLayerFeaturizer, TokenNgramVectorizer
@@ -74,7 +74,10 @@ def models():
     ]:
         yield name, make_pipeline(TokenNgramVectorizer(TINY), head).fit(X, y), [*X[:20], *TEXTS]
 
-    for family, folder in encoders().items():
+    folders = encoders()
+    union = make_union(*(BertLayerFeaturizer(folders[name]) for name in ("bert", "roberta")))
+    yield "joined", skbert.LabelSimilarityClassifier(union, RidgeClassifier()).fit(X, Y), TEXTS
+    for family, folder in folders.items():
         options = {"layer": 0 if family == "gpt2" else 1, "max_length": 33}
         for name, more in {
             "plain": {"layer": [0, options["layer"]] if options["layer"] else 0},

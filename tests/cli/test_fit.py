@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import get_scorer
 
 import skbert
+from skbert.model_selection import _encoders
 from skbert.model_selection.kinds._ngrams import NgramFitter
+from tests.model_selection.test_few_labels import FEW, TOPICS
+from tests.models import TINY
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.SkbertWarning")
 
@@ -154,3 +157,26 @@ def test_a_mistake_is_named_in_the_command_s_words(fit, options, message):
     outcome = fit(*options)
     assert outcome.status in (1, 2)
     assert message in outcome.err.splitlines()[-1]
+
+
+def test_the_length_that_is_read_needs_no_model_s_name(fit, command, bert, monkeypatch):
+    monkeypatch.setattr(_encoders, "ENGLISH", (bert,))
+    options = "--max-length", 12, "--long-texts", "chunk", "--kinds", "frozen", "--cv", 2
+    assert command("fit", "train.csv", *options, "--save", "model.skbert").status == 0
+    (features,) = (
+        value
+        for value in skbert.load("model.skbert").get_params().values()
+        if isinstance(value, skbert.BertLayerFeaturizer)
+    )
+    assert (features.max_length, features.long_texts) == (12, "chunk")
+
+
+def test_a_table_describes_the_labels(command):
+    pd.DataFrame({"text": FEW, "label": np.repeat(range(4), 3)}).to_csv("few.csv", index=False)
+    names = pd.DataFrame({"label": range(4), "description": list(TOPICS)})
+    names.to_csv("names.csv", index=False)
+    options = "few.csv", "--model", TINY, "--kinds", "frozen", "--cv", 3, "--time-limit", "none"
+    assert "labels' names" in command("fit", *options, "--label-names", "names.csv").out
+    assert "labels' names" not in command("fit", *options).out
+    names.assign(label=range(1, 5)).to_csv("names.csv", index=False)
+    assert "--label-names describes 4," in command("fit", *options, "--label-names", "names.csv").err

@@ -178,3 +178,23 @@ def test_a_tie_by_a_wide_error_does_not_beat_a_better_and_faster_model(world, be
     assert table.score["tuned", 0] > table.score["tuned", 1]
     assert search.best_params_["layer"] == 0
     assert "both worse and slower than this one" in skbert.report(search).recommendation
+
+
+def test_more_time_is_advised_only_for_a_candidate_that_could_win(world, bert):
+    assert "no time for" in skbert.report(run(bert, time_limit=120)[0]).recommendation
+    world.accuracy = {0: 0.55, 1: 0.5, 2: 0.5, 3: 0.5, 4: 0.5}
+    search, table = run(bert, time_limit=400)
+    assert table.status["tuned", 4] == "dropped: it is unlikely to win"
+    assert "no time for" not in skbert.report(search).recommendation
+
+
+@pytest.mark.parametrize(
+    ("limit", "probe", "tolerance"),
+    [(1e4, "LinearSVC", 0.1), (200, "LinearSVC", 1.0), (50, "ClassMeansClassifier", None)],
+)
+def test_short_of_time_n_grams_get_a_cheaper_solver(world, bert, monkeypatch, limit, probe, tolerance):
+    monkeypatch.setattr(_ngrams.Ngrams, "_time_one_fit", lambda *arguments: (0.0, 100.0))
+    search, table = run(bert, time_limit=limit, kinds=["ngrams"])
+    linear = search.best_estimator_.estimator["probe"]
+    assert (type(linear).__name__, getattr(linear, "tol", None)) == (probe, tolerance)
+    assert table.score.iloc[0] > 0.65

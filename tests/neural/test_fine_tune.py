@@ -96,16 +96,21 @@ def test_it_starts_from_the_featurizers_vectors(
 
 
 @pytest.mark.parametrize("pooling", ["cls", "mean"])
-@pytest.mark.parametrize("accumulate", [1, 2])
-def test_training_equals_a_plain_padded_loop(steady, texts, labels, pooling, accumulate):
+@pytest.mark.parametrize(
+    ("family", "accumulate"), [("bert", 1), ("bert", 2), ("mpnet", 1), ("modernbert", 1)]
+)
+def test_training_equals_a_plain_padded_loop(tmp_path, texts, labels, pooling, family, accumulate):
     """Packing, the narrow top block and the partial embedding table change nothing."""
-    record = Record()
+    changes = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    if family == "modernbert":  # its last norm would follow the plain model's second block
+        changes = {"num_hidden_layers": 2}
+    steady, record = write_model(tmp_path, family, **changes), Record()
     options = {"learning_rate": 1e-3, "weight_decay": 0.5, "max_grad_norm": 0.5, "max_epochs": 2}
     estimator = BertFineTuneClassifier.from_paper(
         steady, layer=2, pooling=pooling, dropout=0, **options
     )
     estimator.set_params(batch_size=14 // accumulate, accumulate=accumulate, callbacks=[record])
-    estimator.fit(texts, labels)
+    assert estimator.fit(texts, labels).net_.module_.encoder.is_packed
 
     tokenizer = tf.AutoTokenizer.from_pretrained(steady)
     model = tf.AutoModel.from_pretrained(steady, num_hidden_layers=2)
