@@ -179,4 +179,6 @@ def test_a_table_describes_the_labels(command):
     assert "labels' names" in command("fit", *options, "--label-names", "names.csv").out
     assert "labels' names" not in command("fit", *options).out
     names.assign(label=range(1, 5)).to_csv("names.csv", index=False)
-    assert "--label-names describes 4," in command("fit", *options, "--label-names", "names.csv").err
+    assert (
+        "--label-names describes 4," in command("fit", *options, "--label-names", "names.csv").err
+    )

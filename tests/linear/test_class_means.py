@@ -31,7 +31,9 @@ def test_a_score_is_the_product_with_the_direction_of_a_mean(seed, n_classes, is
 def test_each_of_several_labels_is_compared_with_the_rows_without_it():
     X = np.random.default_rng(0).random((40, 4))
     flags = X[:, :2] > 0.5
-    scores = np.column_stack([X @ (direction(X[f], None) - direction(X[~f], None)) for f in flags.T])
+    scores = np.column_stack(
+        [X @ (direction(X[f], None) - direction(X[~f], None)) for f in flags.T]
+    )
     model = ClassMeansClassifier().fit(X, flags.astype(int))
     assert_allclose(model.decision_function(X), scores)
     assert_array_equal(model.predict(X), scores > 0)

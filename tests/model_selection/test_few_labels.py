@@ -44,7 +44,9 @@ def test_names_and_descriptions_help_on_new_rows(tmp_path):
     described, score = on_topics(range(4), label_names=dict(enumerate(TOPICS)))
     assert score == helped
     skbert.save(described, tmp_path / "model")
-    assert_allclose(skbert.load(tmp_path / "model").predict_proba(NEW), described.predict_proba(NEW))
+    assert_allclose(
+        skbert.load(tmp_path / "model").predict_proba(NEW), described.predict_proba(NEW)
+    )
     assert_exports(described, tmp_path / "onnx", NEW)
 
 

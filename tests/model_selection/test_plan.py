@@ -192,7 +192,9 @@ def test_more_time_is_advised_only_for_a_candidate_that_could_win(world, bert):
     ("limit", "probe", "tolerance"),
     [(1e4, "LinearSVC", 0.1), (200, "LinearSVC", 1.0), (50, "ClassMeansClassifier", None)],
 )
-def test_short_of_time_n_grams_get_a_cheaper_solver(world, bert, monkeypatch, limit, probe, tolerance):
+def test_short_of_time_n_grams_get_a_cheaper_solver(
+    world, bert, monkeypatch, limit, probe, tolerance
+):
     monkeypatch.setattr(_ngrams.Ngrams, "_time_one_fit", lambda *arguments: (0.0, 100.0))
     search, table = run(bert, time_limit=limit, kinds=["ngrams"])
     linear = search.best_estimator_.estimator["probe"]
