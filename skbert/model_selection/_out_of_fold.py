@@ -52,11 +52,6 @@ class RawOutputs:
             [sum(both) for both in zip(self.seconds, other.seconds, strict=False)],
         )
 
-    def summed(self, weights: np.ndarray) -> "RawOutputs":
-        """Return the models' weighted sum, as the outputs of one model."""
-        folds = [np.tensordot(weights, fold, 1)[None].astype(fold.dtype) for fold in self.by_fold]
-        return RawOutputs(folds, self.seconds)
-
     def by_model(self) -> Iterator["RawOutputs"]:
         n_models = len(self.by_fold[0])
         for k in range(n_models):
@@ -77,6 +72,7 @@ class OutOfFoldScores(CVResult):
     ) -> None:
         self.raw, self._groups, self._class_weights = raw, groups, calibrator.class_weights
         self._evaluator = evaluator.on_folds(0, len(raw)).quietly()
+        self._sizes = [len(test) for _, test in self._evaluator.folds]
         self._logits = self._cross_calibrate(calibrator)
         super().__init__(self._evaluate(len(raw)).folds, evaluator.scoring.selecting)
         self._scores = {len(raw): self.score}
@@ -105,6 +101,14 @@ class OutOfFoldScores(CVResult):
         """Return the calibration of the final model, from all tested rows."""
         target = self._evaluator.target.take(self._evaluator.tested_rows())
         return calibrator.fit(np.concatenate(self.raw.by_fold, axis=1), target)
+
+    def summed(self, calibrator: Calibrator) -> RawOutputs:
+        """Return the models' weighted sum as one model's. A row has no say in its own weights."""
+        outputs = np.concatenate(self.raw.by_fold, axis=1)
+        total = np.zeros_like(outputs[:1])
+        for held, calibration in self._calibrations(calibrator, outputs):
+            total[0, held] = np.tensordot(calibration.weights, outputs[:, held], 1)
+        return RawOutputs(np.split(total, np.cumsum(self._sizes)[:-1], axis=1), self.raw.seconds)
 
     def tested(self, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each tested row once, and the input of ``logit_model`` for it."""
@@ -135,19 +139,24 @@ class OutOfFoldScores(CVResult):
         return self._evaluator.on_folds(0, n_folds).run([family])[0][0]
 
     def _cross_calibrate(self, calibrator: Calibrator) -> list[np.ndarray]:
-        target, rows = self._evaluator.target, self._evaluator.tested_rows()
         outputs = np.concatenate(self.raw.by_fold, axis=1)
-        sizes = [len(test) for _, test in self._evaluator.folds]
-        parts = np.repeat(np.arange(len(sizes)), sizes)
-        if len(sizes) == 1 or len(np.unique(rows)) < len(rows):
-            parts = self._split(rows, _PARTS_OF_ONE_FOLD)
-        logits = np.zeros((len(rows), 2, outputs.shape[2]), outputs.dtype)
-        for held in (parts == part for part in np.unique(parts)):
-            calibration = calibrator.fit(outputs[:, ~held], target.take(rows[~held]))
+        logits = np.zeros((outputs.shape[1], 2, outputs.shape[2]), outputs.dtype)
+        for held, calibration in self._calibrations(calibrator, outputs):
             logits[held, 0] = calibration.apply(outputs[:, held])
             if (thresholds := calibration.thresholds) is not None:
-                logits[held, 1] = target.task.logits(thresholds)
-        return np.split(logits, np.cumsum(sizes)[:-1])
+                logits[held, 1] = self._evaluator.target.task.logits(thresholds)
+        return np.split(logits, np.cumsum(self._sizes)[:-1])
+
+    def _calibrations(
+        self, calibrator: Calibrator, outputs: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Calibration]]:
+        """Yield a mask for each part of the tested rows, with the calibration of all the others."""
+        target, rows = self._evaluator.target, self._evaluator.tested_rows()
+        parts = np.repeat(np.arange(len(self._sizes)), self._sizes)
+        if len(self._sizes) == 1 or len(np.unique(rows)) < len(rows):
+            parts = self._split(rows, _PARTS_OF_ONE_FOLD)
+        for held in (parts == part for part in np.unique(parts)):
+            yield held, calibrator.fit(outputs[:, ~held], target.take(rows[~held]))
 
     def _split(self, rows: np.ndarray, n_parts: int) -> np.ndarray:
         """Give each row a part at random. It is the same for all candidates, and within a group."""

@@ -10,6 +10,8 @@ from skbert import ModelSearchCV
 from skbert.datasets import load_demo
 from skbert.exceptions import InputError
 from skbert.model_selection import _vectors
+from skbert.model_selection._out_of_fold import OutOfFoldScores
+from skbert.utils.target import Target
 from tests.export.helpers import assert_exports
 from tests.models import TINY, write_model
 
@@ -106,3 +108,20 @@ def test_of_two_layers_with_one_accuracy_the_surer_one_wins(two, monkeypatch):
     assert table.score.tolist() == pytest.approx([0.8, 0.8])
     assert table.log_loss[0] == pytest.approx(-0.8 * np.log(0.8) - 0.2 * np.log(0.2), abs=0.02)
     assert found.best_params_["layer"] == 1
+
+
+def test_a_row_has_no_say_in_the_weight_that_the_names_get_for_it(monkeypatch):
+    sums, summed = [], OutOfFoldScores.summed
+
+    def noting_sum(self, calibrator):
+        sums.append((self.raw, calibrator, summed(self, calibrator)))
+        return sums[-1][-1]
+
+    monkeypatch.setattr(OutOfFoldScores, "summed", noting_sum)
+    on_topics(list(TOPICS))
+    parts, calibrator, total = sums[-1]
+    y = np.repeat(list(TOPICS), len(FEW) // len(TOPICS))
+    others = np.concatenate([test for _, test in FOLDS.split(FEW, y)][1:])
+    target = Target.of(y).take(others)
+    calibration = calibrator.fit(np.concatenate(parts.by_fold[1:], axis=1), target)
+    assert_allclose(total.by_fold[0][0], calibration.apply(parts.by_fold[0]), atol=1e-4)

@@ -41,15 +41,17 @@ def test_a_failure_is_reported_with_its_cause(
         monkeypatch.setattr(BertFineTuneClassifier, "fit", runs_out)
     model, cause = (bert, "Out of memory") if fault == "memory" else (without_weights, "broken")
     search = ModelSearchCV([model], time_limit=time_limit, cv=2, cache=None)
+    X, y = keyword_rows(40)
+    y[:6] = 1 - y[:6]  # after a perfect score, nothing more would be tried
     with pytest.warns(FitFailedWarning, match=f"failed.*The cause: .*{cause}"):
-        search.fit(*keyword_rows(40))
+        search.fit(X, y)
     words = skbert.report(search).recommendation
     assert cause in words.partition("The cause:")[2]
     assert "It has the top score" not in words
     assert "no time" not in words
     assert "out of time" not in set(search.leaderboard().status)
     with pytest.raises(MemoryError if fault == "memory" else OSError):
-        search.set_params(error_score="raise").fit(*keyword_rows(40))
+        search.set_params(error_score="raise").fit(X, y)
 
 
 def test_a_failed_row_has_the_error_score_and_cannot_win(without_weights):

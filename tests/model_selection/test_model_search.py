@@ -55,7 +55,7 @@ def test_the_text_contract(check, small, texts, labels):
 
 def test_every_row_is_a_plain_estimator_with_that_score(search, tmp_path):
     table = search.leaderboard()
-    assert table.kind.value_counts().to_dict() == {"frozen": 2, "tuned": 2, "blend": 2, "ngrams": 1}
+    assert table.kind.value_counts().to_dict() == {"frozen": 2, "tuned": 2, "blend": 3, "ngrams": 1}
     assert (table.status == "scored").all()
     assert (table.n_scored == 300).all()
     assert table.score.is_monotonic_decreasing
@@ -125,7 +125,8 @@ def test_no_calibration_sees_the_rows_that_it_predicts(small, monkeypatch, cv):
     monkeypatch.setattr(Calibrator, "fit", noting_fit)
     monkeypatch.setattr(Calibration, "apply", noting_apply)
     monkeypatch.setattr(_model_search, "compare_with_guessing", lambda *_: ({"majority": 0}, True))
-    make(small, kinds=["blend"], scoring="neg_log_loss", cv=cv).fit(X, Y, sample_weight=weights)
+    blends = make(small, kinds=["blend"], scoring="neg_log_loss", cv=cv, label_names=None)
+    blends.fit(X, Y, sample_weight=weights)
     tested = {row for _, test in cv.split(X, Y) for row in test}
     assert len(applied) >= 3
     for fitted_on, outputs in applied:
@@ -351,4 +352,5 @@ def test_under_a_limit_every_encoder_gets_every_kind(small, kinds):
         ModelSearchCV(models, kinds=kinds, cv=2, time_limit=1e6).fit(X[:100], Y[:100]).leaderboard()
     )
     scored = {tuple(name.split("/")[:2]) for name in table.name[table.n_scored > 0]}
-    assert scored == {(kind, name) for kind in kinds for name in ("small", "small#2")}
+    expected = {(kind, name) for kind in kinds for name in ("small", "small#2")}
+    assert scored == expected - {("ngrams", "small#2")}  # one vocabulary has one set of n-grams

@@ -83,10 +83,8 @@ def test_it_ends_in_time_with_the_cheapest_of_the_best_that_the_time_allows(
     search, table = run(bert, time_limit=limit)
     assert world.now <= limit
     assert (search.best_params_["layer"] or 0) == layer
-    assert set(table.status[table.n_scored == 0].str.partition(":")[0]) <= {
-        "out of time",
-        "dropped",
-    }
+    reasons = {status.partition(":")[0] for status in table.status[table.n_scored == 0]}
+    assert reasons <= {"out of time", "dropped"}
 
 
 def test_a_candidate_with_fewer_folds_is_compared_on_its_own_rows(world, bert):

@@ -130,5 +130,6 @@ class Probed(Kind):
         if not (found > _MIN_HELP and self.position_of_best([plain, both])):
             return None
         self.help_of_names = max(self.help_of_names, found)
-        weights = both.fit_calibration(Calibrator(fits_temperature=True)).weights
-        return self.score_outputs(both.raw.summed(weights)), tuple(weights.tolist())
+        calibrator = Calibrator(fits_temperature=True)
+        weights = tuple(both.fit_calibration(calibrator).weights.tolist())
+        return self.score_outputs(both.summed(calibrator)), weights

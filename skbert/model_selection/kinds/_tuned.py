@@ -155,9 +155,10 @@ class Tuned(Kind):
             return apart + (other.encoder is not candidate.encoder)
 
         expected = self._expected(candidate, outlook)
-        if not known:
+        # Layer 0 cannot see the order of words, so it says little about the others.
+        if not (alike := [each for each in known if bool(each.layer) == bool(candidate.layer)]):
             return Forecast(expected, 0.08 + 0.15 * outlook.plenty)
-        near = min(known, key=distance)
+        near = min(alike, key=distance)
         spread = (0.04 + 0.06 * outlook.plenty) * math.sqrt(distance(near))
         return Forecast(outlook.behind(near) + 0.7 * (expected - known[near]), spread)
 
