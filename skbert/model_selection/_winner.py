@@ -68,14 +68,17 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
     """If the refit fails or cannot end in time, the next best candidate is taken."""
     leaderboard, budget, target = context.leaderboard, context.budget, context.target
     eligible, y = leaderboard.eligible(), target.as_given(target.y)
+    # Where nothing beats guessing, the top score is likely luck, so more count as tied.
+    n_errors = 1 if beats_guessing else 2
     while True:
         left = budget.left + _OVERRUN * budget.limit
         in_time = [each for each in eligible if each.cost.refit_seconds <= left]
         in_time = in_time or [min(eligible, key=lambda each: each.cost.refit_seconds)]
-        # Where nothing beats guessing, the top score is likely luck, so more count as tied.
-        winner = leaderboard.choose(in_time, n_errors=1 if beats_guessing else 2)
-        for late in set(eligible) - set(in_time):
-            late.set_status(Status.NO_TIME_TO_REFIT)
+        # A candidate that is too slow to refit still sets the score that the others must reach.
+        if (winner := leaderboard.choose(eligible, n_errors)) not in in_time:
+            winner = leaderboard.choose(in_time, n_errors)
+            for late in set(eligible) - set(in_time):
+                late.set_status(Status.NO_TIME_TO_REFIT)
         eligible.remove(winner)
         reserve = min((other.cost.refit_seconds for other in eligible), default=-math.inf)
         estimator = context.kinds[winner.kind].build(winner)

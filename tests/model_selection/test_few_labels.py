@@ -24,7 +24,10 @@ TOPICS = {
     "animals": "dog cat horse lion tiger bear wolf monkey deer rabbit elephant snake",
 }
 WORDS = np.array([words.split() for words in TOPICS.values()])
-FEW, NEW = WORDS[:, :3].ravel().tolist(), WORDS[:, 3:].ravel().tolist()
+# Each training text has a word that says nothing of its topic, which misleads a probe on few rows.
+NOISE = ["monday", "window", "purple", "seven", "river", "uncle"]
+FEW = [f"{word} {NOISE[k % 5]} {NOISE[k // 2]}" for k, word in enumerate(WORDS[:, :3].ravel())]
+NEW = [f"{word} {NOISE[k % 5]} {NOISE[k % 6]}" for k, word in enumerate(WORDS[:, 3:].ravel())]
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
 
 
@@ -77,7 +80,7 @@ def test_joined_encoders_are_a_plain_estimator_that_saves_and_exports(two, tmp_p
     assert found.best_estimator_.estimator_["features"].transform(X[:1]).shape == (1, 64)
     expected = cross_val_score(found.candidate(found.best_name_), X, Y, cv=FOLDS).mean()
     assert found.best_score_ == pytest.approx(expected, abs=0.007)
-    assert "2 frozen encoders side by side" in skbert.report(found).recommendation
+    assert "2 frozen encoders side by side" in skbert.report(found).to_dict()["best_description"]
     skbert.save(found, tmp_path / "model", include_encoder=True)
     loaded = skbert.load(tmp_path / "model")
     assert_allclose(loaded.predict_proba(X), found.predict_proba(X), atol=1e-4)
@@ -122,6 +125,6 @@ def test_a_row_has_no_say_in_the_weight_that_the_names_get_for_it(monkeypatch):
     parts, calibrator, total = sums[-1]
     y = np.repeat(list(TOPICS), len(FEW) // len(TOPICS))
     others = np.concatenate([test for _, test in FOLDS.split(FEW, y)][1:])
-    target = Target.of(y).take(others)
+    target = Target.read(y, len(y), "classification").take(others)
     calibration = calibrator.fit(np.concatenate(parts.by_fold[1:], axis=1), target)
     assert_allclose(total.by_fold[0][0], calibration.apply(parts.by_fold[0]), atol=1e-4)

@@ -104,7 +104,8 @@ def test_with_ample_time_the_winner_has_all_folds_and_little_goes_to_clear_loser
     assert search.best_params_["layer"] == 2
     assert table.n_scored["tuned", 2] == N_ROWS
     on_losers = sum(1 + 40 * depth for depth in world.runs if world.accuracy[depth] < 0.9)
-    assert on_losers < 0.05 * world.now
+    assert on_losers < 0.01 * 5000
+    assert world.runs.count(1) == 1
 
 
 def test_latency_and_tolerance_choose_a_faster_model(world, bert):

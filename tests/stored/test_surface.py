@@ -10,11 +10,12 @@ from tests.stored.surface import FOLDER, describe
 
 TUNING = """pooling head_init loss learning_rate head_learning_rate embedding_learning_rate
 head_weight_decay batch_size max_epochs lr_schedule warmup max_grad_norm dropout encoder_dropout
-sparse_updates group_by_length"""
+sparse_updates group_by_length prefix"""
 CHANGED_DEFAULTS = {
     "BertFineTuneClassifier": TUNING,
     "BertFineTuneRegressor": TUNING,
-    "BertMultitaskEstimator": "learning_rate head_learning_rate lr_schedule warmup",
+    "BertLayerFeaturizer": "pooling prefix",
+    "BertMultitaskEstimator": "learning_rate head_learning_rate lr_schedule warmup prefix",
     "BiLSTMClassifier": "batch_size max_epochs",
     "LayerSearchCV": "calibrate",
     "ShallowClassifier": "max_epochs",
@@ -25,6 +26,12 @@ ANNOUNCED = {
         for k, names in CHANGED_DEFAULTS.items()
         for name in names.split()
     ),
+    *(
+        f"skbert {command} --{flag} changed"
+        for command in ("embed", "fit", "score", "search")
+        for flag in ("pooling", "prefix")
+    ),
+    "skbert fit --long-texts changed",
     "skbert.BertFineTuneClassifier.recommended is gone",
     "skbert.BertFineTuneRegressor.recommended is gone",
 }
