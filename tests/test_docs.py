@@ -72,7 +72,7 @@ def as_a_reader(twelve_blocks, one_block, monkeypatch, tmp_path, demo, small_dem
     """Work in a folder that holds the files that the docs speak of."""
     for estimator in (BertLayerFeaturizer, BertSpanFeaturizer, BertFineTuneClassifier):
         monkeypatch.setattr(estimator.__init__, "__defaults__", (twelve_blocks,))
-    monkeypatch.setattr(_encoders, "ENGLISH", ((one_block, ""),))
+    monkeypatch.setattr(_encoders, "ENGLISH", (one_block,))
     monkeypatch.setattr(_arguments, "DEFAULT_MODEL", twelve_blocks)
     monkeypatch.setattr(_stores.platformdirs, "user_cache_path", lambda name: tmp_path / name)
     monkeypatch.chdir(tmp_path)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -37,6 +37,8 @@ class ClassMeansClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find each class's weighted mean. ``X`` may be sparse, and ``y`` a 0/1 matrix."""
         X = validate_data(self, X, accept_sparse="csr")
+        if getattr(y, "shape", ())[1:] == (1,):
+            y = column_or_1d(y, warn=True)
         target = Target.read(y, X.shape[0], "classification", sample_weight)
         members = sparse.csr_array(target.columns().T) * target.weights
         sums = safe_sparse_dot(members, X, dense_output=True)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _ROWS_CHECKED = 256
 _PAPER: dict[str, Any] = {
     "pooling": "cls",
+    "prefix": "",
     "head_init": "random",
     "loss": "head",
     "learning_rate": 2**-17,

@@ -180,5 +180,5 @@ def test_a_table_describes_the_labels(command):
     assert "labels' names" not in command("fit", *options).out
     names.assign(label=range(1, 5)).to_csv("names.csv", index=False)
     assert (
-        "--label-names describes 4," in command("fit", *options, "--label-names", "names.csv").err
+        "--label-names describes '4'," in command("fit", *options, "--label-names", "names.csv").err
     )

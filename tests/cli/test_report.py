@@ -122,7 +122,7 @@ def test_the_pages_of_fit_and_evaluate_show_planted_wrong_labels_as_text(show, b
     words = np.arange(150) % 3
     names = np.array(["train", "door", MARKUP])
     texts = [
-        f"{['train', 'door', 'coffee'][w]} number {k} {MARKUP * (k == 7)}"
+        f"{['train', 'door', 'coffee'][w]} number {k} {MARKUP * (k % 7 == 0)}"
         for k, w in enumerate(words)
     ]
     table = pd.DataFrame(

@@ -73,6 +73,7 @@ def two(tmp_path_factory):
     return [write_model(folder / name, name, num_hidden_layers=1) for name in ("bert", "roberta")]
 
 
+@pytest.mark.filterwarnings("ignore::skbert.exceptions.TruncationWarning")
 @pytest.mark.parametrize("runtime", ["python", "onnx"])
 def test_joined_encoders_are_a_plain_estimator_that_saves_and_exports(two, tmp_path, runtime):
     found = search(*two, kinds=["joined"], label_names=None, runtime=runtime).fit(X, Y)

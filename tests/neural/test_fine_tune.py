@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 import warnings
 from itertools import pairwise
@@ -118,7 +119,10 @@ def test_training_equals_a_plain_padded_loop(tmp_path, texts, labels, pooling, f
     head.load_state_dict({name: record.first_[f"head.{name}"] for name in ("weight", "bias")})
     named = [*model.named_parameters(), *head.named_parameters()]
     groups = [
-        {"params": [p], "weight_decay": 0.5 * (p.ndim == 2 and "embeddings" not in name)}
+        {
+            "params": [p],
+            "weight_decay": 0.5 * (p.ndim == 2 and not re.search("embeddings|bias", name)),
+        }
         for name, p in named
     ]
     optimizer = torch.optim.AdamW(groups, 1e-3)
