@@ -112,7 +112,9 @@ class Training:
 
     def _finish(self) -> None:
         self._load(self._best)
-        if not all(weight.isfinite().all() for weight in self._weights().values()):
+        # The extremes show any NaN or infinity, without a copy of a large embedding table.
+        extremes = [weight.aminmax() for weight in self._weights().values() if weight.numel()]
+        if not all(low.isfinite() and high.isfinite() for low, high in extremes):
             raise self._net.divergence("weights")
         self._save(is_finished=True)
 
