@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochScoring, GradientNormClipping, LRScheduler
+from skorch.callbacks import Callback, EarlyStopping, EpochScoring, GradientNormClipping, LRScheduler
 
 from skbert import ShallowClassifier
 from skbert.exceptions import SkbertWarning
@@ -181,6 +181,17 @@ def test_a_loss_that_turns_nan_names_the_fix(case):
     estimator, X, y = case
     with pytest.raises(ValueError, match=r"NaN or infinite in epoch \d. Lower learning_rate"):
         estimator.set_params(learning_rate=1e38).fit(X, y)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_one_weight_that_the_last_step_spoils_is_an_error(value):
+    class Spoil(Callback):
+        def on_epoch_end(self, net, **datasets):
+            next(net.module_.parameters()).data[3, 2] = value
+
+    X, y = make_classification(30, random_state=0)
+    with pytest.raises(ValueError, match="The weights turned NaN or infinite"):
+        ShallowClassifier(max_epochs=1, callbacks=[Spoil()]).fit(X, y)
 
 
 def test_a_pickle_holds_the_weights_once_and_loads_without_its_device(case):
