@@ -66,6 +66,8 @@ def run_packed(
         mixed = mixed.transpose(1, 2).reshape(-1, config.hidden_size)
         mixed = mixed if only_kept_queries else mixed.index_select(0, places)
         hidden = attention_norm(hidden + F.dropout(attention_out(mixed), after_attention))
-        expanded = activate(expand(hidden))
+        # Transposed, it goes to torch's own kernel. oneDNN's keeps a plan for each number of
+        # tokens, and those plans fragment the heap by about a gigabyte.
+        expanded = activate(expand(hidden).T).T
         hidden = output_norm(hidden + F.dropout(contract(expanded), after_expansion))
     return [*layers, hidden if blocks else keep(hidden)]

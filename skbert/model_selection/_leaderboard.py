@@ -79,7 +79,7 @@ class Leaderboard:
         near = [
             each
             for each in candidates
-            if is_within(each, top, self.tolerance) or is_tied(each, top, n_errors)
+            if is_within(each, top, self.tolerance) or self._is_tied(each, top, n_errors)
         ]
         ranked = [each for each in self._ranked() if each in candidates]
         at_least_as_good = ranked[: ranked.index(self._cheapest(near)) + 1]
@@ -101,7 +101,7 @@ class Leaderboard:
                     "std_error": standard_error(each) if is_scored else math.nan,
                     "n_scored": each.result.n_rows if is_scored else 0,
                     "gap_to_best": gap(listed[0], each) if is_scored else math.nan,
-                    "tied_with_best": is_scored and is_tied(each, listed[0]),
+                    "tied_with_best": is_scored and self._is_tied(each, listed[0]),
                     "log_loss": float(each.result.log_losses.mean()) if has_loss else math.nan,
                     "latency_ms": cost.latency_ms,
                     "size_mb": cost.size_mb,
@@ -111,6 +111,11 @@ class Leaderboard:
                 }
             )
         return rows
+
+    def _is_tied(self, candidate: Candidate, top: Candidate, n_errors: float = 1) -> bool:
+        """Fewer folds make a standard error larger, which must not make it easier to tie."""
+        share = candidate.n_folds / max(each.n_folds for each in self.candidates.values())
+        return is_tied(candidate, top, n_errors * math.sqrt(share))
 
     def _ranked(self) -> list[Candidate]:
         if not (scored := self.scored()):

@@ -11,6 +11,8 @@ from skbert.model_selection.kinds import KINDS
 
 # A step is run if it has this gain, or if it takes less than this share of the time limit.
 _MIN_GAIN, _TRIVIAL_SHARE = 0.01, 0.003
+# A step that takes this share waits for the trivial ones, which may show that it is needless.
+_LONG_SHARE = 0.15
 # With this gain, a step for which there is no time is a reason to advise a higher limit.
 _GAIN_WORTH_MORE_TIME = 0.025
 # This share of the spare time is added to each cost, so that cost matters less while time is ample.
@@ -59,7 +61,11 @@ def _choose(steps: list[Step], outlook: Outlook, context: SearchContext) -> Step
         for step in possible
         if step.gain * _MAX_GAIN_DISPLACED >= best.gain or seconds[step] + seconds[best] < spare
     ]
-    return max(allowed, key=lambda step: step.gain / (seconds[step] + _BASE_COST * spare))
+    chosen = max(allowed, key=lambda step: step.gain / (seconds[step] + _BASE_COST * spare))
+    if chosen.seconds < _LONG_SHARE * context.budget.limit:
+        return chosen
+    quick = [s for s in possible if s.seconds <= trivial and seconds[s] + seconds[chosen] < spare]
+    return max(quick, key=lambda step: step.gain, default=chosen)
 
 
 def _key(step: Step) -> tuple[str, int, str]:

@@ -1,5 +1,8 @@
 """What a search achieves under a time limit, on a clock that only planted costs move."""
 
+import math
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,8 +10,12 @@ import skbert
 from skbert import ModelSearchCV
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.model_selection import _budget, _model_search, _vectors, _winner
+from skbert.model_selection._candidate import Candidate, Cost
 from skbert.model_selection._depths import TunedFitter
 from skbert.model_selection._fitters import FoldFit
+from skbert.model_selection._leaderboard import Leaderboard
+from skbert.model_selection._outlook import Step
+from skbert.model_selection._plan import _choose
 from skbert.model_selection.kinds import _ngrams, _tuned
 from skbert.neural import Pace
 from skbert.training import Deadline
@@ -177,6 +184,38 @@ def test_a_tie_by_a_wide_error_does_not_beat_a_better_and_faster_model(world, be
     assert table.score["tuned", 0] > table.score["tuned", 1]
     assert search.best_params_["layer"] == 0
     assert "both worse and slower than this one" in skbert.report(search).recommendation
+
+
+@pytest.mark.parametrize("n_folds", [5, 1])
+def test_the_noise_of_few_folds_does_not_make_a_tie(n_folds):
+    """The gap is 0.01, and then 0.015. Its error is 0.012 on five folds, and so 0.027 on one."""
+
+    def candidate(name, score, n_folds, latency):
+        noise = np.array([1, -1]) * 0.012 * (name == "fast")
+        result = SimpleNamespace(
+            folds=[None] * n_folds,
+            score=score,
+            score_on=lambda n: score,
+            jackknife=lambda n: score + noise * math.sqrt(5 / n),
+        )
+        return Candidate(name, {"kind": "tuned"}, None, Cost(latency_ms=latency), result=result)
+
+    board = Leaderboard(("tuned",), math.inf, 0, uses_latency=True, uses_log_loss=False)
+    board.add(candidate("top", 0.8, 5, 9))
+    fast = board.add(candidate("fast", 0.79, n_folds, 1))
+    assert board.choose(board.eligible()).name == "fast"
+    fast.result.score, fast.result.score_on = 0.785, lambda n: 0.785
+    assert board.choose(board.eligible()).name == "top"
+
+
+def test_a_long_step_waits_for_trivial_ones():
+    outlook = SimpleNamespace(spare_seconds=500, winner=True, seconds_for=lambda step: step.seconds)
+    context = SimpleNamespace(budget=SimpleNamespace(is_limited=True, limit=600))
+    probe, short, long = (Step(None, None, *each) for each in [(0.001, 1), (0.2, 30), (0.2, 200)])
+    assert _choose([probe, short], outlook, context) is short
+    assert _choose([probe, long], outlook, context) is probe
+    outlook.spare_seconds = 200.5
+    assert _choose([probe, long], outlook, context) is long
 
 
 def test_more_time_is_advised_only_for_a_candidate_that_could_win(world, bert):
