@@ -11,6 +11,7 @@ from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, encoder_options, options_for
 from skbert.cli._search_options import read_for_search
 from skbert.datasets import read_table
+from skbert.exceptions import InputError
 
 
 def run(args: Namespace, messages: Messages) -> None:
@@ -52,8 +53,17 @@ def _models(args: Namespace) -> Any:
 def _label_names(source: str) -> Any:
     if source in ("auto", "none"):
         return None if source == "none" else source
-    table = read_table(source, text="description", label="label", task="classification")
-    return dict(zip(table.label, table.text, strict=True))
+    try:
+        table = read_table(source, text="description", label="label", task="classification")
+    except InputError as error:
+        if error.option not in ("text", "label"):  # those options are about the training file
+            raise
+        message = "{option} needs filled columns named 'label' and 'description'. Check {path!r}."
+        raise InputError(message, option="label_names", path=source) from error
+    described: dict[Any, list[str]] = {}
+    for label, text in zip(table.label, table.text, strict=True):
+        described.setdefault(label, []).append(text)
+    return {label: "; ".join(texts) for label, texts in described.items()}
 
 
 def _next_command(args: Namespace) -> str:

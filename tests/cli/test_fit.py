@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import get_scorer
 
 import skbert
+from skbert.cli._fit import _label_names
 from skbert.model_selection import _encoders
 from skbert.model_selection.kinds._ngrams import NgramFitter
 from tests.model_selection.test_few_labels import FEW, TOPICS
@@ -169,6 +170,20 @@ def test_the_length_that_is_read_needs_no_model_s_name(fit, command, bert, monke
         if isinstance(value, skbert.BertLayerFeaturizer)
     )
     assert (features.max_length, features.long_texts) == (12, "chunk")
+
+
+def test_a_label_keeps_all_its_descriptions(tmp_path):
+    (path := tmp_path / "names.csv").write_text("label,description\na,fear\nb,joy\na,dread\n")
+    assert _label_names(str(path)) == {"a": "fear; dread", "b": "joy"}
+
+
+@pytest.mark.parametrize(
+    "content", ["label,meaning\na,x\n", "name,description\na,x\n", "label,description\na,\n"]
+)
+def test_descriptions_in_other_columns_name_the_right_ones(tmp_path, content):
+    (path := tmp_path / "names.csv").write_text(content)
+    with pytest.raises(ValueError, match=r"label_names.* named 'label' and 'description'"):
+        _label_names(str(path))
 
 
 def test_a_table_describes_the_labels(command):
