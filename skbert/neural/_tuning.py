@@ -73,7 +73,7 @@ class EncoderTuning(NeuralEstimator):
     def _effective_parameters(self) -> dict[str, Any]:
         from skbert.training import has_scheduler
 
-        settings = super()._effective_parameters() | {"prefix": self.prefix or None}
+        settings = super()._effective_parameters() | {"prefix": self.prefix or ""}
         if has_scheduler(self.callbacks):  # ours would overwrite its rates at every step
             settings |= {"lr_schedule": "constant", "warmup": 0.0}
         return settings
