@@ -192,9 +192,10 @@ class ModelSearchCV(BaseSearch):
 
         ``score`` is on the ``n_scored`` rows that the candidate was tested on. The order follows
         ``gap_to_best``, which is on the rows that it shares with the top one, and it is
-        ``tied_with_best`` if that gap is within one paired standard error. ``on_frontier`` means
-        that every better candidate is slower. ``log_loss`` is given where it takes part in the
-        choice. ``status`` says why one has no score.
+        ``tied_with_best`` if that gap is within one paired standard error, or a part of one if it
+        has fewer folds than the others. ``on_frontier`` means that every better candidate is
+        slower. ``log_loss`` is given where it takes part in the choice. ``status`` says why one has
+        no score.
         """
         check_is_fitted(self, "best_estimator_")
         return pd.DataFrame(self._table).astype({"layer": "Int64"})
