@@ -29,13 +29,14 @@ _EXPORTS = {
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "ensemble": [
-        "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
-        "NamedLabelsClassifier",
+        "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier", "BoostedTreesRegressor",
+        "CalibratedClassifier", "LabelSimilarityClassifier", "NamedLabelsClassifier",
+        "TableClassifier", "TableRegressor",
     ],
     "export": ["export_onnx"],
     "features": [
-        "BertLayerFeaturizer", "BertSpanFeaturizer", "LayerMixTransformer", "SiameseFeaturizer",
-        "TokenNgramVectorizer",
+        "BertLayerFeaturizer", "BertSpanFeaturizer", "ColumnEncoder", "LayerMixTransformer",
+        "SiameseFeaturizer", "TokenNgramVectorizer",
     ],
     "linear": ["ClassMeansClassifier", "Float64Ridge"],
     "metrics": ["DiscriminabilityScorer"],

@@ -1,5 +1,6 @@
 // Predict with an export, from Node: node predict.mjs FOLDER "A text." "And another."
-// A pair is one argument, with a tab between its texts. Each answer is a line of JSON.
+// A pair is one argument, with a tab between its texts. A table's row is a JSON object.
+// Each answer is a line of JSON.
 // It needs the two packages in package.json: npm install
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -11,7 +12,7 @@ const { default: ort } = await import("onnxruntime-node");
 
 const [folder, ...lines] = process.argv.slice(2);
 const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-if (config.format_version > 3) throw new Error("This script reads only formats 1 to 3.");
+if (config.format_version > 4) throw new Error("This script reads only formats 1 to 4.");
 if (config.classes?.some((label) => Number.isInteger(label) && !Number.isSafeInteger(label))) {
   throw new Error("A label is too large for a JavaScript number. Fit the model on strings.");
 }
@@ -41,8 +42,33 @@ async function tokensOf(reader, texts) {
   return tokens.filter((token) => token.special || kept.has(token));
 }
 
-async function inputsOf(reader, line) {
-  const texts = (reader.pairs ? line.split("\t") : [line])
+/** Return a row's text or pair, and the graph's inputs for its other columns. */
+function readRow(row) {
+  const { text, columns, numbers, categories, number_words: words } = config.table;
+  const missing = [...text, ...columns].filter((name) => !Object.hasOwn(row, name));
+  if (missing.length) throw new Error(`The row lacks the column(s) ${missing}. They may be null.`);
+  const cell = (name) => String(row[name] ?? "");
+  const number = (name) => {
+    const value = cell(name).trim().toLowerCase();
+    if (Object.hasOwn(words, value)) return words[value] ?? NaN;
+    if (!/^[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?$/.test(value)) {
+      throw new Error(`Column ${name} needs a number; got ${value}.`);
+    }
+    return Number(value);
+  };
+  const index = ({ column, values }) => {
+    const value = cell(column).trim().replace(/^(-?(?:0|[1-9][0-9]*))\.0+$/, "$1");
+    return BigInt(values.indexOf(/^(true|false)$/i.test(value) ? value.toLowerCase() : value));
+  };
+  const sides = config.pairs ? [text.slice(0, -1), text.slice(-1)] : [text];
+  const texts = sides.map((side) => side.map(cell).filter((part) => part.trim()).join("\n"));
+  const tensor = (type, values) => new ort.Tensor(type, values, [1, values.length]);
+  const inputs = { numbers: tensor("float64", numbers.map(number)) };
+  return [texts, { ...inputs, categories: tensor("int64", categories.map(index)) }];
+}
+
+async function inputsOf(reader, parts) {
+  const texts = parts
     .map((text) => reader.prefix + text)
     .map((text) => (reader.lowercase ? text.toLowerCase() : text));
   if (reader.pairs && texts.length !== 2) throw new Error("Put one tab between a pair's texts.");
@@ -63,8 +89,10 @@ async function inputsOf(reader, line) {
 }
 
 async function run(line) {
-  const found = await Promise.all(readers.map((reader) => inputsOf(reader, line)));
-  const inputs = Object.fromEntries(found.flat());
+  const split = () => (config.pairs ? line.split("\t") : [line]);
+  const [texts, columns] = config.table ? readRow(JSON.parse(line)) : [split(), {}];
+  const found = await Promise.all(readers.map((reader) => inputsOf(reader, texts)));
+  const inputs = { ...columns, ...Object.fromEntries(found.flat()) };
   const feed = Object.fromEntries(session.inputNames.map((name) => [name, inputs[name]]));
   return Array.from((await session.run(feed))[config.output].data);
 }

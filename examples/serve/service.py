@@ -1,7 +1,8 @@
 """Serve an export over HTTP: python service.py FOLDER [PORT]
 
 It needs the export's own requirements, and: pip install flask waitress
-POST {"texts": ["A text."]} to /predict. It listens on this machine only; put a proxy before it.
+POST {"texts": ["A text."]} to /predict, or {"rows": [{"title": "A text.", "shop": 7}]} if the model
+takes a table. It listens on this machine only; put a proxy before it.
 """
 
 import runpy
@@ -18,18 +19,19 @@ MAX_TEXTS = 256
 
 def create_app(folder):
     model = runpy.run_path(str(Path(folder, "predict.py")))["Model"](folder)
+    key = "rows" if model.config.get("table") else "texts"
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
 
     @app.post("/predict")
     def predict():
         try:
-            texts = request.get_json(force=True)["texts"]
+            texts = request.get_json(force=True)[key]
             if isinstance(texts, list) and len(texts) > MAX_TEXTS:
-                abort(413, f"Send at most {MAX_TEXTS} texts in a request; got {len(texts)}.")
+                abort(413, f"Send at most {MAX_TEXTS} {key} in a request; got {len(texts)}.")
             outputs = model.run(texts)
         except (KeyError, RecursionError, TypeError, ValueError) as error:
-            abort(400, f'Send {{"texts": [...]}}. The cause: {error}')
+            abort(400, f'Send {{"{key}": [...]}}. The cause: {error}')
         answer = {"predictions": model.decide(outputs).tolist()}
         if model.config["output"] == "probabilities":
             answer |= {"classes": model.classes, "probabilities": outputs.tolist()}

@@ -16,8 +16,11 @@ from skbert.ensemble._scores import (
     proba_of,
     scores_of,
 )
+from skbert.ensemble._table import TableClassifier, TableRegressor, prior_of, table_model_in
+from skbert.ensemble._trees import BoostedTreesClassifier, BoostedTreesRegressor
 
 __all__ = [
-    "BlendClassifier", "BlendRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
-    "NamedLabelsClassifier",
+    "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier", "BoostedTreesRegressor",
+    "CalibratedClassifier", "LabelSimilarityClassifier", "NamedLabelsClassifier",
+    "TableClassifier", "TableRegressor",
 ]  # fmt: skip

@@ -1,6 +1,5 @@
 """Check that an export gives the same answers as its estimator."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,8 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._inputs import TextInput
-from skbert.export._parts import parts_of, with_inner_parts
-from skbert.text import Text, read_texts
+from skbert.export._parts import parts_of, table_of, with_inner_parts
+from skbert.text import Text, as_frame, check_has_columns, read_texts
 from skbert.utils.export_steps import LinearModel
 from skbert.utils.label_lists import as_matrix
 from skbert.utils.target import Target, Task
@@ -35,7 +34,32 @@ _EDGE_CASES = (
 )
 
 
-def built_in_texts(inputs: list[TextInput]) -> list[Text]:
+def rows_to_check(model: Any, inputs: list[TextInput], X: Any) -> tuple[list[Any], list[Any]]:
+    """Return built-in rows and those of ``X``, as both the model and its export take them."""
+    (table, encoded), is_pair = table_of(model), inputs[0].takes_pairs
+    texts = _built_in_texts(inputs)
+    if table is None:
+        own = [] if X is None else read_texts(X, pairs=is_pair)
+        return tuple([text if is_pair else text[0] for text in some] for some in (texts, own))
+    cells: dict[str, list[Any]] = {name: [None] for name in table.columns}
+    for name, values in encoded.categories.items() if encoded else ():
+        cells[name] += [*values[-3:], "-123456"]
+    for name, knots in encoded.knots.items() if encoded else ():
+        cells[name] += [*np.quantile([*knots, 0], [0, 0.3, 0.6]).tolist(), 1e300, "N/A", True]
+    names = [table.text[0], table.text[-1]]
+    built_in = [
+        dict.fromkeys(table.text)
+        | dict(zip(names, text, strict=False))
+        | {name: values[row % len(values)] for name, values in cells.items()}
+        for row, text in enumerate(texts)
+    ]
+    if X is None:
+        return built_in, []
+    check_has_columns(frame := as_frame(X), built_in[0])
+    return built_in, frame[list(built_in[0])].to_dict("records")
+
+
+def _built_in_texts(inputs: list[TextInput]) -> list[Text]:
     """Return the built-in test texts, without any that the model would refuse as too long."""
     lengths = [each.spec.max_length for each in inputs if each.spec.max_length <= _MAX_TOKENS]
     long = "It rained all week, then it stopped. " * (max(lengths, default=600) // 6 + 1)
@@ -55,9 +79,9 @@ def _task_of(config: dict[str, Any]) -> Task | None:
     return None if config["output"] == "embeddings" else Task(config["task"])
 
 
-def expected_outputs(model: Any, texts: Sequence[Text], config: dict[str, Any]) -> np.ndarray:
+def expected_outputs(model: Any, X: list[Any], config: dict[str, Any]) -> np.ndarray:
     """Return what the graph should give, as the estimator computes it."""
-    X, task = [text if len(text) == 2 else text[0] for text in texts], _task_of(config)
+    task = _task_of(config)
     method = "predict_proba" if config["output"] == "probabilities" else "decision_function"
     if task is None or task.is_regression:
         method = "transform" if task is None else "predict"
@@ -102,7 +126,7 @@ def tolerance_for(model: Any, expected: np.ndarray, config: dict[str, Any]) -> T
 
 
 def equal_outputs(
-    exported: Any, texts: Sequence[Text], expected: np.ndarray | None, tolerance: Tolerance
+    exported: Any, texts: list[Any], expected: np.ndarray | None, tolerance: Tolerance
 ) -> np.ndarray:
     """Run the texts together and one by one. Raise unless those, and ``expected``, all agree."""
     together = exported.run(texts)
@@ -117,7 +141,7 @@ def equal_outputs(
                 "For the text {text!r:.60}, the export's output is {difference:.2g} away from "
                 "{whose}, and {limit:.2g} is allowed. Nothing was written. "
                 f"{tolerance.advice}, or ship it with skbert.save.",
-                text=texts[row][0],
+                text=texts[row],
                 difference=float(gaps[row, column]),
                 whose=whose,
                 limit=float(tolerance.limits[column]),

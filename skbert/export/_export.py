@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skbert.exceptions import SkbertWarning
-from skbert.text import read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.files import PathLike, check_path
 from skbert.utils.warnings import warn
@@ -42,17 +41,17 @@ def export_onnx(
     Parameters
     ----------
     estimator : fitted estimator, search or Pipeline
-        Made of skbert's featurizers, layer mix, fine-tuning estimators, shallow net, blends and
-        calibration; and of scikit-learn's ``StandardScaler``, ``Normalizer``, ``PCA``,
-        ``FeatureUnion`` of dense vectors, ``OneVsRestClassifier``, linear SVMs, and logistic,
-        ridge, lasso and plain regression.
+        Made of skbert's featurizers, layer mix, fine-tuning estimators, shallow net, blends,
+        calibration and table models; and of scikit-learn's ``StandardScaler``, ``Normalizer``,
+        ``PCA``, ``FeatureUnion`` of dense vectors, ``OneVsRestClassifier``, linear SVMs, and
+        logistic, ridge, lasso and plain regression.
     folder : str or path
         New, empty, or an earlier export, which is replaced.
     quantize : "int8" or None, default=None
         "int8" is a quarter of the size and faster, and changes a few answers. It warns if it loses
         more than 0.01 of the score, or without labels if the agreement is under 0.95.
     check_texts : list, array, Series or table, optional
-        Texts or pairs to compare on, besides some built-in awkward ones.
+        Texts, pairs or a table's rows to compare on, besides some built-in awkward ones.
     check_labels : array-like, optional
         Their labels, to score both models. With several a row, only those that occur are scored.
 
@@ -70,9 +69,7 @@ def export_onnx(
     model = _parts.best_estimator_of(estimator)
     inputs = _parts.text_inputs_of(model)
     _folder.labels_of(model)
-    is_pair = inputs[0].takes_pairs
-    texts = _check.built_in_texts(inputs)
-    own = [] if check_texts is None else read_texts(check_texts, pairs=is_pair)
+    texts, own = _check.rows_to_check(model, inputs, check_texts)
     if check_labels is not None and not (own and hasattr(model, "predict")):
         raise ValueError("check_labels needs check_texts, and a model that predicts.")
     texts, shown = texts + own, slice(len(texts) if own else 0, None)

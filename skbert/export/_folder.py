@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from skbert.export._columns import table_config
 from skbert.export._graph import DOUBLE, FLOAT, Graph
 from skbert.export._inputs import TextInput
+from skbert.export._parts import table_of
 from skbert.export._steps import Scores, Translator, output_of
 from skbert.utils.files import PathLike, staging_place
 
-_FORMAT = {"format": "skbert-onnx", "format_version": 3}
+_FORMAT = {"format": "skbert-onnx", "format_version": 4}
 _OWN_FILE = re.compile(r"model\.onnx|(tokenizer(_\d+)?|config)\.json|predict\.py|requirements\.txt")
 _REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _IGNORED_FILES = ("__pycache__", ".DS_Store")
@@ -59,6 +61,8 @@ def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str
         )
     config = _FORMAT | {"task": task, "output": name, "shape": found.shape, "quantize": quantize}
     config |= {"classes": classes, "thresholds": thresholds, "label_lists": has_names}
+    table, encoded = table_of(model)
+    config["table"] = table and table_config(table, encoded)
     contents: dict[str, Any] = {"requirements.txt": _REQUIREMENTS}
     described = []
     for each in inputs:

@@ -75,9 +75,9 @@ class Graph:
         self._numbers = count()
         self.n_bytes = 0
 
-    def input(self, name: str, shape: Sequence[str]) -> Value:
+    def input(self, name: str, shape: Sequence[str | int], dtype: int = INT64) -> Value:
         if name not in self._inputs:
-            self._model.graph.input.append(helper.make_tensor_value_info(name, INT64, shape))
+            self._model.graph.input.append(helper.make_tensor_value_info(name, dtype, shape))
         return self._inputs.setdefault(name, Value(self, name))
 
     def constant(self, values: Any, float_type: type = np.float32) -> Value:

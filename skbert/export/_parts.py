@@ -17,13 +17,16 @@ from skbert.export._inputs import TextInput
 from skbert.utils.export_steps import (
     Blend,
     Calibration,
+    EncodedColumns,
     LabelSimilarity,
     LinearModel,
     MetaStep,
     Siamese,
     SideBySide,
+    Table,
     TextStep,
     TokenNgrams,
+    Trees,
     Wrapper,
 )
 from skbert.utils.private_api import was_fitted_on_several_labels
@@ -109,10 +112,29 @@ def with_inner_parts(parts: list[Part]) -> Iterator[Part]:
                 yield from with_inner_parts(parts_of(estimator))
 
 
+def table_of(estimator: Any) -> tuple[Table | None, EncodedColumns | None]:
+    """Return the step that reads a table, and that which encodes its other columns, if any."""
+    steps = [part.step for part in with_inner_parts(parts_of(estimator))]
+    tables = [step for step in steps if isinstance(step, Table)]
+    if len(tables) > 1:
+        raise TypeError("Only one step of an export can read a table. Put the others inside it.")
+    if not tables or tables[0].column_model is None:
+        return next(iter(tables), None), None
+    encoded, *rest = (part.step for part in parts_of(tables[0].column_model))
+    is_model = [isinstance(step, LinearModel | OneVsRestClassifier | Trees) for step in rest]
+    if not isinstance(encoded, EncodedColumns) or is_model != [True]:
+        raise TypeError(
+            "A column_model exports only as a Pipeline of a ColumnEncoder and a linear model or "
+            "skbert's boosted trees. Change it, or ship the model with skbert.save."
+        )
+    return tables[0], encoded
+
+
 def text_inputs_of(estimator: Any) -> list[TextInput]:
     """Check every step, and return the distinct ways in which the estimator reads texts."""
     for part in with_inner_parts(parts_of(estimator)):
         _check_settings(*part)
+    table_of(estimator)
     distinct: list[TextInput] = []
     for found in _text_inputs(estimator):
         if not found.spec.tokenizer.has_offsets:
@@ -136,6 +158,8 @@ def _check_settings(name: str, step: Any) -> None:
             f"{name} has precision={step.spec.precision!r}, and an export computes in float32. "
             "Fit it with precision='float32'."
         )
+    if isinstance(step, Trees | EncodedColumns):
+        raise TypeError(f"{name} exports only in the column_model of a model that takes a table.")
     if isinstance(step, OneVsRestClassifier) and not all(
         type(inner) is not Pipeline and isinstance(describe(inner), LinearModel)
         for inner in _inner_estimators(step)

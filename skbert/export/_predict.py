@@ -4,14 +4,17 @@
     python predict.py "A first text." "And another."
     python predict.py < texts.txt
 
-Each line is a text, or a pair with a tab between. Each answer is a line of JSON.
+Each line is a text, or a pair with a tab between. A model that takes a table reads a JSON object
+from each line, or else CSV with a header. Each answer is a line of JSON.
 """
 
+import csv
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +28,17 @@ from tokenizers import Tokenizer
 TOKENS_PER_BATCH = 1024
 MAX_CHARACTERS_READ = 1_000_000
 FIELDS = ("input_ids", "token_type_ids", "special_tokens_mask")  # the lists of a window
-# A folder of format 1 or 2 lacks these keys.
+# A folder of an earlier format may lack these keys.
 DEFAULTS = {"more_inputs": [], "tokenizer": "tokenizer.json", "suffix": "", "lowercase": False}
+DEFAULTS |= {"table": None}
+NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?inf")
 
 
 class Model:
-    """Takes a list of strings, or of pairs of strings. Many threads may call one Model."""
+    """Takes a list of strings, of pairs of them, or of a table's rows as dicts.
+
+    Many threads may call one Model.
+    """
 
     def __init__(self, folder: str | os.PathLike = Path(__file__).parent, threads: int = 0) -> None:
         folder = Path(folder)
@@ -40,6 +48,7 @@ class Model:
         files = {config["tokenizer"] for config in configs}
         encoders = {file: _load_tokenizer(folder / file) for file in files}
         self._readers = [Reader(config, encoders[config["tokenizer"]]) for config in configs]
+        self._table = self.config["table"] and TableReader(self.config)
         if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # the program may have imported it first
             onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -72,7 +81,7 @@ class Model:
 
     def run(self, texts: Iterable) -> np.ndarray:
         """Return the graph's output. Texts of like length go together, which spares padding."""
-        rows = self._read_rows(texts)
+        rows, columns = self._table.read(texts) if self._table else (self._read_rows(texts), {})
         by_reader = [reader.tokenize(rows) for reader in self._readers]
         shapes = [max(map(_shape, items)) for items in zip(*by_reader, strict=True)]
         outputs = np.empty((len(rows), int(np.prod(self.config["shape"]))), self._output_type)
@@ -80,7 +89,7 @@ class Model:
         while start < len(order):
             length, n_rows = shapes[order[start]]
             some = order[start : start + max(TOKENS_PER_BATCH // (length * n_rows), 1)]
-            feed: dict[str, np.ndarray] = {}
+            feed = {name: values[some] for name, values in columns.items() if name in self.inputs}
             for reader, items in zip(self._readers, by_reader, strict=True):
                 feed |= reader.feed([windows for k in some for windows in items[k]], self.inputs)
             outputs[some] = self.session.run(None, feed)[0]
@@ -99,6 +108,62 @@ class Model:
                 raise ValueError(f"Row {row} must be {needed}; got {item!r:.60}.")
             rows.append(own)
         return rows
+
+
+class TableReader:
+    """Turns a table's rows into texts, and into the graph's inputs for the other columns."""
+
+    def __init__(self, config: dict) -> None:
+        self._config, text = config["table"], config["table"]["text"]
+        self._sides = [text[:-1], text[-1:]] if config["pairs"] else [text]
+        self._indexes = {
+            each["column"]: {value: k for k, value in enumerate(each["values"])}
+            for each in self._config["categories"]
+        }
+
+    def read(self, table: Any) -> tuple[list, dict[str, np.ndarray]]:
+        names = [*self._config["text"], *self._config["columns"]]
+        if hasattr(table, "to_dict"):  # a DataFrame
+            table = table.rename(columns=str).to_dict("records")
+        if isinstance(table, str | bytes | Mapping):
+            raise ValueError("Pass a list of rows. Wrap a single one: [row].")
+        texts, numbers, categories = [], [], []
+        for position, row in enumerate(table):
+            if not isinstance(row, Mapping):
+                raise ValueError(f"Row {position} must be a dict of {names}; got {row!r:.60}.")
+            if missing := [name for name in names if name not in row]:
+                raise ValueError(f"Row {position} lacks the column(s) {missing}. They may be null.")
+            cells = {name: _cell_text(row[name]) for name in names}
+            sides = ([cells[name] for name in side] for side in self._sides)
+            texts.append(["\n".join(filter(str.strip, side)) for side in sides])
+            numbers.append([self._number(cells[k], k, position) for k in self._config["numbers"]])
+            categories.append([v.get(_category(cells[k]), -1) for k, v in self._indexes.items()])
+        columns = {
+            "numbers": np.array(numbers, float),
+            "categories": np.array(categories, np.int64),
+        }
+        return texts, columns
+
+    def _number(self, cell: str, name: str, position: int) -> float | None:
+        """None stands for a missing number, and becomes NaN."""
+        if (text := cell.strip().lower()) in self._config["number_words"]:
+            return self._config["number_words"][text]
+        if not NUMBER.fullmatch(text):
+            raise ValueError(
+                f"Column {name!r} needs a number, but row {position} has {cell!r:.40}."
+            )
+        return float(text)
+
+
+def _cell_text(value: Any) -> str:
+    is_missing = not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+    return "" if is_missing else str(value)
+
+
+def _category(cell: str) -> str:
+    """Give 1 and 1.0 one spelling, and True and true."""
+    text = re.sub(r"^(-?(?:0|[1-9][0-9]*))\.0+$", r"\1", cell.strip())
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 class Reader:
@@ -217,14 +282,31 @@ def _pieces(parts: list, room: int, is_covered: bool) -> Iterator[Any]:
         yield [longer[start : start + size] if part is longer else shorter for part in parts]
 
 
+def _rows_in(lines: Iterator[str], config: dict) -> Iterator[Any]:
+    if config["table"]:
+        first = next(lines, "")
+        lines = chain([first], lines)
+        if first.lstrip().startswith("{"):
+            yield from map(json.loads, filter(str.strip, lines))
+            return
+        csv.field_size_limit(2**31 - 1)
+        for row in (reader := csv.DictReader(lines)):
+            if None in row:
+                raise ValueError(f"Line {reader.line_num} has more cells than the header.")
+            yield row
+        return
+    for number, line in enumerate(lines, start=1):
+        text = line.rstrip("\r\n")
+        if config["pairs"] and text.count("\t") != 1:
+            sys.exit(f"Line {number} must be two texts with one tab between them.")
+        yield text.split("\t") if config["pairs"] else text
+
+
 def main() -> None:
     model = Model()
     sys.stdin.reconfigure(encoding="utf-8-sig")  # type: ignore[union-attr]
-    for number, line in enumerate(sys.argv[1:] or sys.stdin, start=1):
-        text = line.rstrip("\r\n")
-        if model.config["pairs"] and text.count("\t") != 1:
-            sys.exit(f"Line {number} must be two texts with one tab between them.")
-        outputs = model.run([text.split("\t") if model.config["pairs"] else text])
+    for row in _rows_in(iter(sys.argv[1:] or sys.stdin), model.config):
+        outputs = model.run([row])
         answer = {"prediction": model.decide(outputs).tolist()[0]}
         if model.config["output"] == "probabilities":
             answer["probabilities"] = outputs[0].astype(float).round(6).tolist()

@@ -13,8 +13,9 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skbert.backends import CutModel
 from skbert.export._blocks import Stack
+from skbert.export._columns import ColumnFeatures, column_features, tree_outputs
 from skbert.export._encoder import pooled_states
-from skbert.export._graph import DOUBLE, Graph, Value
+from skbert.export._graph import DOUBLE, FLOAT, Graph, Value
 from skbert.export._inputs import TextInput
 from skbert.export._ngrams import Ngrams, ngram_features
 from skbert.export._parts import is_constant, is_logistic, parts_of
@@ -216,6 +217,28 @@ class Translator:
         value = _weighted([first.value, second.value], step.weights, float_type)
         return Scores(value, first.width, first.task, _link_of(first.task))
 
+    @_add.register
+    def _columns(self, step: steps.EncodedColumns, x: None) -> ColumnFeatures:
+        return column_features(self._graph, step)
+
+    @_add.register
+    def _trees(self, step: steps.Trees, x: ColumnFeatures) -> Scores:
+        value, width = tree_outputs(x.dense(), step), len(step.intercept)
+        value = value if step.task.is_regression else value.cast(FLOAT)
+        if step.task.is_single_label and width == 1:
+            value, width = value * [-0.5, 0.5], 2
+        return Scores(value, width, step.task, _link_of(step.task))
+
+    @_add.register
+    def _table(self, step: steps.Table, x: None) -> Scores:
+        found = self._inner_scores(step.estimators[0], x, step.classes)
+        value, float_type = found.value, np.float64 if found.task.is_regression else np.float32
+        if step.column_model is not None:
+            of_columns = self._inner_scores(step.column_model, x, step.classes)
+            value = _weighted([value, of_columns.value], step.weights, float_type)
+            value = value + self._graph.constant(step.offsets, float_type)
+        return Scores(value, found.width, found.task, _link_of(found.task))
+
     def _inner_scores(self, estimator: Any, x: Any, classes: Any) -> Scores:
         scores = self.run(estimator, x)
         if not scores.task.is_single_label or scores.width >= len(classes):
@@ -277,7 +300,7 @@ def _affine(x: Any, weight: np.ndarray, bias: Any, task: Task, link: Link | None
         weight, bias = np.hstack([-weight, weight]) / 2, np.r_[-bias, bias] / 2
 
     def times(matrix: np.ndarray) -> Value:
-        return x.times(matrix) if isinstance(x, Ngrams) else x.value @ matrix
+        return x.times(matrix) if isinstance(x, Ngrams | ColumnFeatures) else x.value @ matrix
 
     if task.is_regression:
         # Each target has its own scale, because int8 rounds a row of the matrix with one step.

@@ -78,10 +78,15 @@ def fit_thresholds(proba: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.
     return np.where(hits[-1] > 0, best / 2, 0.5)
 
 
-def fit_average(first: np.ndarray, second: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> float:
-    """Return the first model's share, from 0 to 1, in the average with the least squared error."""
-    gap = first - second
-    spread = weights @ (gap**2).sum(axis=1)
-    return (
-        float(np.clip(weights @ (gap * (Y - second)).sum(axis=1) / spread, 0, 1)) if spread else 0.5
-    )
+def fit_average(outputs: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weights, of sum 1, that give ``outputs`` of (n_models, n, k) the least error.
+
+    All but the last model's are from 0 to 1.
+    """
+    roots = np.sqrt(weights)[:, None]
+    gaps = ((outputs[:-1] - outputs[-1]) * roots).reshape(len(outputs) - 1, -1).T
+    if not (scale := np.abs(gaps).max()):
+        return np.ones(len(outputs)) / len(outputs)
+    wanted = ((Y - outputs[-1]) * roots).ravel()
+    shares = optimize.lsq_linear(gaps / scale, wanted / scale, (0, 1), "bvls").x
+    return np.r_[shares, 1 - shares.sum()]

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._folds import in_time_order
 from skbert.model_selection._results import SearchResult
 from skbert.model_selection._scoring import Scoring, make_scoring, read_for_scoring
 from skbert.model_selection._training_rows import remember_training_rows
@@ -39,6 +40,7 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
     """
 
     task: str
+    cv: Any
     scoring: Any
     positive: Any
     class_weight: Any
@@ -46,21 +48,26 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
     verbose: bool | str
     baselines_: dict[str, float]
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Score the candidates on the folds, choose one, and fit it on all rows.
 
         Parameters
         ----------
         X : list, array, Series or table
-            Texts in one column, or pairs in two. ``LayerSearchCV`` takes what its featurizer does.
+            Texts in one column, or pairs in two; or with ``ModelSearchCV(text=…)``, any table.
+            ``LayerSearchCV`` takes what its featurizer does.
         y : array-like of shape (n,) or (n, k)
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of each fold.
+        time : array-like of shape (n,), optional
+            A date or a number for each row. Every fold then tests on later rows than it trains on.
         sample_weight : array-like of shape (n,), optional
             Weighs the losses and the scores. Only the ratios between the weights matter.
         """
-        with self._fitting():
-            self._search(X, y, groups, sample_weight)
+        with self._fitting(X, time) as cv:
+            self._search(X, y, cv, groups, sample_weight)
         return self
 
     def result(self) -> dict[str, Any]:
@@ -93,7 +100,7 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
         scores = scoring.of_model(model, X, target)[0] | scoring.of_features(X, target)
         return float(scores[scoring.selecting])
 
-    def _search(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
+    def _search(self, X: Any, y: Any, cv: Any, groups: Any, sample_weight: Any) -> None:
         raise NotImplementedError
 
     def _typed_result(self) -> SearchResult:
@@ -112,11 +119,12 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
         check_verbose(self.verbose)
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self, X: Any, time: Any) -> Iterator[Any]:
+        """Yield the ``cv`` to split with."""
         with recording_warnings() as raised:
             self._check_parameters()
-            yield
-        self._warnings = raised
+            yield self.cv if time is None else in_time_order(self.cv, time, _n_rows(X))
+        self._warnings, self._is_by_time = raised, time is not None
 
     def _read_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Target, Any]:
         """Return the target and the class weights, both with weights of the order of 1."""
@@ -165,6 +173,7 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
             "task": MULTILABEL if has_several and is_classifier(self) else self.task,
             "classes": getattr(self, "classes_", None),
             "cv": self.n_splits_,
+            "by_time": self._is_by_time,
             "scoring": self._scoring["selecting"],
             "tolerance": self.tolerance,
             "best_layer": self.best_params_["layer"],

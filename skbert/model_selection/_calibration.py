@@ -62,8 +62,7 @@ class Calibrator:
         if not (is_needed and target.weights.any()):
             return Calibration(np.ones(n_models) / n_models)
         if target.is_regression:
-            share = fit_average(outputs[0], outputs[1], target.columns(), target.weights)
-            return Calibration(np.array([share, 1 - share]))
+            return Calibration(fit_average(outputs, target.columns(), target.weights))
         rows = np.random.default_rng(0).permutation(np.flatnonzero(target.weights))
         rows = rows[: max(_MAX_SCORES_FITTED // width, _MIN_ROWS_FITTED)]
         sample, rates = target.take(rows), None

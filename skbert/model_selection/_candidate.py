@@ -71,6 +71,11 @@ class Candidate:
         return self.params["layer"]
 
     @property
+    def uses_columns(self) -> bool:
+        """Whether it is the sum of two ``parts``: a model of the texts, and one of the columns."""
+        return "column_model" in self.params
+
+    @property
     def n_folds(self) -> int:
         return 0 if self.result is None else len(self.result.folds)
 

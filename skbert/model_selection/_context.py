@@ -18,6 +18,7 @@ from skbert.model_selection._fitters import Family, Fitter
 from skbert.model_selection._leaderboard import Leaderboard
 from skbert.model_selection._out_of_fold import RawOutputs
 from skbert.model_selection._progress import Progress
+from skbert.model_selection._table import SearchTable
 from skbert.text import Inputs, Text
 from skbert.utils.target import Target
 
@@ -43,6 +44,7 @@ class SearchContext:
 
     ``readings`` are the open ``encoders``, each at every length that is to be tried.
     ``label_texts`` stand for the labels, and are empty where the labels' names are not used.
+    If the user gave a ``table``, ``inputs`` has its texts.
     """
 
     inputs: Inputs
@@ -59,6 +61,7 @@ class SearchContext:
     raises: bool
     label_names: Any
     label_texts: list[str]
+    table: SearchTable | None
     perfect_score: float = math.inf
     probe_rate: float = 0.0  # the seconds of a linear probe's fold, for each column
     readings: list[Encoder] = field(default_factory=list)

@@ -8,6 +8,7 @@ from sklearn import model_selection
 from sklearn.utils import check_random_state
 
 from skbert.exceptions import DataWarning, InputError
+from skbert.model_selection._time_folds import TimeFolds
 from skbert.utils.target import Target
 from skbert.utils.warnings import ignoring, warn
 
@@ -21,6 +22,8 @@ def without_leaks(
 
     Rows with equal ``digests`` are duplicates. The folds of the user's own splitter stay.
     """
+    if isinstance(cv, TimeFolds):
+        return check_folds(folds, target)  # new rows will repeat earlier texts just as these do
     if not is_number_of_folds(cv):
         _warn_of_duplicates(digests, folds)
     elif groups is None and len(np.unique(digests)) < len(digests):
@@ -39,6 +42,14 @@ def without_leaks(
 
 def is_number_of_folds(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
+
+
+def in_time_order(cv: Any, time: Any, n_rows: int) -> TimeFolds:
+    if not is_number_of_folds(cv) or (cv is not None and cv < 2):
+        raise ValueError(
+            f"time makes the folds, so cv must be a number, 2 or more; got {cv!r:.60}."
+        )
+    return TimeFolds.read(time, cv or 10, n_rows)
 
 
 def _deal_duplicates(
@@ -102,7 +113,7 @@ def _check_classes(target: Target, folds: list[Fold]) -> None:
         if target.is_single_label and np.ptp(target.codes[train]) == 0:
             raise ValueError(
                 f"The training rows of fold {number} hold one class only ({target.y[train[0]]}). "
-                "Add other texts of the other classes, or shuffle and stratify the folds."
+                "Add other texts of the other classes, or use shuffled and stratified folds."
             )
     # Repeated and random splits have many folds, but what counts is the share that each tests.
     n_parts = min(len(folds), round(len(target) / np.mean([len(test) for _, test in folds])))

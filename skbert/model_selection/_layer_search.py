@@ -146,7 +146,7 @@ class LayerSearchCV(BaseSearch):
     """
 
     __module__ = "skbert"
-    _state_version = 3
+    _state_version = 4
 
     featurizer: Any = None
     _: KW_ONLY
@@ -179,6 +179,7 @@ class LayerSearchCV(BaseSearch):
         y: Any,
         *,
         groups: Any = None,
+        time: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Do what ``fit`` does, but take the scores from the ``result()`` of an earlier search.
@@ -189,8 +190,8 @@ class LayerSearchCV(BaseSearch):
         earlier = read_result(result)
         if not isinstance(earlier, LayerSearchResult):
             raise ValueError("This is the result of a model search. Pass that of a LayerSearchCV.")
-        with self._fitting():
-            self._search(X, y, groups, sample_weight, earlier)
+        with self._fitting(X, time) as cv:
+            self._search(X, y, cv, groups, sample_weight, earlier)
         return self
 
     def summary(self) -> pd.DataFrame:
@@ -208,6 +209,7 @@ class LayerSearchCV(BaseSearch):
         self,
         X: Any,
         y: Any,
+        cv: Any,
         groups: Any,
         sample_weight: Any,
         earlier: LayerSearchResult | None = None,
@@ -218,7 +220,7 @@ class LayerSearchCV(BaseSearch):
             target, class_weight = self._read_target(X, y, sample_weight)
             probe = make_probe(kind, self.task, self.Cs, self.alphas, class_weight)
             scoring = self._scoring_for(probe, target)
-            folds = source.folds(self.cv, X, target, groups, self.random_state)
+            folds = source.folds(cv, X, target, groups, self.random_state)
             scoring.check(probe, target, folds)
             stored = source.fold_cache()
             evaluator = Evaluator(target, folds, scoring, self.n_jobs, self.verbose, stored)
@@ -367,6 +369,8 @@ class LayerSearchCV(BaseSearch):
             state |= {"_encoder": {}, "_warnings": []}
         if version < 3 and "cv_results_" in state:
             state |= {"_per_class": [], "_calibration": None}
+        if version < 4 and "cv_results_" in state:
+            state["_is_by_time"] = False
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

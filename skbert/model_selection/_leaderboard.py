@@ -46,11 +46,12 @@ class Leaderboard:
         unscored = (c for c in self.candidates.values() if c.kind in self.kinds and not c.n_folds)
         return [*self._ranked(), *unscored]
 
-    def scored(self, kind: str | None = None, encoder: Any = None) -> list[Candidate]:
-        """Return the scored candidates of a kind; by default, of the kinds that may win."""
-        kinds = self.kinds if kind is None else (kind,)
-        found = (each for each in self.candidates.values() if each.n_folds and each.kind in kinds)
-        return [each for each in found if encoder in (None, each.encoder)]
+    def scored(self, kind: str | None = None) -> list[Candidate]:
+        """Return all scored candidates that may win, or those of a kind that read only texts."""
+        found = [each for each in self.candidates.values() if each.n_folds]
+        if kind is None:
+            return [each for each in found if each.kind in self.kinds]
+        return [each for each in found if each.kind == kind and not each.uses_columns]
 
     def eligible(self) -> list[Candidate]:
         return [each for each in self.scored() if not each.cost.latency_ms > self.max_latency_ms]
@@ -88,6 +89,7 @@ class Leaderboard:
     def table(self, error_score: float = math.nan) -> list[dict[str, Any]]:
         """Return the rows of ``ModelSearchCV.leaderboard`` as plain data."""
         listed, rows, fastest = self.listed(), [], math.inf
+        has_columns = any(each.uses_columns for each in listed)
         for each in listed:
             is_scored, cost = each.n_folds > 0, each.cost
             has_loss = is_scored and self.uses_log_loss
@@ -97,6 +99,7 @@ class Leaderboard:
                 {
                     "name": each.name,
                     **{name: each.params[name] for name in ("kind", "model", "layer")},
+                    **({"uses_columns": each.uses_columns} if has_columns else {}),
                     "score": error_score if each.status is Status.FAILED else each.score,
                     "std_error": standard_error(each) if is_scored else math.nan,
                     "n_scored": each.result.n_rows if is_scored else 0,

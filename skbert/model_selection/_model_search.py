@@ -35,6 +35,7 @@ from skbert.model_selection._guessing import (
     perfect_score,
     score_fixed_answer,
 )
+from skbert.model_selection._importance import column_summary
 from skbert.model_selection._latency import ONNX, RUNTIMES
 from skbert.model_selection._leaderboard import Leaderboard
 from skbert.model_selection._out_of_fold import OutOfFoldScores, logit_model
@@ -42,8 +43,10 @@ from skbert.model_selection._plan import score_candidates
 from skbert.model_selection._probes import make_probe
 from skbert.model_selection._progress import Progress
 from skbert.model_selection._results import ModelSearchResult
+from skbert.model_selection._table import SearchTable, describe_columns
+from skbert.model_selection._time_folds import TimeFolds
 from skbert.model_selection._winner import check_something_can_win, refit_winner, warn_of_failures
-from skbert.model_selection.kinds import KINDS
+from skbert.model_selection.kinds import KINDS, Columns
 from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
@@ -76,6 +79,9 @@ class ModelSearchCV(BaseSearch):
         Hub names, folders or :class:`BertLayerFeaturizer` s, the cheapest first. "auto" is a short
         list that suits the texts' language. A featurizer keeps a ``device`` or a ``cache`` of its
         own. A model that does not exist is an error, before any work.
+    text : str, list of str or None, default=None
+        With it, ``X`` is a table. These columns are read as one document, in this order, and every
+        other column is a feature. The fitted model finds the same columns by name.
     kinds : "all" or list of str, default="all"
         Any of "ngrams", "frozen", "joined", "tuned" and "blend".
     task : {"classification", "multilabel", "regression"}, default="classification"
@@ -102,7 +108,8 @@ class ModelSearchCV(BaseSearch):
         The predicted class has the largest product of weight and probability. The probabilities
         still reflect the true class rates.
     pairs : bool, default=False
-        Read two columns, and encode each row as one sequence.
+        Read two columns, and encode each row as one sequence. With ``text``, its last column is
+        the second text.
     long_texts : {"auto", "truncate", "chunk"}, default="auto"
         "auto" lets the search choose how much of a long text each encoder reads. The others are as
         in :class:`BertLayerFeaturizer`. N-grams always read the whole text.
@@ -161,10 +168,11 @@ class ModelSearchCV(BaseSearch):
     """
 
     __module__ = "skbert"
-    _state_version = 2
+    _state_version = 3
 
     models: Any = "auto"
     _: KW_ONLY
+    text: Any = None
     kinds: Any = "all"
     task: str = "classification"
     time_limit: float | None = 600
@@ -195,10 +203,20 @@ class ModelSearchCV(BaseSearch):
         ``tied_with_best`` if that gap is within one paired standard error, or a part of one if it
         has fewer folds than the others. ``on_frontier`` means that every better candidate is
         slower. ``log_loss`` is given where it takes part in the choice. ``status`` says why one has
-        no score.
+        no score. For a table with features, ``uses_columns`` says whether it reads those too.
         """
         check_is_fitted(self, "best_estimator_")
         return pd.DataFrame(self._table).astype({"layer": "Int64"})
+
+    def column_summary(self) -> pd.DataFrame:
+        """Return how a table's texts and each of its other columns were read, and what they add.
+
+        ``importance`` is the fall in the held-out score when a column is shuffled among the rows,
+        and ``std_error`` is that of the fall. They are the winner's if it uses the columns, and
+        otherwise those of the best candidate that does.
+        """
+        check_is_fitted(self, "best_estimator_")
+        return pd.DataFrame(self._column_summary)
 
     def candidate(self, name: str) -> Any:
         """Return a row of the leaderboard as a plain, unfitted estimator."""
@@ -229,24 +247,27 @@ class ModelSearchCV(BaseSearch):
         held = self._held_out
         return threshold_for(accuracy, held["confidence"], held["is_right"], held["weights"])
 
-    def _search(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
+    def _search(self, X: Any, y: Any, cv: Any, groups: Any, sample_weight: Any) -> None:
         budget = Budget(self.time_limit)
         progress = Progress(self.verbose, budget)
         with config_context(transform_output="default"), progress.never_silent():
-            context, spares = self._prepare(X, y, groups, sample_weight, budget, progress)
+            context, spares = self._prepare(X, y, cv, groups, sample_weight, budget, progress)
             with ignoring(*_REPEATED):
                 fixed, context.perfect_score = score_fixed_answer(context), perfect_score(context)
                 for encoder in () if self.models == "auto" else context.encoders:
-                    encoder.open(X, budget)
+                    encoder.open(context.inputs.X, budget)
                 score_candidates(context, spares)
                 check_something_can_win(context)
                 baselines, beats_guessing = compare_with_guessing(context, fixed)
+                progress.doing = "measuring how much each column matters"
+                columns = column_summary(context)
                 context.leaderboard.table()  # now, so that its time is not taken from the refit's
             winner, fitted = refit_winner(context, beats_guessing=beats_guessing)
             warn_of_failures(context)
             with ignoring(*_REPEATED):
                 self._keep(context, winner, fitted)
         self.baselines_, self._is_informative = baselines, beats_guessing
+        self._column_summary = columns
         if not beats_guessing:
             message = (
                 "The search found nothing: no model is clearly better than guessing, which scores "
@@ -269,6 +290,7 @@ class ModelSearchCV(BaseSearch):
             "beats_guessing": self._is_informative,
             "leaderboard": self._table,
             "held_out": self._held_out,
+            "column_summary": self._column_summary,
         }
         return ModelSearchResult.of(self._common_result() | own)
 
@@ -308,11 +330,23 @@ class ModelSearchCV(BaseSearch):
         return tuple(KINDS) if self.kinds == "all" else (self.kinds,)
 
     def _prepare(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, budget: Budget, progress: Progress
+        self,
+        X: Any,
+        y: Any,
+        cv: Any,
+        groups: Any,
+        sample_weight: Any,
+        budget: Budget,
+        progress: Progress,
     ) -> tuple[SearchContext, list[Encoder]]:
         """Return the context, and the encoders to fall back on."""
-        inputs = Inputs.of(X, read_texts(X, pairs=self.pairs))
+        table = None if self.text is None else SearchTable.read(X, y, self.text, pairs=self.pairs)
+        inputs = table.inputs() if table else Inputs.of(X, read_texts(X, pairs=self.pairs))
         target, class_weight = self._read_target(inputs, y, sample_weight)
+        if table:
+            for sentence in describe_columns(table.summary):
+                progress.say(sentence)
+            table.warn_of_columns(target, is_by_time=isinstance(cv, TimeFolds))
         # Balanced weights give up accuracy on purpose, so accuracy would choose against them.
         default = "balanced_accuracy" if class_weight == "balanced" else None
         default = "f1_macro" if target.is_multilabel else default
@@ -327,8 +361,8 @@ class ModelSearchCV(BaseSearch):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        folds = split(self.cv, X, target, groups, seed)
-        folds = without_leaks(folds, self.cv, target, groups, seed, inputs.digests)
+        folds = split(cv, X, target, groups, seed)
+        folds = without_leaks(folds, cv, target, groups, seed, inputs.digests)
         if groups is None:  # a duplicate is no new evidence, for a standard error or a calibration
             groups = pd.factorize(inputs.digests)[0]
         else:
@@ -356,6 +390,7 @@ class ModelSearchCV(BaseSearch):
             raises=self.error_score == "raise",
             label_names=self.label_names,
             label_texts=self._label_texts(target),
+            table=table,
         )
         return context, spares
 
@@ -387,6 +422,7 @@ class ModelSearchCV(BaseSearch):
         kind, built = context.kinds[winner.kind], (c for c in listed if c.estimator is not None)
         self._estimators = {each.name: context.kinds[each.kind].build(each) for each in built}
         self.best_name_, self._description = winner.name, kind.describe(winner.params)
+        self._description += Columns.describe(winner.params)
         self._revision, self._held_out, proba = winner.encoder.checkpoint.revision, {}, None
         if not target.is_regression:
             # The winner's own result skips a calibration that changes no prediction.
@@ -401,3 +437,5 @@ class ModelSearchCV(BaseSearch):
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "best_estimator_" in state:
             state |= {"_per_class": [], "_description": ""}
+        if version < 3 and "best_estimator_" in state:
+            state |= {"_is_by_time": False, "_column_summary": []}

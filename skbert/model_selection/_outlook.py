@@ -62,13 +62,17 @@ class Step:
 
 
 class Outlook:
-    """The state of a search between two steps."""
+    """The state of a search between two steps.
+
+    Forecasts are about models of the texts alone, since other columns add about as much to each.
+    """
 
     def __init__(self, context: SearchContext) -> None:
         self._context, board = context, context.leaderboard
-        self._rivals = board.eligible() or [c for c in board.candidates.values() if c.n_folds]
+        rivals = board.eligible() or [c for c in board.candidates.values() if c.n_folds]
+        self._rivals = [each for each in rivals if not each.uses_columns]
         self.leader = board.best(self._rivals) if self._rivals else None
-        self.winner = board.choose(self._rivals) if board.eligible() else None
+        self.winner = board.choose(rivals) if board.eligible() else None
         self.spare_seconds = context.spare_seconds()
 
     @property
@@ -102,7 +106,8 @@ class Outlook:
         """They help as far as they may change which candidate leads, alone or in a blend."""
         wholes = [each for each in self._rivals if candidate in (each, *each.parts)]
         others = [each for each in self._rivals if each not in wholes]
-        found = _GAIN_OF_KNOWING * (self.winner in wholes)
+        winner = self.winner.parts[0] if self.winner and self.winner.uses_columns else self.winner
+        found = _GAIN_OF_KNOWING * (winner in wholes)
         if not (wholes and others):
             return found
         own, rival = (self._context.leaderboard.best(some) for some in (wholes, others))

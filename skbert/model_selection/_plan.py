@@ -7,7 +7,7 @@ from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._context import SearchContext
 from skbert.model_selection._encoders import Encoder
 from skbert.model_selection._outlook import Outlook, Step
-from skbert.model_selection.kinds import KINDS
+from skbert.model_selection.kinds import KINDS, Columns
 
 # A step is run if it has this gain, or if it takes less than this share of the time limit.
 _MIN_GAIN, _TRIVIAL_SHARE = 0.01, 0.003
@@ -27,6 +27,8 @@ def score_candidates(context: SearchContext, spares: list[Encoder]) -> None:
     asked = list(context.leaderboard.kinds)
     needed = {*asked, *(other for name in asked for other in KINDS[name].needs(asked))}
     context.kinds = {name: kind(context) for name, kind in KINDS.items() if name in needed}
+    if context.table and context.table.features:
+        context.kinds[Columns.name] = Columns(context)
     closed = list(context.encoders)
     if not any(_open(context, each) for each in (*closed, *spares)):
         return

@@ -56,6 +56,7 @@ class Result:
 class SearchResult(Result):
     revision: str | None = None
     cv: int
+    by_time: bool = False
     tolerance: float | str
     n_candidates: int
     best_layer: int | None
@@ -102,6 +103,7 @@ class ModelSearchResult(SearchResult):
     beats_guessing: bool
     leaderboard: list[Row]
     held_out: dict[str, list[Any]]
+    column_summary: list[Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not self.best_description:  # an earlier release stored none

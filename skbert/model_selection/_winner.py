@@ -68,6 +68,7 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
     """If the refit fails or cannot end in time, the next best candidate is taken."""
     leaderboard, budget, target = context.leaderboard, context.budget, context.target
     eligible, y = leaderboard.eligible(), target.as_given(target.y)
+    X = context.table.frame if context.table else context.inputs.X
     # Where nothing beats guessing, the top score is likely luck, so more count as tied.
     n_errors = 1 if beats_guessing else 2
     while True:
@@ -86,7 +87,7 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
         context.progress.doing = f"fitting {winner.name} on all rows"
         context.progress.say(context.progress.doing)
         try:
-            fitted = fit_with_weights(estimator, context.inputs.X, y, target.sample_weight)
+            fitted = fit_with_weights(estimator, X, y, target.sample_weight)
         except (TimeoutError, ValueError, MemoryError, RuntimeError) as error:
             if not eligible:
                 raise

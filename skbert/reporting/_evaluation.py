@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from skbert.cache import check_cache
+from skbert.ensemble import table_model_in
 from skbert.exceptions import DataWarning, InputError
 from skbert.model_selection import Result, find_training_rows
 from skbert.reporting._confidence import calibration_errors, on_confidence
@@ -111,13 +112,14 @@ def evaluate(
     unscored: list[str] = []
     if labels is not None:
         answers, unscored = _only_labels(answers, labels)
-    target, classes, spans = answers.target, answers.classes, spans_if_any(X)
+    table = table_model_in(model)
+    target, classes, spans = answers.target, answers.classes, None if table else spans_if_any(X)
     positive = getattr(model, "positive_class_", None) if positive is None else positive
     if positive is not None:
         positive = find_positive(positive, classes if target.is_single_label else None)
         answers = replace(answers, positive=positive)
     unseen, is_unseen = _find_unseen(target, classes)
-    known = _rows_trained_on(model, X, spans, cache)
+    known = _rows_trained_on(model, table.texts_of(X) if table else X, spans, cache)
     problems = _problems(is_unseen, unseen, classes, known, unscored)
     scores = _scores(answers, getattr(model, "scoring_", None))
     metric, per_class = next(iter(scores)), []
@@ -232,7 +234,11 @@ def _rows_trained_on(model: Any, X: Any, spans: Spans | None, cache: Any) -> lis
         with suppress(ValueError, TypeError):  # vectors, or a table with other columns too
             texts = texts or read_texts(X, pairs=pairs)
     is_known = texts and find_training_rows(model, texts, cache)
-    return None if is_known is None else np.flatnonzero(is_known).tolist()
+    return (
+        None
+        if is_known is None
+        else [k for k in np.flatnonzero(is_known).tolist() if any(texts[k])]
+    )
 
 
 def _find_unseen(target: Target, classes: Any) -> tuple[list[Any], Any]:

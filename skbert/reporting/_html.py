@@ -17,6 +17,7 @@ from skbert.model_selection import Result
 from skbert.reporting._classes import class_table
 from skbert.reporting._text import figures_of
 from skbert.text import spans_if_any
+from skbert.utils.cells import cell_text
 from skbert.utils.target import Target
 
 N_EXAMPLES = 15
@@ -101,7 +102,7 @@ def _as_shown(X: Any) -> Any:
         rows = zip(spans.text_ids, spans.starts, spans.ends, strict=True)
         return [_in_context(spans.texts[text], start, end) for text, start, end in rows]
     cells = np.asarray(X, dtype=object)
-    return [" | ".join(map(str, row)) for row in cells.reshape(len(cells), -1)]
+    return [" | ".join(map(cell_text, row)) for row in cells.reshape(len(cells), -1)]
 
 
 def _in_context(text: str, start: int, end: int) -> str:

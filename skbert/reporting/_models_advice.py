@@ -4,6 +4,7 @@ from typing import Any
 
 from skbert.model_selection import ModelSearchResult, Status
 from skbert.reporting._classes import on_unpredicted
+from skbert.reporting._columns import on_columns
 from skbert.reporting._confidence import on_confidence
 from skbert.reporting._text import figures_of
 from skbert.utils.wording import OptionWording, fill_in
@@ -17,9 +18,10 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
     (best,) = (row for row in rows if row["name"] == result.best_name)
     floor = max(result.baselines.values())
     where = "as an ONNX export" if result.runtime == "onnx" else "in Python"
+    later = ", each later than those that it was trained on" * result.by_time
     facts = (
         f"Its {result.scoring} is {figure(best['score'])} ± {figure(best['std_error'])} on "
-        f"{best['n_scored']:,} held-out rows. It answers a text in {best['latency_ms']:.1f} ms "
+        f"{best['n_scored']:,} held-out rows{later}. It answers a text in {best['latency_ms']:.1f} ms "
         f"{where}, and takes {best['size_mb']:.0f} MB."
     )
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
@@ -51,6 +53,7 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
         *failures,
         unpredicted,
         f"{_why(result, rows, best, has_failures=bool(failures))} Guessing scores {figure(floor)}.",
+        on_columns(result),
         on_confidence(result, "On held-out rows"),
         fill_in(caveat, options, word_option),
     ]

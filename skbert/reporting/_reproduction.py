@@ -39,10 +39,15 @@ def write_code(search: Any, result: SearchResult, X: Any, y: Any, table: str) ->
         options = [f"{k}={v!r}" for k, v in file["source"].items() if v is not None]
         reader = "read_table" if options else "load_demo"
         arguments = "".join(f"\n    {option}," for option in options) + "\n" if options else ""
-        lines += [f"from skbert.datasets import {reader}", "", f"table = {reader}({arguments})"]
+        is_table = getattr(search, "text", None) is not None
+        lines += [f"from skbert.datasets import {'inputs_of, ' * is_table}{reader}", ""]
+        lines += [f"table = {reader}({arguments})"]
         is_int = getattr(y, "dtype", None) == "int64"
         data = 'table[["text", "text_pair"]]' if "text_pair" in file["columns"] else "table.text"
+        data = "inputs_of(table)" if is_table else data
         data += ", table.label.astype(int)" if is_int else ", table.label"
+        data += ".rename(None)" if is_table and "label" in X else ""
+        data += ", time=table.time" if "time" in file["columns"] else ""
         data += ", groups=table.group" if "group" in file["columns"] else ""
     with config_context(print_changed_only=True):
         call = textwrap.indent(search.__repr__(N_CHAR_MAX=10**6), " " * 9).lstrip()

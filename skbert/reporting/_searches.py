@@ -4,11 +4,12 @@ from typing import Any
 
 from skbert.model_selection import LayerSearchResult, ModelSearchResult, read_result
 from skbert.reporting import _layers_advice, _models_advice
+from skbert.reporting._columns import column_table
 from skbert.reporting._confidence import calibration_errors
 from skbert.reporting._layers_advice import name_baseline
 from skbert.reporting._report import Report
 from skbert.reporting._reproduction import write_code
-from skbert.reporting._text import aligned, figures_of
+from skbert.reporting._text import aligned, describe_folds, figures_of
 from skbert.utils.wording import OptionWording
 
 _ROWS_PRINTED = 12
@@ -72,7 +73,7 @@ class LayerReport(Report):
 
     def _heading(self) -> str:
         model = f"{self._result.model}; " if self._result.model else ""
-        return f"{super()._heading()}; {model}{self._result.cv} folds"
+        return f"{super()._heading()}; {model}{describe_folds(self._result)}"
 
     def _score_table(self) -> list[list[str]]:
         result = self._result
@@ -121,7 +122,7 @@ class ModelReport(Report):
     def _heading(self) -> str:
         result = self._result
         work = f"{result.n_candidates} candidates scored in {result.seconds:.0f} s"
-        return f"{super()._heading()}; {result.cv} folds; {work}"
+        return f"{super()._heading()}; {describe_folds(result)}; {work}"
 
     def _score_table(self) -> list[list[str]]:
         result, figure = self._result, figures_of(self._result)
@@ -141,7 +142,11 @@ class ModelReport(Report):
         shown += [row for row in rows[_ROWS_PRINTED:] if row[-1] in ("chosen", "frontier")]
         n_more = len(self._result.leaderboard) - len(shown)
         more = [f"… and {n_more} more, behind these or not scored."] if n_more else []
-        return [*aligned([header, *shown], n_left=1), *more]
+        lines = [*aligned([header, *shown], n_left=1), *more]
+        if columns := column_table(self._result):
+            columns = [[" ".join(name.split())[:40], *rest] for name, *rest in columns]
+            lines += ["", *aligned(columns, n_left=2)]
+        return lines
 
     def _page_contents(self) -> dict[str, Any]:
         from skbert.plot import LeaderboardDisplay
@@ -153,6 +158,7 @@ class ModelReport(Report):
         return model_page(result, X, y, leaderboard=display) | {
             "question": "Which model for",
             "table_id": "leaderboard",
+            "column_table": column_table(result),
             "predictor": "The winner, on rows that it was not trained on",
             "unscored": [row for row in rows if not row["n_scored"]],
             "code": search and write_code(search, result, X, y, "leaderboard"),

@@ -27,6 +27,10 @@ def aligned(table: list[list[str]], n_left: int = 0) -> list[str]:
     return lines
 
 
+def describe_folds(result: Any) -> str:
+    return f"{result.cv} folds" + " in time order" * result.by_time
+
+
 def describe_rows(result: Result, columns: Any) -> str:
     n_classes = len(result.classes or ())
     target = f"in {n_classes} classes" if n_classes else "with numeric labels"

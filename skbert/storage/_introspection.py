@@ -10,6 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from skbert.ensemble import table_model_in
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.label_lists import label_names_of
 
@@ -21,7 +22,9 @@ _INNER = (
 
 
 def input_kind_of(model: Any) -> str | None:
-    """Return "texts", "pairs" or "spans", or None if the model does not show which."""
+    """Return "texts", "pairs", "spans" or "table", or None if the model does not show which."""
+    if table_model_in(model) is not None:
+        return "table"
     step, parts = _first_step(model), []
     with suppress(AttributeError):  # a user's own class may not follow scikit-learn's API
         parts = list(model.get_params().values())

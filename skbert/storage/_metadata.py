@@ -5,13 +5,15 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from skbert.ensemble import table_model_in
 from skbert.storage._introspection import input_kind_of, task_of
 from skbert.utils.choices import check_choice
 from skbert.utils.target import TASKS
 
 _COLUMN_FIELDS = {
-    "text_column": str,
+    "text_column": str | list,
     "text_pair_column": str,
+    "feature_columns": list,
     "label_column": str | list,
     "unused_columns": list,
     "labels_separator": str,
@@ -29,10 +31,14 @@ class ModelMetadata:
 
     Parameters
     ----------
-    takes : {"texts", "pairs", "spans"}, optional
+    takes : {"texts", "pairs", "spans", "table"}, optional
     task : {"classification", "multilabel", "regression"}, optional
         How a file's labels are read, as in :func:`skbert.datasets.read_table`.
-    text_column, text_pair_column : str, optional
+    text_column : str or list of str, optional
+        Several are read as one document.
+    text_pair_column : str, optional
+    feature_columns : list of str, optional
+        The other columns of a table. A model that takes one gives all three itself.
     label_column : str or list of str, optional
         A list names one 0/1 column for each label.
     unused_columns : list of str, optional
@@ -55,16 +61,17 @@ class ModelMetadata:
 
     __module__ = "skbert"
 
-    takes: Literal["texts", "pairs", "spans"] | None = None
+    takes: Literal["texts", "pairs", "spans", "table"] | None = None
     task: Literal["classification", "multilabel", "regression"] | None = None
-    text_column: str | None = None
+    text_column: str | list[str] | None = None
     text_pair_column: str | None = None
+    feature_columns: list[str] | None = None
     label_column: str | list[str] | None = None
     unused_columns: list[str] | None = None
     labels_separator: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("takes", self.takes, (None, "texts", "pairs", "spans"))
+        check_choice("takes", self.takes, (None, "texts", "pairs", "spans", "table"))
         check_choice("task", self.task, (None, *TASKS))
         for name, kind in _COLUMN_FIELDS.items():
             if not isinstance(value := getattr(self, name), kind | None):
@@ -96,6 +103,10 @@ def completed(metadata: ModelMetadata, model: Any) -> ModelMetadata:
     """Fill in ``takes`` and ``task`` from the model, unless they are given."""
     takes: Any = metadata.takes or input_kind_of(model)
     task: Any = metadata.task or task_of(model)
+    if (table := table_model_in(model)) is not None:
+        *firsts, second = table.text_ if table.pairs else [*table.text_, None]
+        columns = {"text_pair_column": second, "feature_columns": table.columns_}
+        metadata = replace(metadata, text_column=firsts if firsts[1:] else firsts[0], **columns)
     return replace(metadata, takes=takes, task=task)
 
 

@@ -34,7 +34,8 @@ def read_texts(X: Any, *, pairs: bool) -> list[Text]:
         }.get(n_columns, "")
         raise ValueError(
             f"X has {n_columns} columns, but one column of texts is needed. "
-            f"Select it, as in df['text'] or with a ColumnTransformer{fix}."
+            f"Select it, as in df['text'] or with a ColumnTransformer{fix}. To use all the "
+            "columns, give ModelSearchCV the texts' names as text=[…]."
         )
     columns = [read_column(X, table, column) for column in range(n_columns)]
     return list(zip(*columns, strict=True))

@@ -94,6 +94,28 @@ class LinearModel(Step):
 
 
 @dataclass
+class EncodedColumns(Step):
+    """The fields are those of a ``ColumnEncoder``, in the order of its features."""
+
+    knots: dict[str, np.ndarray]
+    categories: dict[str, np.ndarray]
+
+
+@dataclass
+class Trees(Step):
+    """``roots`` has a row for each output. The other arrays have an entry for each node."""
+
+    task: Task
+    roots: np.ndarray
+    children: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+    depth: int
+    intercept: np.ndarray
+
+
+@dataclass
 class Wrapper(Step):
     """A step that computes just what ``estimator`` does."""
 
@@ -127,6 +149,18 @@ class LabelSimilarity(MetaStep):
     coef: np.ndarray
     intercept: np.ndarray
     weights: Any
+
+
+@dataclass
+class Table(MetaStep):
+    """Its one estimator reads the ``text`` columns. A ``column_model`` may add to its scores."""
+
+    classes: np.ndarray | None
+    text: list[str]
+    columns: list[str]
+    column_model: Any
+    weights: Any
+    offsets: np.ndarray
 
 
 @dataclass

@@ -74,6 +74,13 @@ def was_fitted_on_several_labels(linear_model: Any) -> bool:
     return binarizer is not None and binarizer.y_type_.startswith("multilabel")
 
 
+def boosted_trees(booster: Any) -> tuple[list[list[Any]], Any]:
+    """Return a ``HistGradientBoosting…`` model's arrays of nodes by output, and its intercepts."""
+    by_output = zip(*booster._predictors, strict=True)
+    trees = [[tree.nodes for tree in of_output] for of_output in by_output]
+    return trees, booster._baseline_prediction.ravel()
+
+
 def output_setting(transformer: Any) -> str | None:
     """Return what ``set_output(transform=…)`` was given, if it was called."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")

@@ -40,9 +40,10 @@ def test_rows_that_are_all_right_give_a_finite_confidence():
 
 
 def test_an_average_has_the_planted_share():
-    first, second = np.random.default_rng(0).normal(size=(2, 50, 2))
-    assert fit_average(first, second, 0.3 * first + 0.7 * second, np.ones(50)) == pytest.approx(0.3)
-    assert fit_average(first, second, 2 * first - second, np.ones(50)) == 1
+    a, b, c = three = np.random.default_rng(0).normal(size=(3, 50, 2))
+    assert_allclose(fit_average(three[:2], 0.3 * a + 0.7 * b, np.ones(50)), [0.3, 0.7])
+    assert fit_average(three[:2], 2 * a - b, np.ones(50)).tolist() == [1, 0]
+    assert_allclose(fit_average(three, 0.9 * a + 0.8 * b - 0.7 * c, np.ones(50)), [0.9, 0.8, -0.7])
 
 
 @given(st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=1), st.floats(0.1, 1))

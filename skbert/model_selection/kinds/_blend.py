@@ -10,6 +10,7 @@ from skbert.ensemble import BlendClassifier, BlendRegressor
 from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._latency import ONNX
 from skbert.model_selection._outlook import Forecast, Outlook, Step
+from skbert.model_selection.kinds._columns import Columns
 from skbert.model_selection.kinds._frozen import Frozen
 from skbert.model_selection.kinds._joined import Joined
 from skbert.model_selection.kinds._kind import Kind
@@ -49,7 +50,8 @@ class Blend(Kind):
     def _pairs(self, outlook: Outlook) -> Iterator[tuple[Candidate, Candidate]]:
         """Yield the best pair of each two kinds that is within the limit on latency."""
         board = self.context.leaderboard
-        for kinds in combinations([name for name in self.context.kinds if name != self.name], 2):
+        others = [name for name in self.context.kinds if name not in (self.name, Columns.name)]
+        for kinds in combinations(others, 2):
             firsts, seconds = ({c: outlook.behind(c) for c in board.scored(k)} for k in kinds)
             pairs = [(first, second) for first in firsts for second in seconds]
             fast = [

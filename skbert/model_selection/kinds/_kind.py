@@ -158,13 +158,14 @@ class Kind:
         # A threshold for F1 would lower the share of rows that are right.
         fits_thresholds = context.calibrate and context.evaluator.scoring.selecting != "accuracy"
         class_weights = context.target.weight_of_each_class(context.class_weight)
-        return Calibrator(
-            context.calibrate or self.needs_calibration, fits_thresholds, class_weights
-        )
+        is_needed = self.needs_calibration or context.table is not None
+        return Calibrator(context.calibrate or is_needed, fits_thresholds, class_weights)
 
     def build(self, candidate: Candidate) -> Any:
         """Return the plain, unfitted estimator, with the calibration that was fitted for it."""
         estimator, target = clone(candidate.estimator), self.context.target
+        if self.context.table and not candidate.uses_columns:
+            estimator = self.context.table.model(estimator, target)
         if target.is_regression or not self.calibrator.fits_temperature:
             return taking_labels_of(target, estimator)
         calibration = candidate.result.calibration if candidate.n_folds else Calibration(np.ones(1))
