@@ -34,6 +34,15 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _OneOrMore(argparse.Action):
+    """Store a value, or a list of them if the option is repeated."""
+
+    def __call__(self, _: Any, args: Any, value: Any, *__: Any, **___: Any) -> None:
+        if (earlier := getattr(args, self.dest)) is not None:
+            value = [*(earlier if isinstance(earlier, list) else [earlier]), value]
+        setattr(args, self.dest, value)
+
+
 class Task(StrEnum):
     """The values of --task, which are also those of ``read_table`` and the estimators."""
 
@@ -67,6 +76,8 @@ def build_parser() -> ArgumentParser:
 
 def _fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
+    purpose = "a column of numbers, categories or booleans for the model to use; repeat it"
+    add("--feature", metavar="COL", action="append", dest="features", help=purpose)
     purpose = "for the search and the final fit; none scores everything (default: 600)"
     add("--time-limit", metavar="SECONDS", type=_limit, default=600.0, help=purpose)
     purpose = "the longest that the model may take for one text"
@@ -169,6 +180,9 @@ def _add_search(parser: ArgumentParser, *, n_folds: int) -> None:
     add("file", metavar="FILE", nargs="?", help=f"{_FORMATS} (default: the demo data)")
     add("--task", choices=[task.value for task in Task], help=_TASK)
     add("--group", metavar="COL", help="keep rows with the same value in this column in one fold")
+    add("--time", metavar="COL", help="dates or numbers: test on later rows than are trained on")
+    purpose = "whether 01/02/2024 is in February, where no date settles it"
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help=purpose)
     add("--cv", metavar="N", type=_folds, default=n_folds, help="folds (default: %(default)s)")
     add("--scoring", metavar="NAME", help="such as f1_macro (default: chosen for the labels)")
     add("--positive", metavar="LABEL", help="the positive class, for f1 or average_precision")
@@ -206,13 +220,14 @@ def _add_encoder(parser: ArgumentParser, *, several: bool = False, spans: bool =
 def _add_reading(parser: ArgumentParser, *, with_labels: bool) -> None:
     """Add the options that all commands which read a file of texts share."""
     add = parser.add_argument_group("the file, where it is ambiguous").add_argument
-    add("--text", metavar="COL", help="the texts' column: a name, or a number from 1")
+    purpose = "the texts' column, by name or by number from 1; repeat it to read several as one"
+    add("--text", metavar="COL", action=_OneOrMore, help=purpose)
     add("--text-pair", metavar="COL", help="the column of each pair's second text")
     if with_labels:
         purpose = "the labels' column; repeat it if each label has a 0/1 column"
-        add("--label", metavar="COL", action="append", help=purpose)
+        add("--label", metavar="COL", action=_OneOrMore, help=purpose)
         add("--labels-separator", metavar="CHAR", type=_separator, help="joins labels in a cell")
-        add("--decimal", metavar="MARK", choices=[".", ","], help="in numeric labels: . or ,")
+    add("--decimal", metavar="MARK", choices=[".", ","], help="in labels and features: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--separator", metavar="CHAR", type=_separator, help="such as ';' or tab")
     add("--encoding", metavar="NAME", help="such as cp1251")

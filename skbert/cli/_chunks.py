@@ -19,20 +19,20 @@ _ROWS = 256
 
 
 def has_text(chunk: TableChunk) -> np.ndarray:
-    """Return which rows have a text. A pair needs both of its texts."""
-    columns = pd.DataFrame(chunk.texts)
-    return columns.apply(lambda texts: texts.str.strip() != "").all(axis=1).to_numpy()
+    """Return which rows have any text."""
+    columns = pd.DataFrame(chunk.texts).iloc[:, : chunk.texts.attrs.get("text_columns")]
+    return columns.apply(lambda texts: texts.str.strip() != "").any(axis=1).to_numpy()
 
 
 @contextmanager
 def open_chunks(
-    args: Namespace, messages: Messages, description: str, usual_text: Any = None
+    args: Namespace, messages: Messages, description: str, **columns: Any
 ) -> Iterator[tuple[TableChunk, Iterator[TableChunk]]]:
     """Check the file, and yield its first chunk and an iterator over all of them."""
     if is_conll(args.file):
         chunks = read_words_in_chunks(args)
     else:
-        options = options_for(read_table_in_chunks, args, usual_text=usual_text, keep_types=True)
+        options = options_for(read_table_in_chunks, args, keep_types=True, **columns)
         chunks = read_table_in_chunks(args.file, chunk_size=_ROWS, verbose=False, **options)
 
     def with_progress() -> Generator[TableChunk, None, None]:

@@ -10,7 +10,7 @@ import skbert
 from skbert.cli import _results
 from skbert.cli._labelled import announce, has_several_labels, read_words, texts_of
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, options_for, table_options
+from skbert.cli._options import cache_of, options_for
 from skbert.cli._saved import SavedModel
 from skbert.cli._words import is_conll, spans_of
 from skbert.datasets import TableChunk, read_table, read_table_in_chunks
@@ -48,11 +48,12 @@ def read_test_rows(args: Namespace, saved: SavedModel, messages: Messages) -> tu
             )
         table = read_words(args, messages, task, metadata.label_column)
         return spans_of(table), table.label
-    options = table_options(args, task=task, text_pair=args.text_pair or saved.takes_pairs)
+    options = options_for(read_table, args, task=task) | saved.columns
+    options["text_pair"] = options["text_pair"] or saved.takes_pairs
     options["labels_separator"] = args.labels_separator or metadata.labels_separator
     if saved.usual_text is not None or metadata.label_column is not None:
         first = _first_row(args, saved)
-        if not (args.text or args.text_pair):
+        if not (args.text or args.text_pair or saved.columns):
             options |= _text_options(first.texts, saved)
         if args.label is None:
             options["label"] = _label_option(list(first.rows.columns), metadata.label_column or [])
@@ -66,7 +67,7 @@ def read_test_rows(args: Namespace, saved: SavedModel, messages: Messages) -> tu
 
 
 def _first_row(args: Namespace, saved: SavedModel) -> TableChunk:
-    options = options_for(read_table_in_chunks, args, usual_text=saved.usual_text)
+    options = options_for(read_table_in_chunks, args, usual_text=saved.usual_text, **saved.columns)
     chunks = read_table_in_chunks(args.file, verbose=False, chunk_size=1, **options)
     with warnings.catch_warnings(), closing(chunks):
         warnings.simplefilter("ignore")  # read_table raises the same warnings later

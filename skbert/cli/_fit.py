@@ -13,13 +13,20 @@ from skbert.cli._search_options import read_for_search
 from skbert.datasets import read_table
 from skbert.exceptions import InputError
 
+_MAX_LISTED = 20
+
 
 def run(args: Namespace, messages: Messages) -> None:
     _results.check_results(args, [args.file, args.label_names])
+    if isinstance(args.text, list):  # the model then takes a table, as it does with features
+        args.features = args.features or []
     table = read_for_search(args, messages)
+    X, y = texts_of(table), table.label.rename(None)
+    _list_unused(table, messages)
     options = options_for(
         skbert.ModelSearchCV,
         args,
+        text=None if args.features is None else _text_columns(X, table),
         kinds=args.kinds if args.kinds == "all" else args.kinds.split(","),
         task=table.attrs["task"],
         pairs=has_pairs(table),
@@ -31,11 +38,25 @@ def run(args: Namespace, messages: Messages) -> None:
     )
     search = skbert.ModelSearchCV(_models(args), **options)
     messages.release()
-    X, y = texts_of(table), table.label
-    search.fit(X, y, groups=table.get("group"))
+    search.fit(X, y, groups=table.get("group"), time=table.get("time"))
     _results.hand_over_search(args, messages, search, X, table, search.best_name_)
     if not args.json:
         print("", printable(_next_command(args)), sep="\n")
+
+
+def _text_columns(X: Any, table: Any) -> list[str]:
+    return list(X.columns[: X.shape[1] - len(table.attrs["columns"]["features"])])
+
+
+def _list_unused(table: Any, messages: Messages) -> None:
+    types = table.attrs.get("unused_types", {})
+    if names := [name for name in types if types[name] != "date"]:
+        shown = ", ".join(f"{name!r:.40} ({types[name]})" for name in names[:_MAX_LISTED])
+        more = f" and {len(names) - _MAX_LISTED} more" if names[_MAX_LISTED:] else ""
+        messages.note(
+            f"These columns are not used, and could help: {shown}{more}. Add each that is known "
+            f"before the label is, as in --feature {shlex.quote(names[0])}."
+        )
 
 
 def _models(args: Namespace) -> Any:

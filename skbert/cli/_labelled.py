@@ -8,9 +8,9 @@ import pandas as pd
 
 from skbert.cli._arguments import Task
 from skbert.cli._messages import Messages
-from skbert.cli._options import table_options
+from skbert.cli._options import options_for
 from skbert.cli._words import is_conll, read_spans, refuse_conll
-from skbert.datasets import load_demo, read_table
+from skbert.datasets import inputs_of, load_demo, read_table
 
 _MAX_CLASSES = 2000
 
@@ -22,7 +22,7 @@ def read_labelled(args: Namespace, messages: Messages, task: str | None) -> pd.D
         check_labels(table, messages)
         return table
     refuse_conll(args.file)
-    options = table_options(args, task=task)
+    options = options_for(read_table, args, task=task)
     if args.file is None:
         table = _demo(options)
     else:
@@ -36,7 +36,8 @@ def read_words(
     args: Namespace, messages: Messages, task: str | None, default_label: Any = None
 ) -> pd.DataFrame:
     """Return a CoNLL file's words in the form that ``read_table`` gives, with their offsets."""
-    label, *others = args.label or [default_label or "upos"]
+    label = args.label or default_label or "upos"
+    label, *others = label if isinstance(label, list) else [label]
     X, y = read_spans(args, label)
     table = X.assign(label=y).reset_index()
     table.attrs = X.attrs | {"task": task or "classification"}
@@ -64,10 +65,8 @@ def has_pairs(table: pd.DataFrame) -> bool:
 
 
 def texts_of(table: pd.DataFrame) -> Any:
-    """Return the texts or the pairs, indexed by their line numbers."""
-    rows = table.set_index("line")
-    # A pair's columns get no names, so that the fitted model accepts any two columns.
-    return rows[["text", "text_pair"]].set_axis([0, 1], axis=1) if has_pairs(table) else rows.text
+    """Return the texts, the pairs or the table of inputs, indexed by their line numbers."""
+    return inputs_of(table.set_index("line"))
 
 
 def announce(table: pd.DataFrame, messages: Messages) -> None:
@@ -117,7 +116,7 @@ def _demo(options: dict[str, Any]) -> pd.DataFrame:
     implied = {"text": "text", "label": "label", "task": "classification", "skip_ragged": False}
     for name, value in options.items():
         if value not in (None, implied.get(name)):
-            option = value if name == "task" else f"--{name.replace('_', '-')}"
+            option = value if name == "task" else f"--{name.replace('_', '-').removesuffix('s')}"
             raise ValueError(f"Name a FILE: {option} does not apply to the demo data.")
     table: pd.DataFrame = load_demo()
     table["line"] = table.index + 1

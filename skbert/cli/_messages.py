@@ -13,7 +13,8 @@ from skbert.exceptions import NeverPredictedWarning, TruncationWarning
 
 # The command's own advice, for parameters that it has no flag for.
 _ADVICE = {"Cs": "Try --probe ridge"}
-_FLAGS = {"max_latency_ms": "max-latency"}
+_FLAGS = {"max_latency_ms": "max-latency", "features": "feature"}
+_REPEATED = ("text", "features")
 
 
 def say(text: str) -> None:
@@ -89,7 +90,10 @@ class Messages:
         flag, setting = _FLAGS.get(name, name.replace("_", "-")), ast.literal_eval(value or "True")
         if isinstance(setting, bool):
             return f"--{flag}" if setting else f"--no-{flag}"
-        return shlex.join([f"--{flag}", *map(str, setting if type(setting) is list else [setting])])
+        values = [str(each) for each in (setting if type(setting) is list else [setting])]
+        if name in _REPEATED:
+            return " ".join(shlex.join([f"--{flag}", each]) for each in values)
+        return shlex.join([f"--{flag}", *values])
 
     @contextmanager
     def showing_warnings(self) -> Iterator[None]:

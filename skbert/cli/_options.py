@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import skbert
-from skbert.datasets import read_table
 from skbert.tables import check_writable
 
 
@@ -40,12 +39,6 @@ def encoder_options(args: Namespace) -> dict[str, Any]:
 def make_featurizer(args: Namespace, layer: Any, **overrides: Any) -> Any:
     featurizer = skbert.BertLayerFeaturizer
     return featurizer(**options_for(featurizer, args, layer=layer, **overrides))
-
-
-def table_options(args: Namespace, **overrides: Any) -> dict[str, Any]:
-    """Return the arguments for ``read_table``. A single --label names a column, and not a list."""
-    label = args.label[0] if args.label and len(args.label) == 1 else args.label
-    return options_for(read_table, args, label=label) | overrides
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:

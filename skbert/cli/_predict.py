@@ -21,7 +21,8 @@ def run(args: Namespace, messages: Messages) -> None:
     check_outputs([args.output], [args.saved, args.file])
     check_format(args.output)
     saved, n_unsure = SavedModel(args, messages), 0
-    with open_chunks(args, messages, "Predicting", saved.usual_text) as (first, chunks):
+    columns = saved.columns | {"usual_text": saved.usual_text}
+    with open_chunks(args, messages, "Predicting", **columns) as (first, chunks):
         # The first predictions name the output's columns, so they are made before it is opened.
         table, is_predicted = _predict(first, saved, args, messages)
         names = _distinct_names([*first.rows.columns, *table.columns])

@@ -40,8 +40,9 @@ def hand_over_search(
 def _metadata_of(table: pd.DataFrame) -> skbert.ModelMetadata:
     """Record how the training file was read, so that later commands read theirs in the same way."""
     columns, source, has_spans = table.attrs["columns"], table.attrs["source"], "start" in table
+    takes: Any = "spans" if has_spans else "pairs" if "text_pair" in columns else "texts"
     return skbert.ModelMetadata(
-        takes="spans" if has_spans else "pairs" if "text_pair" in columns else "texts",
+        takes="table" if "features" in columns else takes,
         task=table.attrs["task"],
         text_column=columns["text"],
         text_pair_column=columns.get("text_pair"),

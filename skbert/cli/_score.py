@@ -18,7 +18,7 @@ from skbert.cli._labelled import (
     texts_of,
 )
 from skbert.cli._messages import Messages
-from skbert.cli._options import cache_of, make_featurizer, table_options
+from skbert.cli._options import cache_of, make_featurizer, options_for
 from skbert.datasets import read_table
 
 # The layers' numbers, and an iterator over their vectors, which holds one layer at a time.
@@ -105,7 +105,7 @@ def _read_labels(args: Namespace, messages: Messages) -> pd.DataFrame:
     if args.labels is None:
         raise ValueError("A .npy file has no labels. Pass a table or a .npy of them with --labels.")
     if not _is_array(args.labels):
-        table = read_table(args.labels, verbose=False, **table_options(args, text=False))
+        table = read_table(args.labels, verbose=False, **options_for(read_table, args, text=False))
         messages.note(*table.attrs["notes"])
         check_labels(table, messages)
         return table

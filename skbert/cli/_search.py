@@ -45,7 +45,7 @@ def run(args: Namespace, messages: Messages) -> None:
         **options,
     )
     messages.release()
-    search.fit(X, y, groups=table.get("group"))
+    search.fit(X, y, groups=table.get("group"), time=table.get("time"))
     if args.save is not None and not is_tuned:
         search.best_estimator_.set_params(features__verbose="auto")
     _results.hand_over_search(

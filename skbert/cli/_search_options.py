@@ -1,5 +1,6 @@
 """Check a search's options against its data, before any encoding."""
 
+import shlex
 from argparse import Namespace
 from difflib import get_close_matches
 from typing import Any
@@ -20,10 +21,19 @@ _SHARE_OF_CACHE = 0.7
 def read_for_search(args: Namespace, messages: Messages) -> pd.DataFrame:
     is_regression = (args.scoring or "").startswith(REGRESSION_SCORES)
     table = read_labelled(args, messages, args.task or ("regression" if is_regression else None))
-    _check_folds(table, args.cv)
+    if args.time is None:
+        _check_folds(table, args.cv)
+    elif pd.notna(first := table.time.min()):
+        messages.note(f"The times run from {first} to {table.time.max()}.")
     _check_scoring(args.scoring, table, args.positive)
     if has_numbers(table) and args.class_weight:
         raise ValueError("Numbers take no --class-weight. Leave it out.")
+    types = table.attrs.get("unused_types", {})
+    if args.time is None and (dates := [name for name in types if types[name] == "date"]):
+        messages.note(
+            f"Column {dates[0]!r} holds dates. The folds are random, which flatters a model if the "
+            f"rows change over time. To test on later rows, pass --time {shlex.quote(dates[0])}."
+        )
     return table
 
 

@@ -127,6 +127,8 @@ def table_of(estimator: Any) -> tuple[Table | None, EncodedColumns | None]:
             "A column_model exports only as a Pipeline of a ColumnEncoder and a linear model or "
             "skbert's boosted trees. Change it, or ship the model with skbert.save."
         )
+    if isinstance(rest[0], OneVsRestClassifier):
+        _check_settings("OneVsRestClassifier", rest[0])
     return tables[0], encoded
 
 

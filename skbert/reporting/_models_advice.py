@@ -21,8 +21,8 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
     later = ", each later than those that it was trained on" * result.by_time
     facts = (
         f"Its {result.scoring} is {figure(best['score'])} ± {figure(best['std_error'])} on "
-        f"{best['n_scored']:,} held-out rows{later}. It answers a text in {best['latency_ms']:.1f} ms "
-        f"{where}, and takes {best['size_mb']:.0f} MB."
+        f"{best['n_scored']:,} held-out rows{later}. It answers a text in "
+        f"{best['latency_ms']:.1f} ms {where}, and takes {best['size_mb']:.0f} MB."
     )
     options = {f"{name}_option": name for name in ("class_weight", "scoring", "time_limit")}
     failures = [w["message"] for w in result.warnings if "failed" in w.get("fields", ())]

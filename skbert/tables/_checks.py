@@ -6,30 +6,37 @@ import pandas as pd
 
 from skbert.exceptions import InputError
 from skbert.formats import folded, listed
-from skbert.tables._numbers import NO_NUMBER
 from skbert.tables._table import Table
+from skbert.utils.cells import NO_NUMBER
 
 _MAX_CODES = 50
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 def drop_incomplete(frame: pd.DataFrame, table: Table, *, is_numeric: bool = False) -> pd.DataFrame:
+    """Leave out the rows that have no label, or no text on either side of a pair."""
     total, unit = len(frame), table.unit
-    for role, what in (("text", "text"), ("text_pair", "second text"), ("label", "label")):
+    for role in ("text", "label"):
         if role in frame:
-            is_missing = (frame[role] == "") | frame[role].str.isspace()
+            is_missing = _is_blank(frame[role])
+            if role == "text" and "text_pair" in frame:
+                is_missing &= _is_blank(frame.text_pair)
             if role == "label" and is_numeric:
                 is_missing |= frame[role].str.strip().str.lower().isin(NO_NUMBER)
             if is_missing.all():
                 formulas = ", or, if they are formulas, save it from Excel" if unit == "row" else ""
-                message = f"No row has a {what}. Name another column with {{option}}{formulas}."
+                message = f"No row has a {role}. Name another column with {{option}}{formulas}."
                 raise InputError(message, option=role)
             if is_missing.any():
                 places, rows = listed(frame.place[is_missing].tolist(), 5), frame.index[is_missing]
-                message = f"Left out {len(rows)} of {total} rows with no {what} ({unit} {places})."
+                message = f"Left out {len(rows)} of {total} rows with no {role} ({unit} {places})."
                 table.add_warning(message, rows=rows.tolist(), column=role)
                 frame = frame[~is_missing].copy()
     return frame
+
+
+def _is_blank(cells: pd.Series) -> pd.Series:
+    return (cells == "") | cells.str.isspace()
 
 
 def check_not_class_codes(labels: pd.Series, numbers: pd.Series, table: Table) -> None:

@@ -1,5 +1,6 @@
 """Find a column by its name or number, or guess it where that is obvious."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from skbert.exceptions import InputError
@@ -17,10 +18,17 @@ from skbert.tables._several_labels import are_indicators
 from skbert.tables._table import Table
 
 _ROLES = {"text": "texts", "text_pair": "second texts", "label": "labels"}
+_OTHERS = ("group", "time", "features")
+# The groups may be in the same column as the texts.
+_EXCLUSIVE = (*_ROLES, "time", "features")
+_ON_SEVERAL = (
+    " To read them as one document, pass {option:{found}}, the most telling first. For pairs to "
+    "compare, name the second with {pair_option}."
+)
 
 
 def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
-    """Return the position of the column for each role, such as "text". 0/1 labels have a list.
+    """Return the position of the column for each role, such as "text", or a list of several.
 
     A role that is None in ``columns`` is guessed. ``text_pair`` is guessed only if the header has
     the usual names of a pair, or if it is True.
@@ -32,18 +40,20 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
         if column is not None and column is not True
     }
     given = dict(found)
+    if isinstance(found.get("text"), list) and columns.get("text_pair") is True:
+        raise InputError("Name the pairs' second texts with {option}.", option="text_pair")
     if "text_pair" in columns and "text_pair" not in found:
         found |= _guess_pair(names, sample, found, is_needed=columns["text_pair"] is True)
     if "text" in columns and "text" not in found:
-        found["text"] = _guess_text(names, sample, used_positions(found))
+        found["text"] = _guess_text(names, sample, used_positions(found, _EXCLUSIVE))
     if "label" in columns and "label" not in found:
-        # The group column may also be the text column, but is not guessed to be the labels.
-        groups = {k for k in [found.get("group")] if k is not None and folded(names[k]) != "label"}
-        found["label"] = _guess_label(names, sample, used_positions(found) | groups)
+        # A column named "label" stays the guess, so that giving it another role is refused.
+        others = {k for k in used_positions(found, _OTHERS) if folded(names[k]) != "label"}
+        found["label"] = _guess_label(names, sample, used_positions(found, _ROLES) | others)
     _check_distinct(found)
     found = {role: found[role] for role in columns if role in found}
     guesses = [
-        f"the {_ROLES[role]} are in {listed([names[k] for k in _positions(at)])}"
+        f"the {_ROLES[role]} are in {listed([names[k] for k in positions_of(at)])}"
         for role, at in found.items()
         if role not in given
     ]
@@ -53,14 +63,19 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def warn_of_unused_texts(table: Table, found: dict[str, Any]) -> None:
-    used, sample = used_positions(found) | {found.get("group")}, table.sample()
-    unused = [n for k, n in enumerate(table.names) if k not in used and _is_varied_prose(sample[k])]
+    used, sample = used_positions(found), table.sample()
+    filled = ([cell for cell in column if cell.strip()] for column in sample)
+    is_text = [_is_varied_prose(cells) and 5 * len(cells) >= len(sample[0]) for cells in filled]
+    unused = [name for k, name in enumerate(table.names) if is_text[k] and k not in used]
     message = (
-        "Column {names} holds texts too, and is not used. If each row is a pair of texts, name "
-        "the second with {option}."
+        "Column {names} holds texts too, and is not used. To read all as one document, pass "
+        "{text_option:{all_texts}}. If each row is a pair to compare, name the second with "
+        "{option}."
     )
     if unused:
-        table.add_warning(message, names=listed(unused, 3), column=unused[0], option="text_pair")
+        all_texts = [*(table.names[k] for k in positions_of(found["text"])), *unused[:3]]
+        fields = {"names": listed(unused, 3), "column": unused[0], "all_texts": all_texts}
+        table.add_warning(message, option="text_pair", text_option="text", **fields)
 
 
 def find_stray_words(table: Table, text: int) -> list[str]:
@@ -82,18 +97,20 @@ def find_stray_words(table: Table, text: int) -> list[str]:
 def _find(names: list[str], wanted: Any, option: str) -> int | list[int]:
     if not isinstance(wanted, list | tuple):
         return _find_column(names, wanted, option)
-    if option != "label" or not wanted:
+    if option == "features":
+        return list(dict.fromkeys(_find_column(names, one, option) for one in wanted))
+    if option not in ("label", "text") or not wanted:
         raise InputError("{option} must name a column; got {got!r:.60}.", option=option, got=wanted)
     found = list(dict.fromkeys(_find_column(names, one, option) for one in wanted))
     return found if len(found) > 1 else found[0]
 
 
-def _positions(at: int | list[int]) -> list[int]:
+def positions_of(at: int | list[int]) -> list[int]:
     return at if isinstance(at, list) else [at]
 
 
-def used_positions(found: dict[str, Any]) -> set[int]:
-    return {k for role, at in found.items() if role != "group" for k in _positions(at)}
+def used_positions(found: dict[str, Any], roles: Iterable[str] = (*_ROLES, *_OTHERS)) -> set[int]:
+    return {k for role in roles for k in positions_of(found.get(role, []))}
 
 
 def _check_distinct(found: dict[str, Any]) -> None:
@@ -102,9 +119,13 @@ def _check_distinct(found: dict[str, Any]) -> None:
         ("text", "label"): "The texts and the labels are one column.",
         ("text_pair", "label"): "The second texts and the labels are one column.",
         ("label", "group"): "With labels as groups, no class is learned.",
+        ("label", "features"): "The labels' own column cannot be a feature.",
+        ("label", "time"): "The labels and the times are one column.",
+        ("text", "features"): "A column of the texts cannot be a feature too.",
+        ("text_pair", "features"): "A column of the texts cannot be a feature too.",
     }
     for (one, other), problem in clashes.items():
-        if set(_positions(found.get(one, []))) & set(_positions(found.get(other, []))):
+        if set(positions_of(found.get(one, []))) & set(positions_of(found.get(other, []))):
             raise InputError(problem + " Name another with {option}.", option=other)
 
 
@@ -127,6 +148,8 @@ def _find_column(names: list[str], wanted: str | int, option: str) -> int:
     message = (
         "It has no column {column!r}. Name one of {names} with {option}, or give its number from 1."
     )
+    if option == "features":  # a model may have named it, so there may be no option to change
+        message = "It has no column {column!r}, which is a feature. Its columns are {names}."
     raise InputError(message, column=wanted, names=listed(names, 20), option=option)
 
 
@@ -144,8 +167,8 @@ def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> 
     named = [k for k in _named(names, free, TEXT_NAMES) if k in worded]
     likely = sorted({*varied, *named})
     found = found or likely or prose or worded
-    pairs = " For pairs, name the second with {pair_option}." if len(found) > 1 else ""
-    return _only_match(names, found, "text", pairs)
+    advice = _ON_SEVERAL if len(found) > 1 else ""
+    return _only_match(names, found, "text", advice)
 
 
 def _guess_pair(
@@ -153,7 +176,7 @@ def _guess_pair(
 ) -> dict[str, int]:
     if "text" in found and not is_needed:
         return {}
-    taken = used_positions(found) - {found.get("text")}
+    taken = used_positions(found, _EXCLUSIVE) - {found.get("text")}
     free = [k for k in range(len(names)) if k not in taken]
     chosen = [found["text"]] if "text" in found else _named(names, free, {"text"})
     for pair in PAIR_NAMES:
@@ -220,4 +243,5 @@ def _only_match(names: list[str], found: list[int], option: str, advice: str = "
         )
     shown = listed([names[k] for k in found] or names, 20)
     message += " with {option}." + advice
-    raise InputError(message, names=shown, role=option, option=option, pair_option="text_pair")
+    fields = {"names": shown, "found": [names[k] for k in found[:4]], "role": option}
+    raise InputError(message, option=option, pair_option="text_pair", **fields)

@@ -7,9 +7,7 @@ import pandas as pd
 
 from skbert.exceptions import InputError
 from skbert.formats import is_number, parse_number
-
-# In a column of numbers, these stand for a missing value.
-NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+from skbert.utils.cells import NO_NUMBER
 
 
 def are_continuous(distinct: list[str]) -> bool:
@@ -25,37 +23,37 @@ def read_numbers(
 ) -> pd.Series:
     firsts = frame.drop_duplicates("label")
     labels, places = firsts.label.tolist(), [f"{unit} {place}" for place in firsts.place]
-    numbers = _read_either_mark(labels, places, decimal, separator)
-    return frame.label.map(dict(zip(labels, numbers, strict=True)))
-
-
-def _read_either_mark(
-    labels: list[str], places: list[str], decimal: str | None, separator: str | None
-) -> list[float]:
-    readings = {mark: [parse_number(label, mark) for label in labels] for mark in decimal or ".,"}
-    n_invalid = {mark: sum(map(math.isnan, values)) for mark, values in readings.items()}
-    mark = min(n_invalid, key=n_invalid.__getitem__)
-    if n_invalid[mark]:
-        row = next(k for k, value in enumerate(readings[mark]) if math.isnan(value))
+    names = [f"The label {a!r:.40} on {b}" for a, b in zip(labels, places, strict=True)]
+    mark = choose_mark(labels, names, decimal, separator)
+    numbers = [parse_number(label, mark) for label in labels]
+    if (row := next((k for k, value in enumerate(numbers) if math.isnan(value)), None)) is not None:
         like = " like the others, whose decimal mark is {mark!r}" if is_number(labels[row]) else ""
         raise InputError(
-            "The label {label!r} on {place} is not a number" + like + ". Correct it, or pass "
-            "{option:'classification'}.",
-            label=labels[row][:40],
-            place=places[row],
+            "{name} is not a number" + like + ". Correct it, or pass {option:'classification'}.",
+            name=names[row],
             mark=mark,
             option="task",
         )
+    return frame.label.map(dict(zip(labels, numbers, strict=True)))
+
+
+def choose_mark(
+    cells: list[str], names: list[str], decimal: str | None, separator: str | None
+) -> str:
+    """Return the decimal mark with which most cells are numbers. ``names`` are for an error."""
+    readings = {mark: [parse_number(cell, mark) for cell in cells] for mark in decimal or ".,"}
+    n_invalid = {mark: sum(map(math.isnan, values)) for mark, values in readings.items()}
     if decimal is None and not any(n_invalid.values()):
         differing = [
             k for k, pair in enumerate(zip(*readings.values(), strict=True)) if pair[0] != pair[1]
         ]
         # "1.234" is ambiguous only in a file with semicolons, which suggest decimal commas.
-        if differing and (separator == ";" or any("," in labels[row] for row in differing)):
-            row = differing[0]
+        if differing and (separator == ";" or any("," in cells[row] for row in differing)):
             raise InputError(
-                f"The label {labels[row]!r} on {places[row]} could be {readings['.'][row]:g} or "
-                f"{readings[','][row]:g}. Pass {{option:'.'}} or {{option:','}}.",
+                "{name} could be {values[0]:g} or {values[1]:g}. Pass {option:'.'} or "
+                "{option:','}.",
+                name=names[differing[0]],
+                values=[values[differing[0]] for values in readings.values()],
                 option="decimal",
             )
-    return readings[mark]
+    return min(n_invalid, key=n_invalid.__getitem__)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from skbert.exceptions import DataWarning, InputError
 from skbert.formats import as_text, is_number
-from skbert.tables._numbers import NO_NUMBER
+from skbert.utils.cells import NO_NUMBER
 
 _SEPARATORS = ";|,"
 # These also occur inside ordinary class names, so they only lead to a warning.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from skbert.exceptions import InputError
-from skbert.utils.cells import cell_text
+from skbert.utils.cells import join_texts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,5 +59,4 @@ def texts_in(frame: "pd.DataFrame", names: Sequence[str], *, pairs: bool) -> lis
     if pairs:
         sides = (texts_in(frame, side, pairs=False) for side in (names[:-1], names[-1:]))
         return list(zip(*sides, strict=True))
-    columns = (map(cell_text, frame[name].tolist()) for name in names)
-    return ["\n".join(filter(str.strip, parts)) for parts in zip(*columns, strict=True)]
+    return list(map(join_texts, zip(*(frame[name].tolist() for name in names), strict=True)))

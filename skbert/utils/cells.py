@@ -51,6 +51,11 @@ def cell_text(value: Any) -> str:
     return "" if text in ("None", "nan", "<NA>", "NaT") else text
 
 
+def join_texts(cells: Iterable[Any]) -> str:
+    """Return a row's texts as one document."""
+    return "\n".join(filter(str.strip, map(cell_text, cells)))
+
+
 def as_category(text: str) -> str:
     """Give 1 and 1.0 one spelling, and True and true. Anything else stays, 007 included."""
     text = text.strip()
