@@ -37,7 +37,8 @@ class _Version(argparse.Action):
 class _OneOrMore(argparse.Action):
     """Store a value, or a list of them if the option is repeated."""
 
-    def __call__(self, _: Any, args: Any, value: Any, *__: Any, **___: Any) -> None:
+    def __call__(self, *given: Any, **_: Any) -> None:
+        args, value = given[1:3]
         if (earlier := getattr(args, self.dest)) is not None:
             value = [*(earlier if isinstance(earlier, list) else [earlier]), value]
         setattr(args, self.dest, value)

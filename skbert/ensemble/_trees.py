@@ -39,15 +39,15 @@ class _BoostedTrees(VersionedEstimator):
             trees += by_output
             # A label that every row has is the only class, and so the negative one.
             intercepts += (-starts if target.is_multilabel and y.all() else starts).tolist()
-        self._store([nodes for of_output in trees for nodes in of_output])
-        self.roots_, self.intercept_ = self.roots_.reshape(len(trees), -1), np.array(intercepts)
-        self._target_shape = target.y.shape[1:]
+        self._store(trees)
+        self.intercept_, self._target_shape = np.array(intercepts), target.y.shape[1:]
         return self
 
-    def _store(self, trees: list[np.ndarray]) -> None:
+    def _store(self, by_output: list[list[np.ndarray]]) -> None:
         """Number all the trees' nodes in one row. Both children of a leaf are the leaf itself."""
+        trees = [tree for of_output in by_output for tree in of_output]
         nodes, sizes = np.concatenate(trees), list(map(len, trees))
-        self.roots_: np.ndarray = np.cumsum(sizes) - sizes
+        self.roots_: np.ndarray = (np.cumsum(sizes) - sizes).reshape(len(by_output), -1)
         children = np.column_stack([nodes["left"], nodes["right"]]).astype(np.int64)
         children += np.repeat(self.roots_, sizes)[:, None]
         self.children_ = np.where(

@@ -40,7 +40,8 @@ def rows_to_check(model: Any, inputs: list[TextInput], X: Any) -> tuple[list[Any
     texts = _built_in_texts(inputs)
     if table is None:
         own = [] if X is None else read_texts(X, pairs=is_pair)
-        return tuple([text if is_pair else text[0] for text in some] for some in (texts, own))
+        rows = [text if is_pair else text[0] for text in (*texts, *own)]
+        return rows[: len(texts)], rows[len(texts) :]
     cells: dict[str, list[Any]] = {name: [None] for name in table.columns}
     for name, values in encoded.categories.items() if encoded else ():
         cells[name] += [*values[-3:], "-123456"]

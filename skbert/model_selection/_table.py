@@ -47,8 +47,8 @@ class SearchTable:
     def read(cls, X: Any, y: Any, text: Any, *, pairs: bool) -> Self:
         frame, names = as_frame(X), text_names(text, pairs=pairs)
         check_has_columns(frame, [*names, *frame.columns])
-        labels = y.columns if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)]
-        if own := [str(name) for name in labels if isinstance(name, str) and name in frame]:
+        labels = pd.DataFrame(y).items() if isinstance(y, pd.Series | pd.DataFrame) else ()
+        if own := [k for k, cells in labels if k in frame and _cells(cells) == _cells(frame[k])]:
             raise InputError(
                 "Column {column!r} holds the labels, so the model must not read it. Pass "
                 "X.drop(columns={own!r:.200}).",
@@ -116,7 +116,7 @@ class SearchTable:
         """Predict each row's label from the other rows that have the same value, or a near one."""
         n_rows = _MAX_CELLS_CHECKED // target.take(np.arange(1)).columns().size
         rows = np.random.default_rng(0).permutation(len(target))[:n_rows]
-        cells = [as_category(cell_text(cell)) for cell in self.frame[name].iloc[rows].tolist()]
+        cells = _cells(self.frame[name].iloc[rows])
         groupings = [pd.factorize(np.array(cells, dtype=object))[0]]
         if self.types[name] is ColumnType.NUMBER:
             ranks = pd.Series(list(map(as_number, cells))).rank(pct=True).fillna(-1)
@@ -134,6 +134,10 @@ class SearchTable:
             total = (Y**2).sum(axis)
             shares.append(np.max((total - errors.sum(axis)) / np.maximum(total, 1e-300)))
         return max(shares)
+
+
+def _cells(column: pd.Series) -> list[str]:
+    return [as_category(cell_text(cell)) for cell in column.tolist()]
 
 
 def describe_columns(summary: list[dict[str, Any]]) -> list[str]:

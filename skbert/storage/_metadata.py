@@ -105,8 +105,10 @@ def completed(metadata: ModelMetadata, model: Any) -> ModelMetadata:
     task: Any = metadata.task or task_of(model)
     if (table := table_model_in(model)) is not None:
         *firsts, second = table.text_ if table.pairs else [*table.text_, None]
-        columns = {"text_pair_column": second, "feature_columns": table.columns_}
-        metadata = replace(metadata, text_column=firsts if firsts[1:] else firsts[0], **columns)
+        first: Any = firsts if firsts[1:] else firsts[0]
+        metadata = replace(
+            metadata, text_column=first, text_pair_column=second, feature_columns=table.columns_
+        )
     return replace(metadata, takes=takes, task=task)
 
 

@@ -25,7 +25,7 @@ def read_times(
     distinct = cells[~cells.str.lower().isin(list(NUMBER_WORDS))].drop_duplicates()
     if (times := distinct.map(as_number)).isna().any():
         spelled = distinct.where(distinct.str.contains(r"\d[^:\d].*\d"))  # not "March" or "10:30"
-        if _has_day_first(distinct, name_row, advice) if dayfirst is None else dayfirst:
+        if _has_day_first(distinct, name_row, advice, dayfirst):
             spelled = spelled.str.replace(_DAY_AND_MONTH, r"\2/\1/", regex=True)
         times = pd.to_datetime(spelled, format="mixed", utc=True, errors="coerce")
     if len(unread := distinct[times.isna()]):
@@ -37,7 +37,9 @@ def read_times(
     return times.set_axis(distinct).reindex(cells).reset_index(drop=True)
 
 
-def _has_day_first(cells: pd.Series, name_row: Callable[[int], str], advice: str) -> bool:
+def _has_day_first(
+    cells: pd.Series, name_row: Callable[[int], str], advice: str, dayfirst: bool | None
+) -> bool:
     first, second = (part for _, part in cells.str.extract(_DAY_AND_MONTH).astype(float).items())
 
     def example(rows: pd.Series) -> str:
@@ -49,6 +51,12 @@ def _has_day_first(cells: pd.Series, name_row: Callable[[int], str], advice: str
             one=example(first > 12),
             other=example(second > 12),
         )
+    if dayfirst is not None:
+        if (is_other := (second if dayfirst else first) > 12).any():
+            message = "The date {one} has the {part} first. Correct it, or change {option}."
+            part = "month" if dayfirst else "day"
+            raise InputError(message, one=example(is_other), part=part, option="dayfirst")
+        return dayfirst
     if (is_open := first.notna() & (first != second)).any() and max(first.max(), second.max()) < 13:
         raise InputError(
             "The date {one} could have the day or the month first, and no other date settles it. "

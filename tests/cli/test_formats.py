@@ -88,7 +88,8 @@ def test_pairs_from_the_file_to_the_answers(name, train, command, data):
     model, pairs = skbert.load("model"), table[["reply", "ask"]]
     accuracy = command("evaluate", "model", "pairs.csv", "--json").json["scores"]["accuracy"]
     assert accuracy == pytest.approx(model.score(pairs, table.y))
-    table.assign(ask=["", *table.ask[1:]]).to_csv("new.csv", index=False)
+    pairs.loc[0], pairs.loc[1, "ask"], pairs.loc[2, "reply"] = "", "", ""
+    table.assign(**pairs).to_csv("new.csv", index=False)
     assert command("predict", "model", "new.csv", "--output", "out.csv").status == 0
     proba = pd.read_csv("out.csv").filter(like="probability")
     assert proba.iloc[0].isna().all()

@@ -12,6 +12,7 @@ import skorch
 import torch
 from joblib import Parallel, delayed
 from joblib.externals.loky import process_executor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, get_scorer, make_scorer
 from sklearn.preprocessing import StandardScaler
@@ -54,6 +55,14 @@ def test_metadata_requests():
 def test_ridge_tells_whether_it_had_several_labels():
     assert private_api.was_fitted_on_several_labels(RidgeClassifier().fit(X, np.eye(4)))
     assert not private_api.was_fitted_on_several_labels(RidgeClassifier().fit(X, Y))
+
+
+def test_the_nodes_of_boosted_trees():
+    booster = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=1).fit(X, [0, 0, 0, 4])
+    ((first, _),), intercepts = private_api.boosted_trees(booster)
+    assert intercepts.tolist() == [1]
+    assert first["num_threshold"][0] == 2.5
+    assert first["value"][first["right"][0]] == pytest.approx(0.3)
 
 
 def test_the_output_setting():
