@@ -50,6 +50,7 @@ def models():
     from tests.export import helpers
     from tests.export.helpers import FLAGS, NUMBERS, X, Y
     from tests.models import TINY
+    from tests.tickets import TEXT, inputs, tickets
 
     search = skbert.ModelSearchCV([TINY], kinds=["frozen", "blend"], time_limit=None, cv=2)
     blend = search.fit(X, Y).leaderboard().query("kind == 'blend'").name.iloc[0]
@@ -74,6 +75,17 @@ def models():
     ]:
         yield name, make_pipeline(TokenNgramVectorizer(TINY), head).fit(X, y), [*X[:20], *TEXTS]
 
+    table, rows = tickets(), json.loads(tickets(12, seed=1).to_json(orient="records"))
+    rows[0] |= {"reporter": "new", "points": " N/A", "urgent": "TRUE", "summary": None}
+    rows[1] |= {"reporter": " Ann", "points": "1.5e1", "urgent": 0, "shop": "3.0"}
+    rows = [{"shop": k} | row for k, row in enumerate(rows)]
+    table["shop"] = table.index % 12
+    words = make_pipeline(TokenNgramVectorizer(TINY), RidgeClassifier())
+    for name, head in [("table", RidgeClassifier()), ("trees", skbert.BoostedTreesClassifier())]:
+        columns = make_pipeline(skbert.ColumnEncoder(codes=True), head)
+        model = skbert.TableClassifier(words, TEXT, column_model=columns)
+        yield name, model.fit(inputs(table), table.team), rows
+
     folders = encoders()
     union = make_union(*(BertLayerFeaturizer(folders[name]) for name in ("bert", "roberta")))
     yield "joined", skbert.LabelSimilarityClassifier(union, RidgeClassifier()).fit(X, Y), TEXTS
@@ -91,6 +103,12 @@ def models():
     yield "siamese-chunk", skbert.SiameseFeaturizer(inner).fit(helpers.PAIRS), PAIRS
 
 
+def as_line(row):
+    if isinstance(row, dict):
+        return json.dumps(row)
+    return row if isinstance(row, str) else "\t".join(row)
+
+
 def write():
     import skbert
     from tests.stored import samples, test_samples
@@ -101,7 +119,7 @@ def write():
     def add(name, model, rows):
         predict = model.predict if hasattr(model, "predict") else model.transform
         cases[name] = {
-            "lines": [row if isinstance(row, str) else "\t".join(row) for row in rows],
+            "lines": list(map(as_line, rows)),
             "prediction": predict(rows).tolist(),
         }
         if hasattr(model, "predict_proba"):

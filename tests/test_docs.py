@@ -15,6 +15,7 @@ from skbert.model_selection import _encoders
 from tests.corpus import as_conllu, tagged_words
 from tests.models import write_model
 from tests.processes import ROOT
+from tests.tickets import tickets
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
@@ -29,8 +30,8 @@ COMMANDS = {
 ROWS_PER_CLASS = 10
 # A whole model search or a Dask cluster takes several seconds, however small the data is. The
 # README's commands are left unmarked, so that one such search always runs.
-SLOW_CODE = {"best-model.md", "getting-started.md", "scale.md", "cluster.py"}
-SLOW_COMMANDS = {"command.md", "getting-started.md", "shipping.md"}
+SLOW_CODE = {"best-model.md", "getting-started.md", "scale.md", "tables.md", "cluster.py"}
+SLOW_COMMANDS = {"command.md", "getting-started.md", "shipping.md", "tables.md"}
 
 
 def with_examples(examples, slow):
@@ -81,6 +82,8 @@ def as_a_reader(twelve_blocks, one_block, monkeypatch, tmp_path, demo, small_dem
     small_demo.to_csv("labelled.csv", index=False)
     demo.groupby("label").tail(4).to_csv("test.csv", index=False)
     demo[["text"]][:20].to_csv("new.csv", index=False)
+    tickets(120).rename(columns={"team": "assignee"}).to_csv("tickets.csv", index=False)
+    tickets(9, seed=1).drop(columns=["date", "team"]).to_csv("new-tickets.csv", index=False)
     small_demo.set_axis(["Message", "Kind"], axis=1).to_excel("labelled.xlsx", index=False)
     (tmp_path / "words.conllu").write_text(corpus := as_conllu(*tagged_words(15)), "utf-8")
     two_columns = re.sub(r"^\d+\t(\S+)\t_(\t\S+).*", r"\1\2", corpus, flags=re.M)

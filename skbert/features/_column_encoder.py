@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -100,12 +100,10 @@ class ColumnEncoder(TransformerMixin, VersionedEstimator):
                 common = count_values(frame[name].tolist()).most_common(self.max_categories)
                 kept = {"", *(value for value, count in common if count > 1)}
                 self.categories_[name] = np.array(sorted(kept), dtype=object)
-        self._one_hot: Any = None
-        if self.categories_:
-            self._one_hot = OneHotEncoder(
-                categories=list(self.categories_.values()), handle_unknown="ignore"
-            )
-            self._one_hot.set_output(transform="default").fit(self._categories(frame[:1]))
+        # OneHotEncoder would index all the categories again for each prediction.
+        by_position = enumerate(self.categories_.values())
+        self._one_hot = DictVectorizer(sort=False).set_output(transform="default")
+        self._one_hot.fit([{str(k): values.tolist() for k, values in by_position}])
         self.sources_ = np.array([name for name, _ in self._features()], dtype=object)
         return self
 
@@ -119,10 +117,12 @@ class ColumnEncoder(TransformerMixin, VersionedEstimator):
             ramps = np.clip((numbers - knots[:-1]) / np.diff(knots), 0, 1)
             parts += [np.where(np.isnan(numbers), 0, ramps), np.isnan(numbers)]
         of_numbers = sparse.csr_matrix(np.hstack(parts))
-        if self._one_hot is None:
+        if not self.categories_:
             return of_numbers
-        of_categories = sparse.csr_matrix(self._one_hot.transform(self._categories(frame)))
-        return sparse.hstack([of_numbers, of_categories], format="csr")
+        keys = list(map(str, range(len(self.categories_))))
+        rows = zip(*(_read(frame[name], as_category) for name in self.categories_), strict=True)
+        of_categories = self._one_hot.transform(dict(zip(keys, row, strict=True)) for row in rows)
+        return sparse.hstack([of_numbers, sparse.csr_matrix(of_categories)], format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return a name for each feature, which begins with its column's."""
@@ -137,9 +137,6 @@ class ColumnEncoder(TransformerMixin, VersionedEstimator):
         for name, values in self.categories_.items():
             for value in values:
                 yield name, f"is {value!r}"
-
-    def _categories(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.array([_read(frame[name], as_category) for name in self.categories_], object).T
 
     def __skbert_export__(self) -> EncodedColumns:
         return EncodedColumns(self.knots_, self.categories_)

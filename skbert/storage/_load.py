@@ -27,7 +27,7 @@ from skbert.utils.warnings import ignoring, warn
 
 # The searches build their models from these, and tests/stored checks them across versions.
 _PORTABLE = {
-    "LabelBinarizer", "LinearSVC", "LogisticRegression", "OneHotEncoder", "OneVsRestClassifier",
+    "DictVectorizer", "LabelBinarizer", "LinearSVC", "LogisticRegression", "OneVsRestClassifier",
     "Pipeline", "Ridge", "RidgeClassifier", "StandardScaler",
 }  # fmt: skip
 

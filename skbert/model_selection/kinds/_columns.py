@@ -47,7 +47,7 @@ _FIRST_GAINS, _GAIN_OF_FOLDS = {_LINEAR: math.inf, _TREES: 0.03}, 0.05
 # Either is next to nothing beside an encoder. These only make the simpler model win a tie.
 _WORK = {_LINEAR: 1.0, _TREES: 2.0}
 # Until it is timed, a fit takes these seconds for each output: at least, and for each cell.
-_USUAL_SECONDS = {_LINEAR: (0.002, 2e-7), _TREES: (0.03, 5e-7)}
+_USUAL_SECONDS = {_LINEAR: (0.003, 1e-6), _TREES: (0.04, 2e-6)}
 
 
 def evidence_of(model: Any, X: Any, train: Target) -> np.ndarray:
@@ -189,10 +189,11 @@ class Columns(Kind):
 
     def _linear_options(self) -> list[Pipeline]:
         target, n_weights = self.context.target, self.context.n_outputs * len(self._types)
+        # With thousands of rare categories, L-BFGS needs five times as long as Newton's method.
         models = [
             Float64Ridge(1 / C, tol=1e-6)
             if target.is_regression
-            else logistic_regression(C, tol=1e-6, max_iter=2000)
+            else logistic_regression(C, solver="newton-cg", tol=1e-5)
             for C in _CS
         ]
         models = [OneVsRestClassifier(each) if target.is_multilabel else each for each in models]
