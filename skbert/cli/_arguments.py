@@ -10,7 +10,7 @@ import skbert
 from skbert.cli._messages import say
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
-_FORMATS = "CSV, Excel, JSON, Parquet and others, also as .gz or .zip"
+_FORMATS = "CSV, Excel, JSON, YAML, Parquet and others, also compressed; or a folder"
 _CACHE_SIZE = "limit the cache folder's size from now on; 0 restores the default"
 _JSON = "print one JSON object"
 _NO_CALIBRATE = "do not calibrate the probabilities"
@@ -228,13 +228,14 @@ def _add_reading(parser: ArgumentParser, *, with_labels: bool) -> None:
         purpose = "the labels' column; repeat it if each label has a 0/1 column"
         add("--label", metavar="COL", action=_OneOrMore, help=purpose)
         add("--labels-separator", metavar="CHAR", type=_separator, help="joins labels in a cell")
+        add("--missing-label", metavar="LABEL", help="what a row with no label has, such as -1")
     add("--decimal", metavar="MARK", choices=[".", ","], help="in labels and features: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--separator", metavar="CHAR", type=_separator, help="such as ';' or tab")
     add("--encoding", metavar="NAME", help="such as cp1251")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--quote", metavar="CHAR", choices=['"', "'"], help="what encloses a cell: \" or '")
-    add("--member", metavar="NAME", help="one of several tables in a zip or JSON file")
+    add("--member", metavar="NAME", help="one of several tables in a zip, JSON or YAML file")
     add("--skip-ragged", action="store_true", help="leave out and count rows with too many cells")
 
     running = parser.add_argument_group("running")

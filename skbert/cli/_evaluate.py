@@ -13,7 +13,7 @@ from skbert.cli._messages import Messages
 from skbert.cli._options import cache_of, options_for
 from skbert.cli._saved import SavedModel
 from skbert.cli._words import is_conll, spans_of
-from skbert.datasets import TableChunk, read_table, read_table_in_chunks
+from skbert.datasets import TableChunk, labels_of, read_table, read_table_in_chunks
 from skbert.tables import folded
 
 
@@ -51,19 +51,21 @@ def read_test_rows(args: Namespace, saved: SavedModel, messages: Messages) -> tu
     options = options_for(read_table, args, task=task) | saved.columns
     options["text_pair"] = options["text_pair"] or saved.takes_pairs
     options["labels_separator"] = args.labels_separator or metadata.labels_separator
+    options["missing_label"] = args.missing_label or metadata.missing_label
     if saved.usual_text is not None or metadata.label_column is not None:
         first = _first_row(args, saved)
         if not (args.text or args.text_pair or saved.columns):
             options |= _text_options(first.texts, saved)
         if args.label is None:
-            options["label"] = _label_option(list(first.rows.columns), metadata.label_column or [])
+            header = [*first.rows.columns, *first.rows.attrs["paths"]]
+            options["label"] = _label_option(header, metadata.label_column or [])
     table = read_table(args.file, line_numbers=True, verbose=False, **options)
     if args.label is None:
         _check_label(table.attrs["columns"]["label"], metadata)
         if options["label"] is not None:
             messages.note(f"The labels are in {options['label']!r}, as when the model was fitted.")
     announce(table, messages)
-    return saved.as_input(texts_of(table)), table.label
+    return saved.as_input(texts_of(table)), labels_of(table, getattr(saved.model, "classes_", None))
 
 
 def _first_row(args: Namespace, saved: SavedModel) -> TableChunk:
@@ -87,7 +89,11 @@ def _label_option(header: list[str], fitted_on: str | list[str]) -> str | list[s
     if isinstance(fitted_on, str):
         # A name such as "column 2" is only a position in a file without a header.
         is_named = not re.fullmatch(r"column \d+", fitted_on)
-        return fitted_on if is_named and folded(fitted_on) in names else None
+        # A path into a list is found only when it is asked for, so its first part must do.
+        is_there = folded(fitted_on) in names or (
+            re.search(r"\.\d+(\.|$)", fitted_on) and folded(fitted_on.partition(".")[0]) in names
+        )
+        return fitted_on if is_named and is_there else None
     present = [name for name in fitted_on if folded(name) in names]
     if len(present) == 1:
         raise ValueError(

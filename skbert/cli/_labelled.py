@@ -1,6 +1,5 @@
 """Read a command's labelled rows, and refuse labels that no model could learn."""
 
-import re
 from argparse import Namespace
 from typing import Any
 
@@ -10,7 +9,7 @@ from skbert.cli._arguments import Task
 from skbert.cli._messages import Messages
 from skbert.cli._options import options_for
 from skbert.cli._words import is_conll, read_spans, refuse_conll
-from skbert.datasets import inputs_of, load_demo, read_table
+from skbert.datasets import inputs_of, labels_of, load_demo, read_table
 
 _MAX_CLASSES = 2000
 
@@ -101,14 +100,13 @@ def check_labels(table: pd.DataFrame, messages: Messages) -> None:
             f"Column {column!r} has {len(counts):,} distinct labels in {len(table):,} rows{limit}. "
             "If they are quantities, pass --task regression; else name another column with --label."
         )
-    # Labels that are plain integers become ints, which sort correctly and suit --scoring f1.
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in counts.index):
-        table["label"] = table.label.astype(int)
-        if len(counts) > 2:
-            messages.note(
-                f"The labels are read as {len(counts)} classes. If they are quantities, pass "
-                "--task regression."
-            )
+    # Booleans and whole numbers get their type, so that they sort well and are predicted as such.
+    table["label"] = labels_of(table)
+    if table.label.dtype.kind == "i" and len(counts) > 2:
+        messages.note(
+            f"The labels are read as {len(counts)} classes. If they are quantities, pass --task "
+            "regression."
+        )
 
 
 def _demo(options: dict[str, Any]) -> pd.DataFrame:

@@ -49,6 +49,7 @@ def _metadata_of(table: pd.DataFrame) -> skbert.ModelMetadata:
         label_column=(source if has_spans else columns)["label"],
         unused_columns=table.attrs.get("unused_columns"),
         labels_separator=source.get("labels_separator"),
+        missing_label=source.get("missing_label"),
     )
 
 

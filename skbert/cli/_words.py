@@ -14,7 +14,7 @@ from skbert.datasets import TableChunk, read_conll
 _SUFFIXES = (".conllu", ".conll")
 _FOR_TABLES = (
     "text", "text_pair", "group", "header", "separator", "labels_separator", "sheet", "decimal",
-    "time",
+    "time", "missing_label",
 )  # fmt: skip
 _WORDS_PER_CHUNK = 4096
 OFFSETS = ["start", "end"]

@@ -26,9 +26,10 @@ def read_conll(
 ) -> tuple[pd.DataFrame, Any]:
     """Read a tagged corpus as a row for each word, for :class:`skbert.BertSpanFeaturizer`.
 
-    The file is CoNLL-U, or has a word and its tags on each line. A blank line ends a sentence.
-    Empty nodes are skipped. The words of a multiword token share its span ("de" and "le" in "du"),
-    unless they spell it out ("do" and "n't"). A malformed line is an error with its number.
+    The file is CoNLL-U, or has a word and its tags on each line, perhaps after the word's number. A
+    blank line ends a sentence. Empty nodes are skipped. The words of a multiword token share its
+    span ("de" and "le" in "du"), unless they spell it out ("do" and "n't"). A malformed line is an
+    error with its number.
 
     Parameters
     ----------
@@ -106,7 +107,7 @@ def _read_words(
         label = label and _column_or_attribute(label)
         reader = ConlluReader(label)
     else:
-        reader = ColumnReader(first, label)
+        reader = ColumnReader(first, label, blocks)
         label = label and (f"column {label}" if label.isdecimal() else "tag")
     sentences = map(reader.read, blocks)
     rows = [(sentence.text, word) for sentence in sentences for word in sentence.words]

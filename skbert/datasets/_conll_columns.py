@@ -1,6 +1,7 @@
 """Read the plain CoNLL format of entity corpora: a word and its tags on each line."""
 
 import re
+from itertools import pairwise
 
 from skbert.datasets._conll_lines import Line, Sentence, Word
 from skbert.exceptions import InputError
@@ -13,10 +14,12 @@ _NEW_DOCUMENT = "-DOCSTART-"
 class ColumnReader:
     """The line ``first`` sets the separator and the number of columns."""
 
-    def __init__(self, first: Line, label: str | None) -> None:
+    def __init__(self, first: Line, label: str | None, blocks: list[list[Line]]) -> None:
         self._first = first
         self._has_tabs = "\t" in first.text
         self._n_columns = len(self._cells(first))
+        has_room = self._n_columns > 1 + (label is not None)
+        self._word_column = int(has_room and self._are_numbered(blocks))
         self._column = None if label is None else self._find_column(label)
 
     def read(self, block: list[Line]) -> Sentence:
@@ -25,6 +28,8 @@ class ColumnReader:
         for line in block:
             cells = self._cells(line)
             if cells[0] == _NEW_DOCUMENT or (not words and is_comment(line, self._has_tabs)):
+                continue
+            if self._word_column and line.text.startswith("#"):  # a word would have a number
                 continue
             if not cells[0]:
                 raise line.malformed("has a tag, but no word. Add the word, or remove the line.")
@@ -40,9 +45,21 @@ class ColumnReader:
                 )
             start = words[-1].end + 1 if words else 0
             label = None if self._column is None else cells[self._column]
-            words.append(Word(line.number, start, start + len(cells[0]), label))
-            forms.append(cells[0])
+            forms.append(cells[self._word_column])
+            words.append(Word(line.number, start, start + len(forms[-1]), label))
         return Sentence(" ".join(forms), words)
+
+    def _are_numbered(self, blocks: list[list[Line]]) -> bool:
+        """Return whether the first column counts the words, which are then in the second."""
+        sentences = (
+            [self._cells(line)[0] for line in block if is_word(line) and line.text[0] != "#"]
+            for block in blocks
+        )
+        return all(
+            all(map(str.isdecimal, firsts))
+            and all(int(a) + 1 == int(b) for a, b in pairwise(firsts))
+            for firsts in sentences
+        )
 
     def _cells(self, line: Line) -> list[str]:
         return re.split(" *\t[ \t]*" if self._has_tabs else "[ \t]+", line.text)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skbert.exceptions import InputError
-from skbert.formats import File, check_encoding, read_lines
+from skbert.formats import File, check_encoding, find_encoding, read_lines
 
 
 class Line(NamedTuple):
@@ -33,19 +33,10 @@ class Sentence(NamedTuple):
 
 def read_sentences(path: Path, encoding: str | None) -> tuple[list[list[Line]], str]:
     """Return the lines of each sentence, and the encoding. A blank line ends a sentence."""
-    import chardet
-
-    data = path.read_bytes()
-    if encoding is None:
-        encoding = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
-    if encoding is None:
-        raise InputError(
-            "It is not text. If it is packed, unpack it. Save it as UTF-8, or name its encoding "
-            "with {option}.",
-            option="encoding",
-        )
+    file = File(path.name, partial(io.BytesIO, path.read_bytes()))
+    encoding = encoding or find_encoding(file)
     check_encoding(encoding)
-    texts = read_lines(File(path.name, partial(io.BytesIO, data)), encoding)
+    texts = read_lines(file, encoding)
     lines = (Line(k, text.lstrip(" ").rstrip(" \t\r\n")) for k, text in enumerate(texts, 1))
     groups = groupby(lines, lambda line: bool(line.text.strip()))
     return [list(group) for is_filled, group in groups if is_filled], encoding

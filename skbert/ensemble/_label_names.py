@@ -12,6 +12,7 @@ from skbert.ensemble._base import MetaEstimator, check_two_weights
 from skbert.ensemble._scores import FromScores, fit_with_weights
 from skbert.exceptions import InputError
 from skbert.utils.export_steps import LabelSimilarity
+from skbert.utils.labels import spelled_as
 
 # A column whose spread is below this share of the median would only magnify rounding noise.
 _MIN_SPREAD = 0.05
@@ -27,15 +28,16 @@ def texts_of_labels(label_names: Any, labels: Any) -> list[str]:
             "label_names must be 'auto', or a dict from labels to their descriptions; got "
             f"{label_names!r:.60}."
         )
-    given = {} if is_auto else {str(label): text for label, text in label_names.items()}
     names = [str(label) for label in np.asarray(labels).tolist()]
+    described = {} if is_auto else label_names
+    given = dict(zip(spelled_as(described, names), described.values(), strict=True))
     return [given.get(name) or _as_words(name) for name in names]
 
 
 def check_described_labels(label_names: Any, labels: Any) -> None:
     names = [str(label) for label in np.asarray(labels).tolist()]
     described = label_names if isinstance(label_names, Mapping) else ()
-    if unknown := [str(label) for label in described if str(label) not in names]:
+    if unknown := [label for label in spelled_as(described, names) if label not in names]:
         message = "{option} describes {label!r}, which no row has. The labels are {labels}."
         raise InputError(message, option="label_names", label=unknown[0], labels=f"{names!s:.200}")
 

@@ -12,6 +12,7 @@ from skbert.export._parts import parts_of, table_of, with_inner_parts
 from skbert.text import Text, as_frame, check_has_columns, read_texts
 from skbert.utils.export_steps import LinearModel
 from skbert.utils.label_lists import as_matrix
+from skbert.utils.labels import spelled_as
 from skbert.utils.target import Target, Task
 from skbert.utils.warnings import ignoring
 
@@ -180,7 +181,7 @@ def score(exported: Any, outputs: np.ndarray, target: Target) -> tuple[str, floa
         return "f1_macro", float(f1_score(target.y, predicted, average="macro", **options))
     y = target.y
     if not {y.dtype.kind, predicted.dtype.kind} <= set("biuf"):  # a file's "1" is the class 1
-        y, predicted = y.astype(str), predicted.astype(str)
+        y, predicted = np.array(spelled_as(y, exported.classes)), predicted.astype(str)
     return "accuracy", float(accuracy_score(y, predicted))
 
 

@@ -1,10 +1,14 @@
-"""gzip and zip. They are unpacked as they are read, and never to a disk."""
+"""gzip, bzip2, xz and zip. They are unpacked as they are read, and never to a disk."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -22,20 +26,35 @@ from skbert.formats._records import (
     reporting_damage,
 )
 
-_TABLES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"}
-_TABLES |= {".xlsx", ".xls", ".ods"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".yml", ".yaml"}
+TABLE_SUFFIXES |= {".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods"}
 _NOT_DATA = ("readme", "license", "licence", "copying", "changelog", "citation")
 _ADVICE = "Unpack it, or split it."
+_CODECS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY|\x17rE)": bz2, rb"\xfd7zXZ": lzma}
+_UTF8_FLAG = 0x800
 
 
-def unpack_gzip(file: File) -> File:
+def codec_of(start: bytes) -> Any:
+    """Return the module that unpacks a file with these first bytes, or None."""
+    return next((codec for mark, codec in _CODECS.items() if re.match(mark, start)), None)
+
+
+def decompress(file: File, codec: Any) -> File:
     @contextmanager
     def open_unpacked() -> Iterator[Any]:
-        with file.open() as stream, gzip.open(stream) as unpacked:
+        with file.open() as stream, codec.open(stream) as unpacked:
             yield unpacked
 
+    if codec is gzip:
+        _check_stated_size(file)
+    return check_unpacked_size(
+        File(re.sub(r"\.(gz|bz2|xz)$", "", file.name.lower()), open_unpacked)
+    )
+
+
+def _check_stated_size(file: File) -> None:
     with file.open() as stream:
-        # The last four bytes state the unpacked size, modulo 4 GB. They are arbitrary in a
+        # gzip's last four bytes state the unpacked size, modulo 4 GB. They are arbitrary in a
         # truncated file, so a size beyond Deflate's best ratio, 1,032 to 1, is ignored.
         packed = stream.seek(0, io.SEEK_END)
         stream.seek(max(packed - 4, 0))
@@ -43,16 +62,27 @@ def unpack_gzip(file: File) -> File:
     if stated <= 1032 * packed:
         advice = f"{_ADVICE} If it should be smaller, it was cut short: fetch it again."
         check_limit(stated, MAX_BYTES, "bytes when unpacked", advice)
-    return check_unpacked_size(File(file.name.lower().removesuffix(".gz"), open_unpacked))
 
 
 def members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """Return the archive's files, without hidden ones such as .DS_Store."""
     return {
-        member.filename: member
+        _name_of(member): member
         for member in archive.infolist()
         if not member.is_dir() and not is_hidden(member.filename)
     }
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 without saying so, and with accents as separate characters."""
+    name = member.filename
+    with suppress(UnicodeError):
+        name = name if member.flag_bits & _UTF8_FLAG else name.encode("cp437").decode()
+    return unicodedata.normalize("NFC", name)
+
+
+def is_data(name: str) -> bool:
+    return not PurePosixPath(name).name.lower().startswith(_NOT_DATA)
 
 
 def is_hidden(name: str) -> bool:
@@ -65,13 +95,13 @@ def unpack_members(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]) -> 
     check_limit(size, MAX_BYTES, "bytes when unpacked", _ADVICE)
     if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
         raise ValueError("It is compressed by a method other than Deflate. Unpack it first.")
-    return [File(member.filename, partial(archive.open, member)) for member in members]
+    return [check_unpacked_size(File(_name_of(m), partial(archive.open, m))) for m in members]
 
 
 def choose_member(names: list[str], wanted: str | None) -> str:
     if wanted is None:
-        data = [n for n in names if not PurePosixPath(n).name.lower().startswith(_NOT_DATA)]
-        found = [n for n in data if PurePosixPath(n).suffix.lower() in _TABLES] or data
+        data, suffixes = list(filter(is_data, names)), {".txt", *TABLE_SUFFIXES}
+        found = [n for n in data if PurePosixPath(n).suffix.lower() in suffixes] or data
     else:
         found = [wanted] if wanted in names else [n for n in names if n.endswith(f"/{wanted}")]
     if len(found) == 1:

@@ -25,6 +25,7 @@ LABEL_NAMES = (
 KNOWN_NAMES = {"text", "id", "score", "name", "date", "timestamp"}.union(
     TEXT_NAMES, *PAIR_NAMES, *LABEL_NAMES
 )
+SPLIT_NAMES = re.compile(r"(?<![a-z])(train(ing)?|test|dev|val|valid|validation|eval)(?![a-z])")
 # In scripts that use no spaces, two characters count as a word.
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_][^\s{UNSPACED}]*")
 _SPACES = " \u00a0\u202f'\u2019"

@@ -77,10 +77,10 @@ def has_equal_widths(head: list[str], separator: str) -> bool:
     return len(set(_widths(head, {"delimiter": separator, "skipinitialspace": True}))) == 1
 
 
-def has_columns(head: list[str]) -> bool:
+def has_columns(head: list[str], least_share: float = 0.5) -> bool:
     """Return whether some separator plausibly splits the lines into columns."""
     is_cut = any(_separates_labels(head, separator) for separator in _RARE_SEPARATORS)
-    return is_cut or _has_usual_separator(head, least_share=0.5)
+    return is_cut or _has_usual_separator(head, least_share)
 
 
 def _has_usual_separator(head: list[str], least_share: float) -> bool:

@@ -12,10 +12,12 @@ from skbert.formats._records import MAX_CHARACTERS, File
 
 _BLOCK_BYTES = 4096
 _SAMPLE_BYTES = 2**20
-_ADVICE = "Save it as UTF-8, or name its encoding with {option}."
+# On real texts, chardet gives a valid file a confidence of 0.03 or more.
+_MIN_CONFIDENCE = 0.02
 
 
 def find_encoding(file: File) -> str:
+    """If the encoding is in doubt, return UTF-8, so that reading stops at the first other line."""
     import chardet
 
     with file.open() as stream:
@@ -23,17 +25,20 @@ def find_encoding(file: File) -> str:
         # Skip leading ASCII, which fits every encoding and may run for gigabytes.
         informative = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
         sample = b"".join(islice(informative, _SAMPLE_BYTES // _BLOCK_BYTES + 1))
-    encoding = chardet.detect(
-        sample,
-        max_bytes=_SAMPLE_BYTES,
-        prefer_superset=True,
-        # With all encodings allowed, chardet takes some Windows-1252 for Mac Roman or Latin-9.
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-    )["encoding"]
-    if encoding is None:
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, prefer_superset=True)
+    if found["encoding"] is None:
         message = "It is not a table, nor any text. If it is, name its encoding with {option}."
         raise InputError(message, option="encoding")
-    return encoding.lower()
+    if found["confidence"] < _MIN_CONFIDENCE or _is_damaged_utf8(sample):
+        return "utf-8"
+    return found["encoding"].lower()
+
+
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """chardet takes UTF-8 with a bad byte for another encoding, with a confidence of up to 0.8."""
+    text = sample.decode(errors="ignore")
+    n_valid = len(text) - len(text.encode("ascii", "ignore"))
+    return 0 < len(sample) - len(text.encode()) <= n_valid and b"\0" not in sample
 
 
 def check_encoding(encoding: str) -> None:
@@ -76,12 +81,21 @@ def read_blocks(file: File, encoding: str) -> Iterator[str]:
             for number, block in enumerate(iter(partial(text.read, 2**20), "")):
                 block.encode()
                 yield block if number else block.removeprefix("\ufeff")
-                line += block.count("\n")
+                line += _count_lines(block)
     except UnicodeError as error:
         before = error.start if isinstance(error, UnicodeEncodeError) else 0
-        raise _invalid(line + block.count("\n", 0, before), encoding) from error
+        raise _invalid(line + _count_lines(block[:before]), encoding) from error
+
+
+def _count_lines(text: str) -> int:
+    return max(text.count("\n"), text.count("\r"))
 
 
 def _invalid(line: int, encoding: str) -> InputError:
-    message = "Line {line} is not valid {name} text. " + _ADVICE
-    return InputError(message, line=line, name=encoding, option="encoding")
+    return InputError(
+        "Line {line} is not valid {name} text. If only that line is damaged, correct it. Otherwise "
+        "save the file as UTF-8, or name its encoding with {option}.",
+        line=line,
+        name=encoding,
+        option="encoding",
+    )

@@ -1,6 +1,8 @@
-"""A folder with a subfolder of text files for each class, on a disk or in a zip file."""
+"""List a folder's files, and read a subfolder of text files for each class."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +11,6 @@ from skbert.formats._archives import is_hidden
 from skbert.formats._cells import listed, replace_lone_surrogates
 from skbert.formats._encoding import find_encoding, read_lines
 from skbert.formats._records import (
-    MAX_BYTES,
     MAX_CHARACTERS,
     File,
     Record,
@@ -19,30 +20,36 @@ from skbert.formats._records import (
 )
 
 
-def files_in(folder: Path, *, loads_all_rows: bool) -> list[File]:
-    """Return the files in the subfolders. One beside them, such as a README, has no class."""
-    classes = sorted(p for p in folder.iterdir() if p.is_dir() and not is_hidden(p.name))
-    paths = [p for one in classes for p in sorted(one.iterdir()) if not is_hidden(p.name)]
-    named = {f"{path.parent.name}/{path.name}": path for path in paths}
-    if deeper := [name for name, path in named.items() if path.is_dir()]:
+def files_in(folder: Path) -> dict[str, Path]:
+    """Return the files in the folder and in its subfolders, by their names within it."""
+    paths = sorted(p for p in folder.iterdir() if not is_hidden(p.name))
+    below = [
+        p for one in paths if one.is_dir() for p in sorted(one.iterdir()) if not is_hidden(p.name)
+    ]
+    if deeper := [path for path in below if path.is_dir()]:
         raise IsADirectoryError(
             f"{os.fspath(folder)!r} is a folder whose subfolders hold more folders, such as "
-            f"{deeper[0]!r}. Name the folder that has a subfolder of text files for each class."
+            f"{deeper[0].relative_to(folder).as_posix()!r}. Name the folder that has a subfolder "
+            "of text files for each class."
         )
-    files = [File.at(path, name) for name, path in named.items() if path.is_file()]
-    if not any(_is_text(file.name) for file in files):
-        raise IsADirectoryError(
-            f"{os.fspath(folder)!r} is a folder. Name a file in it, or give it a subfolder of "
-            ".txt files for each class."
-        )
-    if loads_all_rows:
-        check_limit(sum(named[file.name].stat().st_size for file in files), MAX_BYTES, "bytes")
-    return files
+    return {
+        unicodedata.normalize("NFC", path.relative_to(folder).as_posix()): path
+        for path in paths + below
+        if path.is_file()
+    }
+
+
+def shards_of_data_set(names: list[str]) -> list[str]:
+    """Return the Arrow files of a data set that Hugging Face's ``save_to_disk`` wrote."""
+    shards = sorted(name for name in names if re.search(r"(^|/)data-\d+-of-\d+\.arrow$", name))
+    if len(splits := sorted({PurePosixPath(name).parent.name for name in shards})) > 1:
+        raise ValueError(f"It holds the splits {listed(splits)}. Name the folder of one.")
+    return shards
 
 
 def in_class_folders(names: list[str]) -> list[str]:
     """Return those of an archive's members that lie in the folders of classes, if it has such."""
-    texts = [PurePosixPath(name) for name in names if _is_text(name)]
+    texts = [PurePosixPath(name) for name in names if is_text(name)]
     depth = max((len(path.parts) for path in texts), default=0)
     deepest = [path for path in texts if len(path.parts) == depth]
     folders = {path.parent for path in deepest}
@@ -54,7 +61,7 @@ def in_class_folders(names: list[str]) -> list[str]:
 
 
 def open_class_folders(files: list[File], encoding: str | None) -> Source:
-    texts = [file for file in files if _is_text(file.name)]
+    texts = [file for file in files if is_text(file.name)]
     encodings: dict[str, str] = {}
 
     def read(file: File) -> str:
@@ -79,12 +86,12 @@ def open_class_folders(files: list[File], encoding: str | None) -> Source:
     for file in texts:
         read(file)
     notes = ["Each file is a text, and its folder is its label."]
-    if others := [file.name for file in files if not _is_text(file.name)]:
+    if others := [file.name for file in files if not is_text(file.name)]:
         notes.append(f"Left out {len(others)} file(s) that are not .txt: {listed(others, 3)}.")
     used = ", ".join(sorted(set(encodings.values())))
     return Source(records, "file", ["text", "label", "file"], notes=notes, encoding=used)
 
 
-def _is_text(name: str) -> bool:
+def is_text(name: str) -> bool:
     suffix = PurePosixPath(name).suffix.lower()
     return suffix in ("", ".txt", ".text", ".md", ".eml") or suffix[1:].isdecimal()

@@ -5,14 +5,16 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from skbert.exceptions import InputError
-from skbert.formats import _archives, _delimited, _folders, _labelled_lines
+from skbert.formats import _archives, _delimited, _folders, _labelled_lines, _line_files, _refusals
+from skbert.formats._arrow import ARROW_FILE, ARROW_STREAM, open_arrow
 from skbert.formats._encoding import check_encoding, find_encoding, read_blocks, read_lines
 from skbert.formats._json import is_json, open_json
 from skbert.formats._parquet import open_parquet
@@ -25,22 +27,14 @@ from skbert.formats._records import (
     reporting_damage,
 )
 from skbert.formats._workbooks import open_workbook, open_xls
+from skbert.formats._yaml import is_yaml, open_yaml
 from skbert.utils.choices import check_choice
 from skbert.utils.files import PathLike
 
-_GZIP, _XLS, _PARQUET = b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1"
+_XLS, _PARQUET = b"\xd0\xcf\x11\xe0", b"PAR1"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_NOT_TABLES = {
-    rb"version https://(git-lfs|hawser)\.": (
-        "is a Git LFS pointer, which stands in for the data. Run 'git lfs pull' in its "
-        "repository, or download the file itself"
-    ),
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]": (
-        "is an archive or is compressed, and not by gzip or zip alone. Unpack it first"
-    ),
-    rb"\x93NUMPY": "is a NumPy array, not a table",
-    rb"%PDF-": "is a PDF. Pass a CSV, TSV, Excel, JSON or Parquet file",
-}
+# Takes the names of some files in a folder or in a zip file, checks their size and returns them.
+Fetch = Callable[[list[str]], list[File]]
 
 
 @dataclass(frozen=True)
@@ -86,15 +80,8 @@ def open_source(
     path: Path, layout: Layout, *, loads_all_rows: bool, needs_labels: bool
 ) -> Iterator[Source]:
     with ExitStack() as stack:
-        if path.is_dir():
-            files = _folders.files_in(path, loads_all_rows=loads_all_rows)
-            source = _folders.open_class_folders(files, layout.encoding)
-        else:
-            readable = path if path.is_file() else _copy_of_pipe(path, stack)
-            if loads_all_rows:
-                check_limit(readable.stat().st_size, MAX_BYTES, "bytes")
-            opener = _Opener(layout, stack, loads_all_rows, needs_labels)
-            source = opener.open(File.at(readable, path.name))
+        opener = _Opener(layout, stack, loads_all_rows, needs_labels)
+        source = opener.open_folder(path) if path.is_dir() else opener.open_path(path)
         if layout.encoding is None and not re.fullmatch("(utf[^,]*)?", source.encoding or ""):
             source.notes.append(f"It is not UTF-8, so it is read as {source.encoding}.")
         yield source
@@ -115,12 +102,58 @@ class _Opener:
     loads_all_rows: bool
     needs_labels: bool
     is_in_archive: bool = False
+    # Returns a file of labels beside the file that is being opened, if there is one.
+    find_labels: Callable[[], list[File]] = list
 
-    def open(self, file: File) -> Source:
+    def open_path(self, path: Path) -> Source:
+        def find_labels() -> list[File]:
+            beside = {p.name: p for p in path.parent.glob("*") if p.is_file()}
+            name = _line_files.labels_of_texts(list(beside)).get(path.name)
+            return self._on_disk(beside, [name] if name else [])
+
+        readable = path if path.is_file() else _copy_of_pipe(path, self.stack)
+        (file,) = self._on_disk({path.name: readable}, [path.name])
+        return replace(self, find_labels=find_labels)._open(file)
+
+    def open_folder(self, folder: Path) -> Source:
+        paths = _folders.files_in(folder)
+        fetch, below = partial(self._on_disk, paths), [name for name in paths if "/" in name]
+        in_classes = below if any(map(_folders.is_text, below)) else []
+        if source := self._open_several(list(paths), in_classes, fetch):
+            return source
+        raise IsADirectoryError(
+            f"{os.fspath(folder)!r} is a folder. Name a file in it, or give it a .txt file or a "
+            "subfolder of .txt files for each class."
+        )
+
+    def _on_disk(self, paths: dict[str, Path], names: list[str]) -> list[File]:
+        if self.loads_all_rows:
+            check_limit(sum(paths[name].stat().st_size for name in names), MAX_BYTES, "bytes")
+        return [File.at(paths[name], name) for name in names]
+
+    def _open_several(self, names: list[str], in_classes: list[str], fetch: Fetch) -> Source | None:
+        """Open the files of a folder or of a zip file, if together they make one table."""
+        encoding = self.layout.encoding
+        if shards := _folders.shards_of_data_set(names):
+            return open_arrow(fetch(shards), loads_all_rows=self.loads_all_rows)
+        pairs = list(_line_files.labels_of_texts(names).items())
+        # Subfolders that hold little else than texts and labels are splits, and not classes.
+        if len(in_classes) > 4 * len(pairs):
+            return _folders.open_class_folders(fetch(in_classes), encoding)
+        if len(pairs) == 1:
+            texts, labels = fetch(list(pairs[0]))
+            return _line_files.open_texts_and_labels(texts, labels, encoding)
+        if not pairs and (classes := _line_files.classes_of_files(names)):
+            return _line_files.open_class_files(fetch(list(classes)), [*classes.values()], encoding)
+        return None
+
+    def _open(self, file: File) -> Source:
         start = file.start(512)
-        if start.startswith(_GZIP) and not self.is_in_archive:
-            return replace(self, is_in_archive=True).open(_archives.unpack_gzip(file))
-        if start.startswith((*_ZIP, _XLS, _PARQUET)) and self.is_in_archive:
+        if codec := _archives.codec_of(start):
+            if self.is_in_archive:
+                raise ValueError("It holds another compressed file. Unpack it first.")
+            return replace(self, is_in_archive=True)._open(_archives.decompress(file, codec))
+        if start.startswith((*_ZIP, _XLS, _PARQUET, ARROW_FILE)) and self.is_in_archive:
             file = _archives.in_memory(file)
         if start.startswith(_ZIP):
             return self._open_zip(file)
@@ -128,31 +161,42 @@ class _Opener:
             return open_xls(file, self.layout.sheet)
         if start.startswith(_PARQUET):
             return open_parquet(file, loads_all_rows=self.loads_all_rows)
-        for mark, problem in _NOT_TABLES.items():
-            if re.match(mark, start, re.DOTALL):
-                raise ValueError(f"It {problem}.")
+        if start.startswith((ARROW_FILE, ARROW_STREAM)):
+            return open_arrow([file], loads_all_rows=self.loads_all_rows)
+        _refusals.refuse_by_bytes(start)
         encoding = self.layout.encoding or find_encoding(file)
-        return replace(self._open_text(file, encoding), encoding=encoding)
+        source = self._open_text(file, encoding)
+        return replace(source, encoding=source.encoding or encoding)
 
     def _open_zip(self, file: File) -> Source:
         with reporting_damage("an Excel workbook or a zip file"):
             archive = self.stack.enter_context(
                 zipfile.ZipFile(self.stack.enter_context(file.open()))
             )
+        members, wanted = _archives.members_of(archive), self.layout.member
+        names = list(members)
+        _refusals.refuse_by_members(names)
         if workbook := open_workbook(file, archive, self.layout.sheet):
             return workbook
         if self.is_in_archive:
             raise ValueError("It holds another archive. Unpack it first.")
-        members, wanted = _archives.members_of(archive), self.layout.member
-        if wanted is None and (texts := _folders.in_class_folders(list(members))):
-            files = _archives.unpack_members(archive, [members[name] for name in texts])
-            return _folders.open_class_folders(
-                list(map(_archives.check_unpacked_size, files)), self.layout.encoding
-            )
-        name = _archives.choose_member(list(members), wanted)
-        (member,) = _archives.unpack_members(archive, [members[name]])
-        inside = replace(self, layout=replace(self.layout, member=None), is_in_archive=True)
-        source = inside.open(_archives.check_unpacked_size(member))
+
+        def fetch(some: list[str]) -> list[File]:
+            return _archives.unpack_members(archive, [members[name] for name in some])
+
+        if wanted is None and (
+            source := self._open_several(names, _folders.in_class_folders(names), fetch)
+        ):
+            return source
+        name = _archives.choose_member(names, wanted)
+        labels = _line_files.labels_of_texts(names).get(name)
+        inside = replace(
+            self,
+            layout=replace(self.layout, member=None),
+            is_in_archive=True,
+            find_labels=partial(fetch, [labels] if labels else []),
+        )
+        source = inside._open(*fetch([name]))
         if len(members) > 1:
             source.notes.insert(0, f"Member: {name!r}.")
         return source
@@ -160,19 +204,24 @@ class _Opener:
     def _open_text(self, file: File, encoding: str) -> Source:
         layout, separator = self.layout, self.layout.separator
         start = next(filter(None, map(str.lstrip, read_blocks(file, encoding))), "")
-        if re.match(r"<(\?xml|!doctype|html|table)\b", start, re.IGNORECASE):
-            raise ValueError(
-                "It is a web page or XML. Open it in a spreadsheet, and save it as .xlsx."
-            )
+        _refusals.refuse_by_text(start)
         if is_json(file, start):
             return open_json(file, encoding, start, layout.member)
+        if separator is None and is_yaml(file, start):
+            return open_yaml(file, encoding, layout.member)
         head = list(islice(read_lines(file, encoding), HEAD_ROWS))
         if separator in (None, " ") and _labelled_lines.is_fasttext(head):
             return _labelled_lines.open_fasttext(file, encoding)
         if separator == " " and not _delimited.has_equal_widths(head, separator):
             return _labelled_lines.open_label_first(file, encoding, head)
+        if separator is None:
+            _refusals.refuse_conll(head)
         # Where no labels are needed, a whole line is as likely to be the text.
-        lacks_labels = self.needs_labels and separator is None and not _delimited.has_columns(head)
-        if lacks_labels and _labelled_lines.starts_with_labels(head):
-            return _labelled_lines.open_label_first(file, encoding, head)
+        if self.needs_labels and separator is None and not _delimited.has_columns(head):
+            if has_labels := _labelled_lines.starts_with_labels(head):
+                return _labelled_lines.open_label_first(file, encoding, head)
+            for labels in self.find_labels():
+                return _line_files.open_texts_and_labels(file, labels, layout.encoding)
+            if has_labels is None:
+                raise _labelled_lines.ask_about_first_words(head)
         return _delimited.open_delimited(file, encoding, head, separator, layout.quote)

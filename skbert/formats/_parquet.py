@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
-from skbert.formats._cells import as_cell
+from skbert.formats._arrow import batches_as_source
 from skbert.formats._records import (
     HEAD_ROWS,
     MAX_BYTES,
     MAX_BYTES_AT_ONCE,
     MAX_ROWS,
     File,
-    Record,
     Source,
     check_limit,
     reporting_damage,
@@ -24,12 +23,7 @@ _MAX_BATCH_BYTES = MAX_BYTES_AT_ONCE
 
 def open_parquet(source: File, *, loads_all_rows: bool) -> Source:
     with reporting_damage("Parquet"), _opened(source) as file:
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        types = {column.name: column.type for column in file.schema_arrow}
-        layout = file.metadata
-        # pandas keeps an index of evenly spaced numbers in the metadata alone.
-        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-        ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
+        schema, layout = file.schema_arrow, file.metadata
     if loads_all_rows:
         check_limit(layout.num_rows, MAX_ROWS, "rows")
     for total, in_batch in _unpacked_sizes(source, layout):
@@ -37,17 +31,11 @@ def open_parquet(source: File, *, loads_all_rows: bool) -> Source:
             check_limit(total, MAX_BYTES, "bytes when unpacked")
         check_limit(in_batch, _MAX_BATCH_BYTES, f"bytes in {HEAD_ROWS:,} rows when unpacked")
 
-    def records() -> Iterator[Record]:
-        number = 0
+    def batches() -> Iterator[Any]:
         with reporting_damage("Parquet"), _opened(source) as file:
-            for batch in file.iter_batches(HEAD_ROWS, columns=names):
-                for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    counted = [index["start"] + number * index["step"] for index in ranges]
-                    number += 1
-                    yield Record(number, [as_cell(value) for value in (*counted, *values)])
+            yield from file.iter_batches(HEAD_ROWS)
 
-    all_names = [str(index["name"]) for index in ranges] + names
-    return Source(records, "row", all_names, arrow_types=types)
+    return batches_as_source(schema, batches, "Parquet")
 
 
 @contextmanager

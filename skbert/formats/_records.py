@@ -11,6 +11,7 @@ MAX_BYTES = 2 * 10**9
 MAX_ROWS = 10**7
 MAX_COLUMNS = 16_384
 MAX_CHARACTERS = 10**7
+MAX_DEPTH = 100
 # The limit for data that has to be unpacked or parsed in one piece.
 MAX_BYTES_AT_ONCE = 5 * 10**8
 # The layout of a file is guessed from this many rows at its start.
@@ -46,7 +47,8 @@ class Source:
     """An opened table. Each call of ``records`` reads it again from the first row.
 
     ``unit`` is the word for a row's place in messages, such as "line". ``names`` is set only where
-    the format itself names the columns.
+    the format itself names the columns. ``class_names`` holds the names that the file gives to a
+    column's class numbers.
     """
 
     records: Callable[[], Iterator[Record]]
@@ -56,6 +58,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     encoding: str | None = None
     arrow_types: dict[str, Any] = field(default_factory=dict)
+    class_names: dict[str, list[str]] = field(default_factory=dict)
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "Split it.") -> None:

@@ -20,6 +20,7 @@ from skbert.reporting._text import figures_for
 from skbert.text import Spans, read_texts, spans_if_any
 from skbert.utils.confidence import judge_confidence
 from skbert.utils.label_lists import as_matrix, label_names_of
+from skbert.utils.labels import spelled_as
 from skbert.utils.per_class import never_predicted, score_each_class
 from skbert.utils.target import Target, find_positive
 from skbert.utils.warnings import warn
@@ -84,8 +85,8 @@ def evaluate(
     model : fitted estimator, Pipeline or search
     X : what the model takes
     y : array-like of shape (n,) or (n, k)
-        Strings match the classes that print the same, so "1" is the class 1. Lists of names, for a
-        model that was fitted on such.
+        Labels match the classes of equal value, so "1.0" is the class 1 and "true" is True. Lists
+        of names, for a model that was fitted on such.
     positive : label, optional
         One of two classes. Adds its ``f1``, ``precision``, ``recall`` and ``average_precision``.
         The default is that of the search.
@@ -177,7 +178,8 @@ def _read_answers(model: Any, X: Any, y: Any) -> Answers:
     if y.shape != predicted.shape:
         raise ValueError(f"The model predicts the shape {predicted.shape}, but y has {y.shape}.")
     if target.is_single_label and not (y.dtype.kind in "biuf" and classes.dtype.kind in "biuf"):
-        y, predicted, classes = (np.asarray(each).astype(str) for each in (y, predicted, classes))
+        y = np.array(spelled_as(y, classes))
+        predicted, classes = (np.asarray(each).astype(str) for each in (predicted, classes))
         target = Target.read(y, len(y), task, may_be_constant=True)
     if target.is_multilabel and names is None:  # scikit-learn's models name the columns variously
         classes = target.classes

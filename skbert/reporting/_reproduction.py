@@ -40,12 +40,13 @@ def write_code(search: Any, result: SearchResult, X: Any, y: Any, table: str) ->
         reader = "read_table" if options else "load_demo"
         arguments = "".join(f"\n    {option}," for option in options) + "\n" if options else ""
         is_table = getattr(search, "text", None) is not None
-        lines += [f"from skbert.datasets import {'inputs_of, ' * is_table}{reader}", ""]
+        is_typed = getattr(y, "dtype", None) in ("int64", "bool")
+        imports = "inputs_of, " * is_table + "labels_of, " * is_typed + reader
+        lines += [f"from skbert.datasets import {imports}", ""]
         lines += [f"table = {reader}({arguments})"]
-        is_int = getattr(y, "dtype", None) == "int64"
         data = 'table[["text", "text_pair"]]' if "text_pair" in file["columns"] else "table.text"
         data = "inputs_of(table)" if is_table else data
-        data += ", table.label.astype(int)" if is_int else ", table.label"
+        data += ", labels_of(table)" if is_typed else ", table.label"
         data += ".rename(None)" if is_table and "label" in X else ""
         data += ", time=table.time" if "time" in file["columns"] else ""
         data += ", groups=table.group" if "group" in file["columns"] else ""

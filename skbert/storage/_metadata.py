@@ -17,6 +17,7 @@ _COLUMN_FIELDS = {
     "label_column": str | list,
     "unused_columns": list,
     "labels_separator": str,
+    "missing_label": str,
 }
 # The metadata that ``load`` read, for each loaded model that is still alive.
 _LOADED: "WeakKeyDictionary[Any, ModelMetadata]" = WeakKeyDictionary()
@@ -45,6 +46,8 @@ class ModelMetadata:
         The training file's other columns, which are never guessed to hold the labels.
     labels_separator : str, optional
         What joins several labels in one cell.
+    missing_label : str, optional
+        The label that means that a row has none.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class ModelMetadata:
     label_column: str | list[str] | None = None
     unused_columns: list[str] | None = None
     labels_separator: str | None = None
+    missing_label: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("takes", self.takes, (None, "texts", "pairs", "spans", "table"))

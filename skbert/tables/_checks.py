@@ -60,6 +60,21 @@ def check_not_class_codes(labels: pd.Series, numbers: pd.Series, table: Table) -
     table.add_warning(message, option="task")
 
 
+def check_minus_one(labels: pd.Series) -> None:
+    """Beside 0, 1, 2 and so on, -1 often marks a row with no label. In -1, 0, 1 it is a class."""
+    others = set(labels.unique()) - {"-1"}
+    n_rows = (labels == "-1").sum()
+    if n_rows and all(map(str.isdecimal, others)) and others - {"0", "1"}:
+        raise InputError(
+            "The label -1, in {n} of {total} rows, could mean that a row has no label, or be a "
+            "class. Pass {option:'-1'} or {task_option:'classification'}.",
+            n=n_rows,
+            total=len(labels),
+            option="missing_label",
+            task_option="task",
+        )
+
+
 def warn_of_similar_labels(counts: Counter[str], table: Table) -> None:
     spellings = defaultdict(list)
     for label, count in counts.most_common():

@@ -13,7 +13,9 @@ from skbert.formats import (
     is_number,
     listed,
     n_filled,
+    value_of,
 )
+from skbert.tables._nested import is_object
 from skbert.tables._several_labels import are_indicators
 from skbert.tables._table import Table
 
@@ -45,11 +47,11 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
     if "text_pair" in columns and "text_pair" not in found:
         found |= _guess_pair(names, sample, found, is_needed=columns["text_pair"] is True)
     if "text" in columns and "text" not in found:
-        found["text"] = _guess_text(names, sample, used_positions(found, _EXCLUSIVE))
+        found["text"] = _guess_text(table, used_positions(found, _EXCLUSIVE))
     if "label" in columns and "label" not in found:
         # A column named "label" stays the guess, so that giving it another role is refused.
         others = {k for k in used_positions(found, _OTHERS) if folded(names[k]) != "label"}
-        found["label"] = _guess_label(names, sample, used_positions(found, _ROLES) | others)
+        found["label"] = _guess_label(table, used_positions(found, _ROLES) | others)
     _check_distinct(found)
     found = {role: found[role] for role in columns if role in found}
     guesses = [
@@ -63,10 +65,10 @@ def choose_columns(table: Table, columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def warn_of_unused_texts(table: Table, found: dict[str, Any]) -> None:
-    used, sample = used_positions(found), table.sample()
+    sample = table.sample()
     filled = ([cell for cell in column if cell.strip()] for column in sample)
     is_text = [_is_varied_prose(cells) and 5 * len(cells) >= len(sample[0]) for cells in filled]
-    unused = [name for k, name in enumerate(table.names) if is_text[k] and k not in used]
+    unused = [table.names[k] for k in unused_positions(table, found) if is_text[k]]
     message = (
         "Column {names} holds texts too, and is not used. To read all as one document, pass "
         "{text_option:{all_texts}}. If each row is a pair to compare, name the second with "
@@ -86,7 +88,7 @@ def find_stray_words(table: Table, text: int) -> list[str]:
     values = table.sample()[beside]
     if 2 * n_filled(values) >= len(values):
         return []
-    place = next((place for place, cells in table.rows() if count_words(cells[beside])), None)
+    place = next((place for place, (cell,) in table.rows([beside]) if count_words(cell)), None)
     message = (
         f"On line {place} there are words beside the text, in a column with no name, and they are "
         "not read. If they belong to the text, put all of it in quotes."
@@ -111,6 +113,36 @@ def positions_of(at: int | list[int]) -> list[int]:
 
 def used_positions(found: dict[str, Any], roles: Iterable[str] = (*_ROLES, *_OTHERS)) -> set[int]:
     return {k for role in roles for k in positions_of(found.get(role, []))}
+
+
+def unused_positions(table: Table, found: dict[str, Any]) -> list[int]:
+    """Return the other columns of plain values: the file's own, and those beside nested texts."""
+    texts = [table.names[k] for k in positions_of(found.get("text", [])) if k >= table.n_columns]
+    beside = tuple(name.rpartition(".")[0] + "." for name in texts)
+    return [
+        k
+        for k in _plain_positions(table, used_positions(found))
+        if k < table.n_columns or table.names[k].startswith(beside)
+    ]
+
+
+def _plain_positions(table: Table, taken: set[int]) -> list[int]:
+    columns = enumerate(table.sample())
+    return [
+        k
+        for k, cells in columns
+        if k not in taken and not any(map(is_object, map(value_of, cells)))
+    ]
+
+
+def _usual_positions(table: Table, taken: set[int], role: str) -> list[int]:
+    """Return the nested columns in which a well-known layout has the texts or the labels."""
+    return [
+        k
+        for k, (name, cells) in enumerate(zip(table.names, table.sample(), strict=True))
+        if k not in taken and table.nested.is_usual(name, role)
+        if k >= table.n_columns or any(isinstance(value_of(cell), dict | list) for cell in cells)
+    ]
 
 
 def _check_distinct(found: dict[str, Any]) -> None:
@@ -153,10 +185,15 @@ def _find_column(names: list[str], wanted: str | int, option: str) -> int:
     raise InputError(message, column=wanted, names=listed(names, 20), option=option)
 
 
-def _guess_text(names: list[str], columns: list[list[str]], taken: set[int]) -> int:
-    free = [k for k in range(len(names)) if k not in taken]
-    if len(found := _named(names, free, {"text"})) == 1:
+def _guess_text(table: Table, taken: set[int]) -> int:
+    names, columns, free = table.names, table.sample(), _plain_positions(table, taken)
+    own = [k for k in free if k < table.n_columns]
+    if len(found := _named(names, own, {"text"})) == 1:
         return found[0]
+    if _named(names, own, TEXT_NAMES) or any(_is_varied_prose(columns[k]) for k in own):
+        free = own
+    elif usual := _usual_positions(table, taken, "text"):
+        return _only_match(names, usual, "text", _ON_SEVERAL)
     prose = [k for k in free if _is_prose(columns[k])]
     varied = [k for k in prose if _is_varied_prose(columns[k])]
     worded = [
@@ -198,12 +235,20 @@ def _guess_pair(
     return {"text": texts[0], "text_pair": texts[1]}
 
 
-def _guess_label(names: list[str], columns: list[list[str]], taken: set[int]) -> int | list[int]:
-    free = [k for k in range(len(names)) if k not in taken]
-    for known in LABEL_NAMES:
-        if found := _named(names, free, known):
+def _guess_label(table: Table, taken: set[int]) -> int | list[int]:
+    names, columns = table.names, table.sample()
+    own = [k for k in range(table.n_columns) if k not in taken]
+    for found in (
+        *(_named(names, own, known) for known in LABEL_NAMES),
+        [k for k in own if names[k] in table.class_names],
+        _usual_positions(table, taken, "label"),
+    ):
+        if found:
             return _only_match(names, found, "label")
+    free = _plain_positions(table, taken)
     likely = [k for k in free if _may_be_labels(columns[k])]
+    if any(k in own and len(set(columns[k])) > 1 for k in likely):
+        free, likely = ([k for k in each if k in own] for each in (free, likely))
     indicators = [k for k in free if are_indicators(columns[k])]
     if len(likely) != 1 and len(indicators) > 1 and set(likely) <= set(indicators):
         return indicators

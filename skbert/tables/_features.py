@@ -54,11 +54,11 @@ def read_time_column(frame: pd.DataFrame, unit: str, dayfirst: bool | None) -> A
     return times.set_axis(frame.index)
 
 
-def types_of_unused(table: Table, used: set[Any]) -> dict[str, str]:
+def types_of_unused(table: Table, unused: list[int]) -> dict[str, str]:
     """Return the type of each other column that could be a feature or a time, from a sample."""
     found = {}
-    for k, (name, cells) in enumerate(zip(table.header_names, table.sample(), strict=True)):
-        if name and k not in used and len(counts := count_values(cells)) > 1:
+    for name, cells in ((table.header_names[k], table.sample()[k]) for k in unused):
+        if name and len(counts := count_values(cells)) > 1:
             column_type = type_of_column(counts)
             if column_type is ColumnType.DISTINCT and all(map(is_number, counts.keys() - {""})):
                 column_type = ColumnType.NUMBER

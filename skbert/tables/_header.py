@@ -1,5 +1,6 @@
 """Find the row that names the columns, under any title."""
 
+import re
 from collections import Counter
 
 from skbert.exceptions import InputError
@@ -16,6 +17,23 @@ from skbert.formats import (
 
 _MAX_TITLE_ROWS = 20
 _MAX_NAME_WORDS = 3
+# A cell of a survey's header, and the one below it, as Qualtrics and SurveyMonkey write them.
+_SURVEY_CELLS = re.compile(r'(?s)ResponseId\0Response ID|.*\0(\{"ImportId".*|Open-Ended Response)')
+
+
+def find_survey_header(head: list[Record]) -> list[Record]:
+    """If the file is a survey, return its header's rows: names, and then questions or ids."""
+    marked = [
+        k
+        for k in range(1, min(len(head), _MAX_TITLE_ROWS))
+        for above, below in zip(head[k - 1].cells, head[k].cells, strict=False)
+        if _SURVEY_CELLS.fullmatch(f"{above[:100]}\0{below[:100]}")
+    ]
+    if not marked:
+        return []
+    # The questions stand between the names and Qualtrics' ids.
+    has_ids = any(cell.startswith('{"ImportId"') for cell in head[marked[0]].cells)
+    return head[max(marked[0] - 1 - has_ids, 0) : min(marked[-1], marked[0] + 1) + 1]
 
 
 def find_header(head: list[Record], wanted: list[str], header: bool | None) -> int | None:

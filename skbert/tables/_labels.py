@@ -1,21 +1,54 @@
 """Read the labels as classes, as lists of names or as numbers."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from skbert.exceptions import InputError
 from skbert.tables import _several_labels
-from skbert.tables._checks import check_not_class_codes, drop_incomplete, warn_of_similar_labels
+from skbert.tables._checks import (
+    check_minus_one,
+    check_not_class_codes,
+    drop_incomplete,
+    warn_of_similar_labels,
+)
 from skbert.tables._numbers import are_continuous, read_numbers
 from skbert.tables._table import Table
+from skbert.utils.labels import label_value, one_spelling, type_of_labels
 
 
 class LabelOptions(NamedTuple):
     task: str | None
     labels_separator: str | None
     decimal: str | None
+    missing_label: str | None
+
+
+def labels_of(table: pd.DataFrame, classes: Any = None) -> pd.Series:
+    """Return the ``y`` in a result of :func:`read_table`, with booleans and whole numbers as such.
+
+    Parameters
+    ----------
+    table : DataFrame
+    classes : array-like, optional
+        A fitted model's ``classes_``. If those are numbers, and the file gives names to its
+        numbered classes, the labels are the numbers.
+    """
+    labels, names = table.label, table.attrs.get("class_names")
+    if (
+        names
+        and classes is not None
+        and type_of_labels(classes) is int
+        and type_of_labels(names) is str
+    ):
+        numbers = {name: str(k) for k, name in enumerate(names)}
+        labels = labels.map(
+            lambda y: [numbers.get(k, k) for k in y] if isinstance(y, list) else numbers.get(y, y)
+        )
+    if not pd.api.types.is_string_dtype(labels) or (kind := type_of_labels(labels.unique())) is str:
+        return labels
+    return labels.map({label: label_value(label) for label in labels.unique()}).astype(kind)
 
 
 def read_labels(
@@ -25,6 +58,11 @@ def read_labels(
 
     ``from_indicators`` says that the labels came from 0/1 columns, and are written as JSON lists.
     """
+    if given.missing_label is not None:
+        missing = [
+            k for k in frame.label.unique() if label_value(k) == label_value(given.missing_label)
+        ]
+        frame = frame.assign(label=frame.label.mask(frame.label.isin(missing), ""))
     distinct = frame.label.unique().tolist()
     options = _fill_in_options(distinct, table, given, from_indicators=from_indicators)
     if options.task == "regression":
@@ -40,6 +78,9 @@ def read_labels(
         return frame, options
     if from_indicators or _several_labels.are_lists_of_one(distinct):
         frame = frame.assign(label=_only_label(_split(frame, None), table.unit))
+    frame = frame.assign(label=frame.label.map(one_spelling(frame.label.unique().tolist())))
+    if given.task is None:
+        check_minus_one(frame.label)
     warn_of_similar_labels(Counter(frame.label.tolist()), table)
     return frame, options
 
@@ -48,7 +89,7 @@ def _fill_in_options(
     distinct: list[str], table: Table, given: LabelOptions, *, from_indicators: bool
 ) -> LabelOptions:
     """Decide the task and the labels' separator, from the user's options or else from the cells."""
-    task, separator, decimal = given
+    task, separator, decimal, _ = given
     if separator is not None and not (isinstance(separator, str) and separator):
         message = "{option} must be text, such as ';'; got {got!r}."
         raise InputError(message, option="labels_separator", got=separator)
@@ -74,7 +115,7 @@ def _fill_in_options(
             f"Its rows have several labels, {joined}, so the task is multilabel. If each cell is "
             "one class, set the task to classification."
         )
-        return LabelOptions("multilabel", guess.separator, decimal)
+        return given._replace(task="multilabel", labels_separator=guess.separator)
     if are_continuous(distinct):
         table.notes.append("The labels are numbers with fractions, so the task is regression.")
         return given._replace(task="regression")
@@ -85,6 +126,8 @@ def _split(frame: pd.DataFrame, separator: str | None) -> pd.DataFrame:
     """Parse each distinct cell once, and give each row its own copy of the list."""
     codes, cells = pd.factorize(frame.label)
     lists = _several_labels.split_cells(cells.tolist(), separator)
+    spelling = one_spelling(list(dict.fromkeys(name for names in lists for name in names)))
+    lists = [list(dict.fromkeys(spelling[name] for name in names)) for names in lists]
     return frame.assign(label=[lists[code].copy() for code in codes])
 
 

@@ -39,7 +39,7 @@ class Guess(NamedTuple):
 
 def guess(distinct: list[str], *, may_be_ids: bool) -> Guess:
     """Guess from a column's distinct cells whether they hold several labels."""
-    if any(_as_list(cell) is not None for cell in distinct if not re.fullmatch(r".\d+.", cell)):
+    if any(as_list(cell) is not None for cell in distinct if not re.fullmatch(r".\d+.", cell)):
         return Guess(True)
     cells = [cell for cell in map(str.strip, distinct) if cell]
     if 2 * sum(map(is_number, cells)) > len(cells) and not any(map(_is_list_of_ids, cells)):
@@ -104,17 +104,17 @@ def are_lists_of_one(distinct: list[str]) -> bool:
     cells = [cell for cell in distinct if cell]
     if not cells or not all(re.match(r"\[\s*['\"]|\[\d+[, ]", cell) for cell in cells):
         return False
-    is_list = all(_as_list(cell) is not None for cell in cells)
+    is_list = all(as_list(cell) is not None for cell in cells)
     return is_list and all(len(names) == 1 for names in split_cells(cells, None))
 
 
 def first_separator(distinct: list[str]) -> str | None:
-    plain = [cell for cell in distinct if _as_list(cell) is None]
+    plain = [cell for cell in distinct if as_list(cell) is None]
     return next((s for s in _SEPARATORS if any(s in cell for cell in plain)), None)
 
 
 def split_cells(cells: list[str], separator: str | None) -> list[list[str]]:
-    lists = [_as_list(cell) for cell in cells]
+    lists = [as_list(cell) for cell in cells]
     # Lists of equal length that hold only 0 and 1 are indicator vectors: positions are the labels.
     lengths = {len(items or ()) for items in lists}
     are_vectors = len(lengths) == 1 and all(set(items or "?") <= {"0", "1"} for items in lists)
@@ -131,7 +131,7 @@ def _split(cell: str, separator: str | None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _as_list(cell: str) -> list[str] | None:
+def as_list(cell: str) -> list[str] | None:
     """Return the names in a cell that holds a list of strings or whole numbers."""
     cell, items = cell.strip(), None
     if not cell.startswith(("[", "(", "{")):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -25,7 +25,8 @@ from skbert.formats import (
     open_source,
 )
 from skbert.tables._broken_rows import RaggedRows, find_rows_inside_quotes
-from skbert.tables._header import find_header
+from skbert.tables._header import find_header, find_survey_header
+from skbert.tables._nested import NestedColumns
 from skbert.utils.files import PathLike
 
 
@@ -34,6 +35,8 @@ class Table:
 
     ``wanted`` holds the column names that the user gave, which help to find the header. With
     ``keeps_empty_rows``, empty rows and repeats of the header stay, so row i is the file's row i.
+
+    ``names`` lists the file's own ``n_columns`` columns, and then the paths inside their cells.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Table:
         self._source, self._keeps_empty_rows = source, keeps_empty_rows
         self.unit, self.separator, self.notes = source.unit, source.separator, list(source.notes)
         self.encoding, self.arrow_types = source.encoding, source.arrow_types
+        self.class_names = source.class_names
         self._header: Record | None = None
         head = list(islice((r for r in source.records() if n_filled(r.cells)), HEAD_ROWS))
         if not head:
@@ -57,6 +61,8 @@ class Table:
         names = self._find_names(head, wanted, layout.header) if names is None else names
         self._is_one_column = len(names) == 1
         self._ragged_rows = RaggedRows(source, head, self._header, len(names), layout.skip_ragged)
+        names = [name.replace("\ufeff", "").strip() for name in names]
+        self.nested = NestedColumns(names, wanted)
         self._kept = self._scan_rows(names, MAX_ROWS if loads_all_rows else None)
         self.warnings = self._ragged_rows.warnings()
         self.notes += self._ragged_rows.notes()
@@ -65,29 +71,40 @@ class Table:
         self.n_rows += 0 if keeps_empty_rows else len(self._ragged_rows.skipped)
         if self.separator and self._has_line_breaks and not self._is_one_column:
             self.warnings += find_rows_inside_quotes(self._body(), head, self.separator)
-        names = [name.replace("\ufeff", "").strip() for name in names] + [""] * self._kept[-1]
-        self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)]
-        self.header_names = [names[k] for k in self._kept]
+        names = names + [""] * self._kept[-1]
+        self.n_columns, paths = len(self._kept), list(self.nested.paths)
+        self.names = [names[k] or f"column {n}" for n, k in enumerate(self._kept, 1)] + paths
+        self.header_names = [names[k] for k in self._kept] + paths
+        every = self._picker(range(len(self.names)))
+        self._sample = [list(column) for column in zip(*map(every, self._sample), strict=True)]
 
     def add_warning(self, message: str, **fields: Any) -> None:
         """Keep a warning, which is raised only if the whole file is read without an error."""
         self.warnings.append(DataWarning(message, **fields))
 
-    def rows(self) -> Iterator[Record]:
-        for place, cells in self._body():
-            yield Record(place, self._kept_cells(cells))
+    def rows(self, positions: Sequence[int]) -> Iterator[Record]:
+        """Yield each row's cells at ``positions``, which must be in ascending order."""
+        pick = self._picker(positions)
+        return (Record(place, pick(cells)) for place, cells in self._body())
 
     def columns(self, positions: list[int]) -> pd.DataFrame:
         """Return the columns at ``positions``, named by position, and each row's ``place``."""
-        rows = [(place, *(cells[k] for k in positions)) for place, cells in self.rows()]
+        rows = [(place, *cells) for place, cells in self.rows(positions)]
         return pd.DataFrame(rows, columns=["place", *positions])
 
     def sample(self) -> list[list[str]]:
         """Return each column's values in rows from all over the file, which may be sorted."""
-        return [list(column) for column in zip(*map(self._kept_cells, self._sample), strict=True)]
+        return self._sample
 
-    def _kept_cells(self, cells: list[str]) -> list[str]:
-        return [cells[k] if k < len(cells) else "" for k in self._kept]
+    def _picker(self, positions: Sequence[int]) -> Callable[[list[str]], list[str]]:
+        own = [self._kept[k] for k in positions if k < self.n_columns]
+        paths = [self.names[k] for k in positions if k >= self.n_columns]
+
+        def pick(cells: list[str]) -> list[str]:
+            found = [cells[k] if k < len(cells) else "" for k in own]
+            return found + self.nested.read(cells, paths) if paths else found
+
+        return pick
 
     def _find_names(self, head: list[Record], wanted: list[str], header: bool | None) -> list[str]:
         first, *others = head[0].cells
@@ -97,6 +114,10 @@ class Table:
                 f"Whole rows, such as {first[:40]!r}, stand in single cells. Split them into "
                 "columns (in Excel: Data, Text to Columns), and save the file again."
             )
+        if header is not False and (survey := find_survey_header(head)):
+            self._header = Record(survey[-1].place, survey[0].cells)
+            self.notes.append(f"It is a survey, whose header has {len(survey)} rows.")
+            return self._header.cells
         position = find_header(head, wanted, header)
         if position is None:
             if header is None:
@@ -129,7 +150,10 @@ class Table:
         used = {k for k, name in enumerate(names) if name.strip()}
         self.n_rows, self._has_line_breaks, step = 0, False, 1
         self._sample: list[list[str]] = []
+        may_nest = self._source.names is not None or self.nested.is_wanted
         for _, cells in self._body():
+            if may_nest:
+                self.nested.discover(cells)
             if len(used) < len(names) or len(cells) > len(names):
                 used.update(k for k, cell in enumerate(cells) if cell.strip())
                 check_limit(len(cells), MAX_COLUMNS, "columns")

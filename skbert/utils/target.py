@@ -20,6 +20,7 @@ from skbert.utils.label_lists import (
     label_names_of,
     read_lists,
 )
+from skbert.utils.labels import spelled_as
 
 CLASSES, MULTILABEL, REGRESSION = "classes", "multilabel", "regression"
 TASKS = ("classification", MULTILABEL, REGRESSION)
@@ -203,18 +204,18 @@ class Target:
 
 
 def find_positive(positive: Any, classes: Any) -> Any:
-    """Return the one of two classes that prints as ``positive`` does."""
+    """Return the one of two classes that has the value of ``positive``."""
     if classes is None or len(classes) != 2:
         raise InputError(
             "{option} needs two classes, and one a row. Leave it out.", option="positive"
         )
     by_text = {str(label): label for label in classes.tolist()}
-    found = [label for text, label in by_text.items() if positive == label or str(positive) == text]
-    if not found:
+    (name,) = spelled_as([positive], by_text)
+    if name not in by_text:
         message = "There is no class {got!r:.40}. Set {option} to {first!r:.40} or {second!r:.40}."
         first, second = by_text
         raise InputError(message, got=positive, first=first, second=second, option="positive")
-    return found[0]
+    return by_text[name]
 
 
 def accuracy_of(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -1,14 +1,18 @@
 """evaluate scores what fit learned, in fit's metric, and says how each class fares."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from sklearn.dummy import DummyClassifier
 
 import skbert
 from skbert.exceptions import NeverPredictedWarning
 from tests.data import INPUTS
+from tests.export.helpers import load
 from tests.models import TINY
 
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
@@ -144,3 +148,53 @@ def test_each_class_has_scikit_learn_s_scores_and_only_the_worst_are_printed(is_
         :12
     ].tolist()
     assert printed[-1] == "These are the 12 of 20 with the lowest F1."
+
+
+SAMPLES = INPUTS.parent / "tables/inputs"
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "classes"),
+    [
+        ("codes-mixed.csv", "codes-test-float.csv", [0, 1, 2]),
+        ("bool-train.jsonl", "bool-test.csv", [False, True]),
+    ],
+)
+def test_labels_keep_their_value_and_type(fit, command, tmp_path, train, test, classes):
+    fit(SAMPLES / train)
+    table = pd.read_csv(SAMPLES / test)
+    expected = skbert.load("model").score(table.text, table.label)
+    scores = command("evaluate", "model", SAMPLES / test, "--json").json["scores"]
+    checked = command("export", "model", "out", "--check", SAMPLES / test, "--json").json
+    assert scores["accuracy"] == checked["exported_score"] == expected > 0.7
+    command("predict", "model", SAMPLES / test, "--output", "out.jsonl")
+    written = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert repr(sorted({row["prediction"] for row in written})) == repr(classes)
+    assert repr(sorted(set(load(tmp_path / "out").predict(table.text).tolist()))) == repr(classes)
+
+
+def test_a_model_whose_classes_are_strings_is_matched_by_value():
+    table = pd.read_csv(SAMPLES / "codes-test-float.csv", dtype=str)
+    model = DummyClassifier(strategy="constant", constant="1.0").fit(table.text, table.label)
+    found = skbert.evaluate(model, table.text, table.label.str[0]).to_dict()
+    assert (found["unseen_labels"], found["scores"]["accuracy"]) == (
+        [],
+        (table.label == "1.0").mean(),
+    )
+
+
+def test_a_model_remembers_the_missing_label_and_the_nested_columns(fit, command):
+    refused = fit(SAMPLES / "minus-one.csv")
+    assert "--missing-label -1 or --task classification" in refused.err
+    fit(SAMPLES / "minus-one.csv", "--missing-label", "-1")
+    assert command("evaluate", "model", SAMPLES / "minus-one.csv", "--json").json["n_rows"] == 30
+    fit(SAMPLES / "nested-tasks.json")
+    for name in ("nested-tasks.json", "chat.jsonl", "class-names.parquet", "file-a-class"):
+        assert (
+            command("evaluate", "model", SAMPLES / name, "--json").json["scores"]["accuracy"] > 0.9
+        )
+    header = command("predict", "model", SAMPLES / "nested-tasks.json").out.partition("\n")[0]
+    assert header.startswith("id,annotations,data,project,prediction")
+    fit(SAMPLES / "codes-train.csv")
+    found = command("evaluate", "model", SAMPLES / "class-names.parquet", "--json").json
+    assert found["scores"]["accuracy"] > 0.9

@@ -78,7 +78,8 @@ LAYOUTS = {
 def test_every_layout_in_every_dialect(layout, file, tmp_path):
     for separator in ",;\t":
         for end in ("\n", "\r\n", "\r"):
-            for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"):
+            legacy = "mac_roman" if end == "\r" else "cp1252"  # as Excel saves it on each system
+            for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", legacy):
                 content = spell(LAYOUTS[layout], separator, end).encode(encoding)
                 assert cells(file(content)) == ROWS, (separator, end, encoding)
     assert cells(workbook(tmp_path / "data.xlsx", Data=LAYOUTS[layout])) == ROWS

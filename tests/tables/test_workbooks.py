@@ -1,10 +1,12 @@
+import re
 import zipfile
 from pathlib import Path
 
 import openpyxl
 import pytest
 
-from skbert.datasets import read_table
+from skbert.datasets import read_table, read_table_in_chunks
+from tests.tables.test_kinds import CLEAN, INPUTS, zipped
 from tests.tables.test_read_table import HEADER, cells, workbook
 
 ESCAPES = {
@@ -50,3 +52,41 @@ def test_an_error_value_is_read_as_excel_shows_it(file, tmp_path):
     start = old.index(b"\x05\x02\x08\x00")
     old[start + 10 : start + 12] = b"\x2a\x01"
     assert cells(file(bytes(old)))[-1] == ["42", "#N/A"]
+
+
+def parts_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def test_a_merged_cell_labels_all_of_its_rows(tmp_path):
+    assert len(read_table(INPUTS / "merged-labels.xlsx")) == 40
+    rows = [["A title"], HEADER, ["a", "x"], ["b"], ["c", "y"], [], ["d"]]
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", Empty=[], Data=rows))
+    for merged in ("A1:B1", "B3:B4", "A5:A6", "B5:B9"):
+        book["Data"].merge_cells(merged)
+    book.save(tmp_path / "a.xlsx")
+    assert cells(tmp_path / "a.xlsx") == [["a", "x"], ["b", "x"], ["c", "y"], ["d", "y"]]
+
+
+def test_merged_cells_of_ods_and_xls(file):
+    parts, cell = parts_of(INPUTS / "clean.ods"), '<table:table-cell office:value-type="string"'
+    rows = f"<table:table-row>{cell}><text:p>a</text:p></table:table-cell>{cell} "
+    rows += 'table:number-rows-spanned="2"><text:p>x</text:p></table:table-cell></table:table-row>'
+    rows += f"<table:table-row>{cell}><text:p>b</text:p></table:table-cell>"
+    rows += "<table:covered-table-cell/></table:table-row></table:table>"
+    parts["content.xml"] = parts["content.xml"].replace("</table:table>", rows)
+    assert cells(file(zipped(parts))) == [*CLEAN, ["a", "x"], ["b", "x"]]
+    old = Path(__file__).with_name("merged.xls")
+    assert next(read_table_in_chunks(old)).rows.to_numpy().tolist() == [["a", "x"], ["b", "x"]]
+
+
+def test_strict_open_xml(file, tmp_path):
+    rows = [*CLEAN, ["#N/A", "007"]]
+    parts = parts_of(workbook(tmp_path / "a.xlsx", Data=[HEADER, *rows]))
+    usual = r"http://schemas.openxmlformats.org/(spreadsheetml|officeDocument|drawingml)/2006/"
+    strict = {k: re.sub(usual, r"http://purl.oclc.org/ooxml/\1/", v) for k, v in parts.items()}
+    strict["xl/workbook.xml"] = strict["xl/workbook.xml"].replace(
+        "<workbook ", '<workbook conformance="strict" '
+    )
+    assert cells(file(zipped(strict))) == rows
