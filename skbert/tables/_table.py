@@ -63,6 +63,7 @@ class Table:
         self._ragged_rows = RaggedRows(source, head, self._header, len(names), layout.skip_ragged)
         names = [name.replace("\ufeff", "").strip() for name in names]
         self.nested = NestedColumns(names, wanted)
+        self._sample: list[list[str]]
         self._kept = self._scan_rows(names, MAX_ROWS if loads_all_rows else None)
         self.warnings = self._ragged_rows.warnings()
         self.notes += self._ragged_rows.notes()
@@ -149,7 +150,7 @@ class Table:
         """Count the rows, and return the positions of the columns that have a name or a value."""
         used = {k for k, name in enumerate(names) if name.strip()}
         self.n_rows, self._has_line_breaks, step = 0, False, 1
-        self._sample: list[list[str]] = []
+        self._sample = []
         may_nest = self._source.names is not None or self.nested.is_wanted
         for _, cells in self._body():
             if may_nest:

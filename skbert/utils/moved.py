@@ -8,12 +8,13 @@ from typing import Any
 _NEW_NAMES = {
     "skbert._confidence": "skbert.utils.confidence",
     "skbert._layer_axis": "skbert.utils.layer_axis",
-    "skbert.datasets._reading": "skbert.tables._reading",
+    "skbert.datasets._reading": "skbert.tables",
     "skbert.encoder._cache": "skbert.cache._stores",
     "skbert.encoder._checkpoint": "skbert.backends._checkpoint",
     "skbert.neural._losses": "skbert.training._losses",
     "skbert.neural._net": "skbert.training._net",
     "skbert.neural._tuned_encoder": "skbert.backends._trainable",
+    "skbert.tables._reading": "skbert.tables",
 }
 
 

@@ -118,3 +118,9 @@ def test_pickles_of_values_whose_classes_have_moved():
     assert (chunk.texts, type(chunk)) == (TEXTS, skbert.datasets.TableChunk)
     assert (read, clear) == (skbert.datasets.read_table, skbert.clear_cache)
     assert net.module_.head.weight.tolist() == expected("dd8fdab", "net")
+
+
+@pytest.mark.parametrize("name", ["TableChunk", "read_table", "read_table_in_chunks"])
+def test_pickles_that_name_the_readers_where_06cd16a_had_them(name):
+    stored = f"cskbert.tables._reading\n{name}\n.".encode()
+    assert pickle.loads(stored) is getattr(skbert.datasets, name)
