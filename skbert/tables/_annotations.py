@@ -19,21 +19,25 @@ _VERDICTS = {"accept", "reject", "ignore"}
 def find_verdicts(table: Table) -> int | None:
     """Return the position of Prodigy's column "answer", if the table has one."""
     for k, name in enumerate(table.names):
-        if folded(name) == "answer" and set() < set(table.sample()[k]) - {""} <= _VERDICTS:
-            return k
+        if folded(name) == "answer":
+            are_verdicts = [folded(cell) in _VERDICTS for cell in table.sample()[k] if cell]
+            if sum(are_verdicts) > len(are_verdicts) / 2:
+                return k
     return None
 
 
 def apply_verdicts(labels: pd.Series, verdicts: pd.Series, table: Table) -> pd.Series:
     """A rejected label says what a row is not. That is a class only if there is no other label."""
-    is_rejected = (verdicts == "reject") & (labels != "reject")
+    if labels.equals(verdicts):  # the answers themselves are the labels
+        return labels.mask(labels == "ignore", "")
+    verdicts = verdicts.map({cell: folded(cell) for cell in verdicts.unique()})
+    is_left_out = ~verdicts.isin(["accept", ""])
     if len(asked := set(labels) - {""}) == 1 and as_list(name := asked.pop()) is None:
-        labels = labels.mask(is_rejected & (labels != ""), f"not {name}")
+        labels = labels.mask((verdicts == "reject") & (labels != ""), f"not {name}")
         table.notes.append(f"The rows whose answer is 'reject' have the label {f'not {name}'!r}.")
-        is_rejected &= False
-    if (is_left_out := is_rejected | (verdicts == "ignore")).any():
-        n_rows = is_left_out.sum()
-        table.notes.append(f"{n_rows} rows have no label, since they were rejected or ignored.")
+        is_left_out &= verdicts != "reject"
+    if n_rows := is_left_out.sum():
+        table.notes.append(f"{n_rows} rows have no label, since their answer is not 'accept'.")
     # The ids of Prodigy's options may be numbers, and "[1]" would be taken for a name.
     return labels.mask(is_left_out, "").str.replace(r"^\[(\d+)\]$", r'["\1"]', regex=True)
 
@@ -56,10 +60,13 @@ def read_objects(frame: pd.DataFrame, column: str, unit: str) -> pd.Series:
     objects = {cell: value for cell in cells if (value := parse_object(cell)) is not None}
     scores = {cell: value for cell, value in objects.items() if value and _are_scores(value)}
     names = {str(name) for value in scores.values() for name in value}
-    are_exclusive = all(abs(sum(filter(None, v.values())) - 1) < 0.02 for v in scores.values())
+    # A row whose only marks are 0 and null may belong to a class that was not judged.
+    unjudged = {cell for cell, v in scores.items() if None in v.values() and not any(v.values())}
+    totals = (sum(filter(None, v.values())) for cell, v in scores.items() if cell not in unjudged)
+    are_exclusive = all(abs(total - 1) < 0.02 for total in totals)
 
     def plain(cell: str, value: Any) -> str:
-        if not value:
+        if not value or cell in unjudged:
             return ""
         if cell in scores:
             least = max(filter(None, value.values())) if are_exclusive else 0.5

@@ -1,6 +1,7 @@
 """What a label's value is, however a file spells it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,8 +11,11 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def label_value(label: Any) -> bool | int | str:
-    """Return 1 for 1, 1.0 and "1", and True for "true" in any case. Others are their own text."""
-    text = str(label)
+    """Return 1 for 1, 1.0 and "1", and True for "true" in any case. Others are their own text.
+
+    What a reader cannot see does not count: white space at the ends, or how an accent is stored.
+    """
+    text = unicodedata.normalize("NFC", str(label)).strip()
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     return _BOOLEANS.get(text.lower(), text)
@@ -27,11 +31,12 @@ def one_spelling(labels: list[str]) -> dict[str, str]:
     """Map labels of equal value to one spelling.
 
     If all are booleans or whole numbers, that is Python's, so that any two files agree. Among other
-    labels it is the first one's, so that "true" stays as typed beside "half-true".
+    labels it is the shortest of them, so that "true" stays as typed beside "half-true".
     """
-    kind, firsts = type_of_labels(labels), {label_value(k): k for k in reversed(labels)}
+    kind, by_length = type_of_labels(labels), sorted(labels, key=len)
+    shortest = {label_value(label): label for label in reversed(by_length)}
     return {
-        label: firsts[label_value(label)] if kind is str else str(kind(label_value(label)))
+        label: shortest[label_value(label)] if kind is str else str(kind(label_value(label)))
         for label in labels
     }
 

@@ -203,7 +203,7 @@ def test_incomplete_rows_are_counted_and_lookalikes_pointed_out(file):
         assert len(read_table(file("text,label\na,1.5\nb,NA\nc,2\nd,0\n"))) == 3
 
 
-@pytest.mark.parametrize("twin", ["cafe\u0301", "ｃａｆé", "café.", "ca fé"])
+@pytest.mark.parametrize("twin", ["Café", "ｃａｆé", "café.", "ca fé"])
 def test_other_lookalikes(file, twin):
     with pytest.warns(DataWarning, match="differ only"):
         assert read_table(file(f"text,label\na,café\nb,{twin}\n")).label.nunique() == 2

@@ -318,3 +318,28 @@ def test_the_header_of_a_survey(file, tmp_path, header):
     rows = [*header, *([f"R_{k}", *row] for k, row in enumerate(CLEAN))]
     assert cells(file(spell(rows))) == cells(workbook(tmp_path / "a.xlsx", Data=rows)) == CLEAN
     assert next(read_table_in_chunks(file(spell(rows)))).texts.tolist() == TEXTS
+
+
+@pytest.mark.parametrize("twin", ["cafe\u0301", "café ", "\xa0café"])
+def test_labels_that_look_the_same_are_one_class(file, twin):
+    table = read_table(file(f"text,label\na,{twin}\nb,café\nc,tea\n"))
+    assert table.label.tolist() == ["café", "café", "tea"]
+    assert spelled_as([twin], ["café", "tea"]) == ["café"]
+
+
+@pytest.mark.parametrize(("answer", "n_lost"), [(" ACCEPT", 0), ("later", 1)])
+def test_one_odd_answer_does_not_make_rejected_rows_count(file, answer, n_lost):
+    rows = objects_in("accept-reject.jsonl")
+    accepted = [row for row in rows if row["answer"] == "accept"]
+    accepted[0]["answer"] = answer
+    with pytest.warns(DataWarning, match="no label"):
+        table = read_table(file("\n".join(map(json.dumps, rows))))
+    assert table.text.tolist() == [row["text"] for row in accepted[n_lost:]]
+
+
+def test_a_row_with_only_zeros_and_nulls_has_no_label(file):
+    rows = objects_in("cats-one.jsonl")
+    rows[0]["cats"] = {name: None if score else 0 for name, score in rows[0]["cats"].items()}
+    with pytest.warns(DataWarning, match="1 of 90 rows with no label"):
+        table = read_table(file("\n".join(map(json.dumps, rows))))
+    assert table.label.tolist() == [label for _, label in ROWS[1:]]
