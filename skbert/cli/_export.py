@@ -43,4 +43,5 @@ def _describe(args: Namespace, result: Any) -> list[str]:
     elif args.quantize:
         lines.append("To see what int8 costs on your own texts, add --check labelled.csv.")
     script = shlex.quote(str(Path(args.folder, "predict.py")))
-    return [*lines, "", f"Next: python {script} < texts.txt"]
+    takes_table = json.loads(Path(args.folder, "config.json").read_bytes()).get("table")
+    return [*lines, "", f"Next: python {script} < {'rows.csv' if takes_table else 'texts.txt'}"]

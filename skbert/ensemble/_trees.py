@@ -5,6 +5,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from skbert.ensemble._scores import FromScores
 from skbert.utils.estimator import VersionedEstimator
@@ -13,6 +14,9 @@ from skbert.utils.private_api import boosted_trees
 from skbert.utils.target import REGRESSION, Target, Task
 
 _NODES_AT_ONCE = 2**20
+# The threads wait for each other at every node. On a busy machine, that takes far longer than the
+# work on a small table does.
+_CELLS_FOR_THREADS = 5_000_000
 
 
 @dataclass(eq=False, repr=False)
@@ -35,7 +39,8 @@ class _BoostedTrees(VersionedEstimator):
         )(**settings)
         trees, intercepts = [], []
         for y in [target.codes] if target.is_single_label else target.columns().T:
-            by_output, starts = boosted_trees(booster.fit(X, y, target.sample_weight))
+            with threadpool_limits(1 if X.size < _CELLS_FOR_THREADS else None, "openmp"):
+                by_output, starts = boosted_trees(booster.fit(X, y, target.sample_weight))
             trees += by_output
             # A label that every row has is the only class, and so the negative one.
             intercepts += (-starts if target.is_multilabel and y.all() else starts).tolist()

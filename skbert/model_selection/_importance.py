@@ -60,9 +60,13 @@ def _falls(context: SearchContext, whole: Candidate) -> Iterator[dict[str, float
         raws = (RawOutputs(each, [0.0] * n_folds) for each in (of_texts, of_columns))
         return Candidate("", {}, result=kind.score_outputs(kind.summands(*raws)))
 
+    start = context.budget.elapsed
     intact = scored()
-    n_cells = intact.result.n_rows * (1 + kind.frame.shape[1])
-    n_shuffles = int(np.clip(_CELLS_SHUFFLED // n_cells, 1, _MAX_SHUFFLES))
+    now, n_columns = context.budget.elapsed, 1 + kind.frame.shape[1]
+    # If time is short, one shuffle of every column says more than many shuffles of the first.
+    affordable = (end - now) / max(now - start, 1e-9) / 2
+    n_shuffles = min(_CELLS_SHUFFLED / intact.result.n_rows, affordable) / n_columns
+    n_shuffles = int(np.clip(n_shuffles, 1, _MAX_SHUFFLES))
     shuffled: Any
     for shuffled in [{"of_text": True}, *({"column": name} for name in kind.frame)]:
         if context.budget.elapsed > end:

@@ -88,7 +88,15 @@ def warn_of_similar_labels(counts: Counter[str], table: Table) -> None:
         )
 
 
-def warn_of_total_row(frame: pd.DataFrame, table: Table) -> None:
-    if folded(frame.text.iloc[-1]).removesuffix(":") in _TOTALS:
-        place = f"{table.unit} {frame.place.iloc[-1]}"
-        table.add_warning(f"The last row ({place}) looks like a total. If it is, delete it.")
+def check_total_row(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Warn of a last row such as "Total". It is left out if it lacks the second text of a pair."""
+    if folded(frame.text.iloc[-1]).removesuffix(":") not in _TOTALS:
+        return frame
+    message = f"The last row ({table.unit} {frame.place.iloc[-1]}) looks like a total"
+    if "text_pair" in frame and len(frame) > 1 and _is_blank(frame.text_pair).iloc[-1]:
+        table.add_warning(
+            f"{message}, and is left out.", rows=[int(frame.index[-1])], column="text"
+        )
+        return frame.iloc[:-1].copy()
+    table.add_warning(f"{message}. If it is, delete it.")
+    return frame

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skbert.formats import Layout
 from skbert.tables._annotations import apply_verdicts, find_verdicts, read_objects, with_class_names
-from skbert.tables._checks import drop_incomplete, warn_of_total_row
+from skbert.tables._checks import check_total_row, drop_incomplete
 from skbert.tables._columns import (
     choose_columns,
     find_stray_words,
@@ -169,7 +169,7 @@ def read_table(
         if "time" in frame:
             frame["time"] = read_time_column(frame, table.unit, dayfirst)
     if "text" in frame:
-        warn_of_total_row(frame, table)
+        frame = check_total_row(frame, table)
     if "group" in frame:
         groups = frame.group.str.strip()
         frame["group"] = groups.mask(groups == "", "(alone) " + frame.index.astype(str))

@@ -51,6 +51,7 @@ def test_a_table_goes_from_the_file_to_the_service(fit, command):
 
     check = command("export", "model", "out", "--check", "new.csv", "--json").json
     assert check["exported_score"] == scores["accuracy"]
+    assert command("export", "model", "again").out.endswith("again/predict.py < rows.csv\n")
     rows = NEW.to_json(orient="records", lines=True)
     for lines in (rows, Path("new.csv").read_text()):
         out = subprocess.check_output([sys.executable, "out/predict.py"], input=lines, text=True)

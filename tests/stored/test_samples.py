@@ -112,12 +112,13 @@ def test_exports_answer_through_their_own_script_and_through_the_current_one(pat
         assert_allclose(found, expected(path.parent, path.name.removesuffix("-onnx")), atol=1e-4)
 
 
-def test_pickles_of_values_whose_classes_have_moved():
-    info, chunk, read, clear, net = pickle.loads((FOLDER / "dd8fdab/values.pkl").read_bytes())
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/values.pkl")), ids=lambda p: p.parent.name)
+def test_pickles_of_values_whose_classes_have_moved(path):
+    info, chunk, read, clear, net = pickle.loads(path.read_bytes())
     assert (info, type(info)) == (("off", 0, 0, 0), type(skbert.cache_info()))
     assert (chunk.texts, type(chunk)) == (TEXTS, skbert.datasets.TableChunk)
     assert (read, clear) == (skbert.datasets.read_table, skbert.clear_cache)
-    assert net.module_.head.weight.tolist() == expected("dd8fdab", "net")
+    assert net.module_.head.weight.tolist() == expected(path.parent, "net")
 
 
 @pytest.mark.parametrize("name", ["TableChunk", "read_table", "read_table_in_chunks"])

@@ -215,6 +215,12 @@ def test_a_total_is_pointed_out_and_sparse_remarks_are_no_labels(file):
         assert read_table(path).label.tolist() == [1.5, 2, 3, 1, 7.5]
 
 
+def test_a_total_under_pairs_is_left_out(file):
+    path = file("text_a,text_b,label\na,b,1.5\nc,,2\nd,e,3\nTotal,,6.5\n")
+    with pytest.warns(DataWarning, match=r"\(line 5\) looks like a total, and is left out"):
+        assert read_table(path).label.tolist() == [1.5, 2, 3]
+
+
 def test_only_a_guess_is_printed(file, capsys):
     rows = [[str(k), "u" * (k % 3), *row] for k, row in enumerate(ROWS)]
     path = file(spell([["id", "user", "Body", "Sentiment"], *rows]))
