@@ -26,16 +26,16 @@ def on_columns(result: ModelSearchResult) -> str:
     if all(row["type"] in _UNUSED for row in result.column_summary[1:]):
         return ""
     scored = [row for row in result.leaderboard if row["n_scored"]]
-    if not (sums := [row for row in scored if row.get("uses_columns")]):
+    if not any(row.get("uses_columns") for row in scored):
         return (
             "The other columns are not used, since no model of them could be scored in the limits."
         )
-    alone = next(row for row in scored if not row["uses_columns"])
     (best,) = (row for row in scored if row["name"] == result.best_name)
-    figure = figures_of(result)
+    # A candidate with fewer folds was scored on other rows, which may have been easier.
+    others = [row for row in scored if row["uses_columns"] != best["uses_columns"]]
+    other = next((row for row in others if row["n_scored"] == best["n_scored"]), others[0])
+    rows = "the same" if other["n_scored"] == best["n_scored"] else f"{other['n_scored']:,}"
+    scores = f"scores {figures_of(result)(other['score'])} on {rows} rows"
     if best["uses_columns"]:
-        return f"From the texts alone, the best model scores {figure(alone['score'])}."
-    return (
-        f"This model does not use the other columns. The best one that does, {sums[0]['name']}, "
-        f"scores {figure(sums[0]['score'])}, and the columns' importances are those in that model."
-    )
+        return f"From the texts alone, the best model {scores}."
+    return f"This model does not use the other columns. With them, {other['name']} {scores}."

@@ -205,6 +205,15 @@ def test_a_limit_on_latency_counts_the_columns(search, search_for):
     assert latencies.min()[True] > latencies.max()[False]
 
 
+def test_the_texts_alone_are_compared_on_the_same_rows(search_for):
+    result = json.loads(json.dumps(search_for().fit(inputs(TABLE), TABLE.team).result()))
+    rows = result["leaderboard"]
+    alone = next(row for row in rows if not row["uses_columns"])
+    rows.insert(rows.index(alone), alone | {"name": "one easy fold", "score": 0.9, "n_scored": 48})
+    said = " ".join(skbert.report(result).recommendation.split())
+    assert f"alone, the best model scores {alone['score']:.3f} on the same rows" in said
+
+
 def test_the_report_and_the_evaluation_take_the_table(search_for, tmp_path):
     name = "<script>x</script>"
     X = inputs(TABLE).rename(columns={"reporter": name})
