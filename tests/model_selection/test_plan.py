@@ -106,6 +106,15 @@ def test_a_candidate_with_fewer_folds_is_compared_on_its_own_rows(world, bert):
     assert on_those_rows != pytest.approx(ngrams.score)
 
 
+@pytest.mark.parametrize("limit", [60, 150, 400])
+def test_no_candidate_is_judged_on_a_handful_of_rows(world, bert, limit):
+    folds = [(np.arange(800), np.arange(start, start + 40)) for start in range(800, 1000, 40)]
+    _, table = run(bert, time_limit=limit, cv=folds)
+    tuned = table[(table.kind == "tuned") & (table.n_scored > 0)]
+    assert world.now <= limit
+    assert tuned.n_scored.min() >= 120
+
+
 def test_with_ample_time_the_winner_has_all_folds_and_little_goes_to_clear_losers(world, bert):
     search, table = run(bert, time_limit=5000)
     assert search.best_params_["layer"] == 2

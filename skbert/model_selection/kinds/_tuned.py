@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from skbert.model_selection._candidate import Candidate, Status
@@ -23,6 +24,8 @@ from skbert.neural import Pace, measure_pace
 # Until tuning has been timed, a fold or a refit is taken to cost this many frozen passes.
 _USUAL_PASSES = 6
 _SECONDS_TO_TIME = 3.0
+# A depth is first scored on folds with at least this many rows. On fewer, one wins by luck.
+_LEAST_ROWS_TESTED = 100
 
 
 @dataclass
@@ -133,8 +136,10 @@ class Tuned(Kind):
         if (timer := self._timers.get(encoder)) is None:
             seconds = _USUAL_PASSES * context.pass_seconds(encoder, depth) + _SECONDS_TO_TIME
             return Step(candidate, partial(self._time, candidate), gain, seconds, seconds, "timing")
-        seconds = 0.0 if self.finished(candidate) else timer.fold_seconds(depth)
-        run = partial(self.score, candidate, 1)
+        n_tested = np.cumsum([len(test) for _, test in context.evaluator.folds])
+        n_folds = 1 + int((n_tested[:-1] < _LEAST_ROWS_TESTED).sum())
+        seconds = max(n_folds - len(self.finished(candidate)), 0) * timer.fold_seconds(depth)
+        run = partial(self.score, candidate, n_folds)
         return Step(candidate, run, gain, seconds, timer.refit_seconds(depth), "tuning")
 
     def _time(self, candidate: Candidate) -> None:
