@@ -15,7 +15,7 @@ from skbert.backends._checkpoint import (
 )
 from skbert.backends._cost import count_parameters
 from skbert.backends._declared import ACTIVATIONS, Declared, declaration_stamp, read_declared
-from skbert.backends._devices import checked_device, needs_check, resolve_device
+from skbert.backends._devices import checked_device, needs_check, resolve_device, resolve_precision
 from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._included import (
     CutModel,
@@ -24,9 +24,9 @@ from skbert.backends._included import (
     describe_included,
     digest_of,
 )
-from skbert.backends._interface import Window
 from skbert.backends._portable import build_from, describe_model, read_tokenizer, write_model
 from skbert.backends._tokenizer import SharedTokenizer
+from skbert.backends._windows import Window, Windows
 
 if TYPE_CHECKING:
     from skbert.backends._trainable import TunedEncoder

@@ -70,7 +70,7 @@ class CutModel:
         self._model = checkpoint.load_model(n_blocks=_n_built(checkpoint, top))
         self.tensors = {k: v.contiguous() for k, v in _tensors_used(self._model, top).items()}
 
-    def top_states(self, windows: list[Any]) -> Any:
+    def top_states(self, windows: Any) -> Any:
         """Return the tokens' states at layer ``top``, as an array."""
         import torch
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
+from skbert.backends._windows import Windows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -14,24 +14,12 @@ if TYPE_CHECKING:
 Emit = Callable[[int, "Tensor"], None]
 
 
-class Window(NamedTuple):
-    """One sequence for the model. Every field has an entry for each token."""
-
-    ids: np.ndarray
-    segments: np.ndarray
-    special: np.ndarray
-    offsets: np.ndarray
-
-    def take(self, keep: np.ndarray) -> Window:
-        return Window(*(field[keep] for field in self))
-
-
 class Runner(Protocol):
     depth: int
     can_resume: bool
     pads: bool
 
     def run(
-        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         """Emit layers ``start`` to ``stop``. ``resumed`` is layer ``start``, unless that is 0."""

@@ -1,7 +1,7 @@
 """Run any text model through transformers' own forward pass."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skbert.backends._interface import Emit, Window
+from skbert.backends._interface import Emit
+from skbert.backends._layout import Layout
+from skbert.backends._windows import Windows
+from skbert.utils.tensors import to_device
 
 
 class PlainRunner:
@@ -26,13 +29,12 @@ class PlainRunner:
         self.depth = model.config.num_hidden_layers
 
     def run(
-        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         passes = []
         for _, run in groupby(windows, key=lambda window: len(window.ids)):
-            outputs = self._model(
-                **padded_inputs(self._model, list(run)), output_hidden_states=True
-            )
+            inputs = padded_inputs(self._model, Windows.of(list(run)))
+            outputs = self._model(**inputs, output_hidden_states=True)
             # transformers reports no hidden states for a model without blocks.
             passes.append(outputs.hidden_states or [outputs.last_hidden_state])
         for layer in range(stop + 1):
@@ -48,7 +50,7 @@ class _Pass:
     start: int
     stop: int
     resumed: Tensor | None
-    real: Tensor
+    layout: Layout
     emit: Emit
     layer: int = 0
 
@@ -80,14 +82,15 @@ class EarlyExitRunner:
                     parameter.data = parameter.new_empty(0)
 
     def run(
-        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         inputs = padded_inputs(self._model, windows)
-        real = inputs["attention_mask"].bool()
-        token = _current_pass.set(_Pass(start, stop, resumed, real, emit))
+        layout = Layout.of(windows.lengths, inputs["input_ids"].device)
+        token = _current_pass.set(_Pass(start, stop, resumed, layout, emit))
         try:
             with suppress(_EarlyExit):
-                emit(self._n_blocks, self._model(**inputs).last_hidden_state[real])
+                top = self._model(**inputs).last_hidden_state
+                emit(self._n_blocks, layout.unpad(top.flatten(0, 1)))
         finally:
             _current_pass.reset(token)
 
@@ -100,9 +103,8 @@ class EarlyExitRunner:
         if layer < current.start:
             return self._skip(block, hidden)
         if layer == current.start and current.resumed is not None:
-            hidden = torch.zeros_like(hidden)
-            hidden[current.real] = current.resumed.to(hidden)
-        current.emit(layer, hidden[current.real])
+            hidden = current.layout.pad(current.resumed.to(hidden)).view(hidden.shape)
+        current.emit(layer, current.layout.unpad(hidden.flatten(0, 1)))
         if layer == current.stop:
             raise _EarlyExit
         output = forward(hidden, *args, **kwargs)
@@ -131,26 +133,21 @@ def find_blocks(model: Any) -> Any:
     raise LookupError("The model has no list of blocks.")
 
 
-def padded_inputs(model: Any, windows: Sequence[Window]) -> dict[str, Any]:
+def padded_inputs(model: Any, windows: Windows) -> dict[str, Any]:
     """Pad on the right and mask by length, whatever the tokenizer's own settings."""
     device = model.get_input_embeddings().weight.device
+    real = np.arange(windows.lengths.max()) < windows.lengths[:, None]
 
-    lengths = np.array([len(window.ids) for window in windows])
-    real = np.arange(lengths.max()) < lengths[:, None]
-
-    def padded(rows: list[Any]) -> Tensor:
+    def padded(values: Any) -> Tensor:
         table = np.zeros(real.shape, dtype=np.int64)
-        table[real] = np.concatenate(rows)
-        return torch.from_numpy(table).to(device)
+        table[real] = values
+        return to_device(table, device)
 
-    inputs: dict[str, Any] = {
-        "input_ids": padded([window.ids for window in windows]),
-        "attention_mask": torch.from_numpy(real).long().to(device),
-    }
+    inputs: dict[str, Any] = {"input_ids": padded(windows.tokens.ids), "attention_mask": padded(1)}
     accepted = inspect.signature(model.forward).parameters
     # GPT-2 would embed even all-zero segments, as words.
-    if "token_type_ids" in accepted and any(window.segments.any() for window in windows):
-        inputs["token_type_ids"] = padded([window.segments for window in windows])
+    if "token_type_ids" in accepted and windows.tokens.segments.any():
+        inputs["token_type_ids"] = padded(windows.tokens.segments)
     if "use_cache" in accepted:
         inputs["use_cache"] = False
     return inputs

@@ -3,24 +3,24 @@
 It calls the model's own modules and overwrites nothing, so it serves encoding and training alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from skbert.backends._interface import Emit, Window
-from skbert.backends._library import padded_inputs
+from skbert.backends._interface import Emit
+from skbert.backends._layout import Layout, attend
+from skbert.backends._windows import Windows
+from skbert.utils.tensors import to_device
 
 
 def modernbert_layers(
-    model: Any, inputs: dict[str, Any], start: int = 0, resumed: Tensor | None = None
+    model: Any, hidden: Tensor, layout: Layout, start: int = 0
 ) -> Iterator[Tensor]:
-    """Yield the real tokens' states from layer ``start`` up, without the final norm."""
-    config, real = model.config, inputs["attention_mask"].bool()
-    places, positions = real.flatten().nonzero()[:, 0], torch.arange(real.shape[1]).to(real.device)
-    hidden = model.embeddings(inputs["input_ids"][real]) if resumed is None else resumed
+    """Yield the states from layer ``start``, which are ``hidden``, up. No final norm is applied."""
+    config, real = model.config, layout.real
+    positions = torch.arange(real.shape[1], device=real.device)
     yield hidden
     masks = {"full_attention": real[:, None, None]}
     is_near = (positions[:, None] - positions).abs() <= config.sliding_window
@@ -28,16 +28,14 @@ def modernbert_layers(
     masks["sliding_attention"] = (real[:, None] & is_near | ~real[:, :, None])[:, None]
     for block in model.layers[start:]:
         qkv = block.attn.Wqkv(block.attn_norm(hidden))
-        padded = qkv.new_zeros(real.numel(), qkv.shape[1]).index_copy_(0, places, qkv)
-        heads = padded.view(*real.shape, 3, config.num_attention_heads, -1).permute(2, 0, 3, 1, 4)
+        heads = layout.pad(qkv).view(*real.shape, 3, config.num_attention_heads, -1)
+        heads = heads.permute(2, 0, 3, 1, 4)
         cos, sin = model.rotary_emb(qkv, positions[None], block.attention_type)
         low, high = heads[:2].chunk(2, dim=-1)
         queries, keys = heads[:2] * cos + torch.cat([-high, low], dim=-1) * sin
         rate = config.attention_dropout * model.training
-        mixed = F.scaled_dot_product_attention(
-            queries, keys, heads[2], masks[block.attention_type], rate
-        )
-        mixed = mixed.transpose(1, 2).reshape(real.numel(), -1).index_select(0, places)
+        mixed = attend(queries, keys, heads[2], masks[block.attention_type], rate)
+        mixed = layout.unpad(mixed.transpose(1, 2).reshape(real.numel(), -1))
         hidden = hidden + block.attn.out_drop(block.attn.Wo(mixed))
         hidden = hidden + block.mlp(block.mlp_norm(hidden))
         yield hidden
@@ -53,10 +51,12 @@ class ModernBertRunner:
         self.depth = len(model.layers)
 
     def run(
-        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
-        model, inputs = self._model, padded_inputs(self._model, windows)
-        resumed = None if resumed is None else resumed.to(model.final_norm.weight)
-        layers = modernbert_layers(model, inputs, start, resumed)
+        model, like = self._model, self._model.final_norm.weight
+        if resumed is None:
+            resumed = model.embeddings(to_device(windows.tokens.ids, like.device))
+        layout = Layout.of(windows.lengths, like.device)
+        layers = modernbert_layers(model, resumed.to(like), layout, start)
         for layer, hidden in zip(range(start, stop + 1), layers, strict=False):
             emit(layer, model.final_norm(hidden) if layer == self._n_blocks else hidden)

@@ -1,6 +1,5 @@
 """A fast forward pass for BERT-shaped models, on sequences that are joined without padding."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,7 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from skbert.backends._families import BLOCK_PARTS
-from skbert.backends._interface import Emit, Window
+from skbert.backends._interface import Emit
+from skbert.backends._layout import attend
+from skbert.backends._windows import Windows
+from skbert.utils.ragged import bounds_of
+from skbert.utils.tensors import to_device
 
 _FEW_TOKENS = range(7, 49)
 
@@ -50,7 +53,9 @@ def distance_bias(table: Tensor, length: int) -> Tensor:
     from transformers.models.mpnet.modeling_mpnet import MPNetEncoder
 
     places = torch.arange(length, device=table.device)
-    buckets = MPNetEncoder.relative_position_bucket(torch.arange(-length, length).to(places))
+    buckets = MPNetEncoder.relative_position_bucket(
+        torch.arange(-length, length, device=table.device)
+    )
     return table[buckets].T[None, :, places - places[:, None] + length]
 
 
@@ -88,7 +93,7 @@ class PackedRunner:
         self.depth = len(self._blocks)
 
     def run(
-        self, windows: Sequence[Window], start: int, stop: int, resumed: Tensor | None, emit: Emit
+        self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
         hidden = (
             self._embed(windows) if resumed is None else resumed.to(self._word_table, copy=True)
@@ -96,7 +101,7 @@ class PackedRunner:
         emit(start, hidden)
         if start == stop:
             return
-        lengths, table = [len(window.ids) for window in windows], self._distance_table
+        lengths, table = windows.lengths.tolist(), self._distance_table
         bias = None if table is None else distance_bias(table, max(lengths))
         runs = [
             _Run(n, len(list(run)), None if bias is None else bias[..., :n, :n].contiguous())
@@ -109,23 +114,25 @@ class PackedRunner:
             hidden = self._run_block(self._blocks[layer - 1], hidden, runs, wide, narrow)
             emit(layer, hidden)
 
-    def _embed(self, windows: Sequence[Window]) -> Tensor:
-        def rows(table: Tensor, arrays: list[np.ndarray]) -> Tensor:
-            index = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
-            return F.embedding(index.to(table.device), table)
+    def _embed(self, windows: Windows) -> Tensor:
+        def rows(table: Tensor, index: np.ndarray) -> Tensor:
+            return F.embedding(to_device(index.astype(np.int64), table.device), table)
 
-        hidden = rows(self._word_table, [window.ids for window in windows])
+        hidden = rows(self._word_table, windows.tokens.ids)
         if self._segment_table is not None:
-            hidden += rows(self._segment_table, [window.segments for window in windows])
-        hidden += rows(self._position_table, [self._positions(window.ids) for window in windows])
+            segments = windows.tokens.segments
+            hidden += rows(self._segment_table, segments if segments.any() else segments[:1])
+        hidden += rows(self._position_table, self._positions(windows))
         return self._normalize(hidden, self._embedding_norm)
 
-    def _positions(self, ids: np.ndarray) -> np.ndarray:
+    def _positions(self, windows: Windows) -> np.ndarray:
         if self._padding_id is None:
-            return np.arange(len(ids))
+            return windows.places
         # RoBERTa counts from after its padding index, and skips a "<pad>" typed in the text.
-        real = ids != self._padding_id
-        return np.cumsum(real) * real + self._padding_id
+        real = windows.tokens.ids != self._padding_id
+        counted = bounds_of(real)
+        in_window = counted[1:] - np.repeat(counted[windows.bounds[:-1]], windows.lengths)
+        return in_window * real + self._padding_id
 
     def _run_block(
         self, block: _Block, hidden: Tensor, runs: list[_Run], wide: Tensor, narrow: Tensor
@@ -141,7 +148,7 @@ class PackedRunner:
         for length, count, bias in runs:
             rows = slice(start, start + length * count)
             heads = qkv[rows].view(count, length, 3, self._n_heads, -1).permute(2, 0, 3, 1, 4)
-            mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias)
+            mixed = attend(heads[0], heads[1], heads[2], bias)
             out[rows].view(count, length, self._n_heads, -1).copy_(mixed.transpose(1, 2))
             start = rows.stop
 

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from skbert.backends._checkpoint import Checkpoint, SharedTokenizer
 from skbert.backends._families import BLOCK_PARTS
-from skbert.backends._interface import Runner, Window
+from skbert.backends._interface import Runner
 from skbert.backends._library import EarlyExitRunner, PlainRunner
 from skbert.backends._modernbert import ModernBertRunner
 from skbert.backends._packed import PackedRunner
+from skbert.backends._windows import Window, Windows
 from skbert.utils.process import PROCESS
 from skbert.utils.workers import in_dask_task, in_worker_process
 
@@ -83,23 +84,21 @@ def copy_weights(model: Any, device: str, dtype: torch.dtype) -> Any:
     return model.to(device)
 
 
-def sample_windows(tokenizer: SharedTokenizer, limit: int | None) -> list[Window]:
+def sample_windows(tokenizer: SharedTokenizer, limit: int | None) -> Windows:
     rows = tokenizer(["It rained.", "The old boat left at nine."])["input_ids"]
     ids = [np.array(row[:limit]) for row in rows]
-    return [Window(row, 0 * row, row < 0, np.zeros((len(row), 2))) for row in ids]
+    return Windows.of([Window(row, 0 * row, row < 0, np.zeros((len(row), 2))) for row in ids])
 
 
 def _states(
-    runner: Runner, windows: list[Window], start: int = 0, resumed: Tensor | None = None
+    runner: Runner, windows: Windows, start: int = 0, resumed: Tensor | None = None
 ) -> dict[int, Tensor]:
     states: dict[int, Tensor] = {}
     runner.run(windows, start, runner.depth, resumed, lambda k, h: states.update({k: h.clone()}))
     return states
 
 
-def _agrees(
-    runner: Runner, windows: list[Window], expected: dict[int, Tensor], start: int = 0
-) -> bool:
+def _agrees(runner: Runner, windows: Windows, expected: dict[int, Tensor], start: int = 0) -> bool:
     def compare() -> bool:
         found = _states(runner, windows, start, expected[start] if start else None)
         return all(

@@ -1,11 +1,11 @@
 import json
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skbert.backends._interface import Window
+from skbert.backends._windows import Window, Windows
 from skbert.utils.process import PROCESS
 
 _FIELDS = ("input_ids", "special_tokens_mask", "token_type_ids")
@@ -33,7 +33,7 @@ class SharedTokenizer:
                 *columns, padding=False, truncation=False, verbose=False, **options
             )
 
-    def windows(self, columns: list[list[str]], *, offsets: bool, segments: bool) -> list[Window]:
+    def windows(self, columns: list[list[str]], *, offsets: bool, segments: bool) -> Windows:
         """Return all tokens of each text or pair. The offsets and segments not asked for are 0."""
         segments = segments or self.gives_segments
         if self.has_offsets:  # transformers' wrapper would take longer than the tokenizer itself
@@ -46,17 +46,18 @@ class SharedTokenizer:
         else:
             found = self(*columns, return_special_tokens_mask=True, return_token_type_ids=True)
             ids, special, types = (found[name] for name in _FIELDS)
-        ends = np.cumsum([0, *map(len, ids)]).tolist()
+        lengths = np.fromiter(map(len, ids), np.int64, len(ids))
+        total = int(lengths.sum())
 
         def flat(lists: Any, dtype: Any, is_wanted: bool = True) -> np.ndarray:
             if not is_wanted:
-                return np.zeros(ends[-1], dtype)
-            return np.fromiter(chain.from_iterable(lists), dtype, ends[-1])
+                return np.zeros(total, dtype)
+            return np.fromiter(chain.from_iterable(lists), dtype, total)
 
         pair, has_spans = np.dtype((np.int32, 2)), offsets and self.has_offsets
         spans = flat(has_spans and (row.offsets for row in rows), pair, has_spans)
         whole = flat(ids, np.int32), flat(types, np.int8, segments), flat(special, bool), spans
-        return [Window(*[field[a:b] for field in whole]) for a, b in pairwise(ends)]
+        return Windows(Window(*whole), lengths)
 
     def plain_ids(self, texts: list[str]) -> list[list[int]]:
         return self(texts, add_special_tokens=False)["input_ids"]

@@ -3,25 +3,29 @@
 import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from skbert.backends._checkpoint import Checkpoint, encoder_of
 from skbert.backends._families import PACKED_FAMILIES
-from skbert.backends._interface import Window
+from skbert.backends._graphs import GraphedBlocks, graph_shape
+from skbert.backends._layout import Layout
 from skbert.backends._library import find_blocks, padded_inputs
-from skbert.backends._packed_training import run_packed
+from skbert.backends._packed_training import run_blocks
 from skbert.backends._portable import build_from, read_config, read_tokenizer
 from skbert.backends._runners import copy_weights, sample_windows
+from skbert.backends._windows import Window, Windows
 from skbert.exceptions import SkbertWarning
+from skbert.utils.tensors import to_device
 from skbert.utils.warnings import warn
 
 
 class TunedEncoder(nn.Module):
     """Holds a transformers model of its own: ``pretrained``'s weights, or blank ones to fill."""
+
+    _graphs: GraphedBlocks | None = None  # made by the first small step on CUDA
+    _may_use_graphs = True
 
     def __init__(
         self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int, pooling: str
@@ -62,14 +66,15 @@ class TunedEncoder(nn.Module):
         device = self.model.get_input_embeddings().weight.device
         if not windows:
             return [torch.zeros(0, self.width, device=device)] * (self.n_blocks + 1)
-        kept = None
+        batch, kept = Windows.of(windows), None
         if only is not None:
-            lengths = np.array([len(window.ids) for window in windows])
-            kept = torch.from_numpy(np.cumsum(lengths) - lengths + only % lengths).to(device)
-        inputs = padded_inputs(encoder_of(self.model), windows)
-        if self.is_packed:
-            return run_packed(self.model, inputs, kept, every_layer=every_layer)
-        return self._run_padded(inputs, kept, every_layer=every_layer)
+            kept = to_device(batch.bounds[:-1] + only % batch.lengths, device)
+        run = self._run_packed if self.is_packed else self._run_padded
+        return run(batch, kept, every_layer=every_layer)
+
+    def drop_graphs(self) -> None:
+        """Free their memory, and record no others."""
+        self._graphs, self._may_use_graphs = None, False
 
     def blocks_above(self) -> dict[Tensor, int]:
         """Count the blocks above each parameter. A final norm belongs to the top block."""
@@ -84,24 +89,43 @@ class TunedEncoder(nn.Module):
                 counts.setdefault(parameter, 0 if is_on_top else self.n_blocks)
         return counts
 
-    def _run_padded(
-        self, inputs: dict[str, Any], kept: Tensor | None, *, every_layer: bool
+    def _run_packed(
+        self, batch: Windows, kept: Tensor | None, *, every_layer: bool
     ) -> list[Tensor]:
-        wants_all = every_layer and self.n_blocks > 0
-        outputs = encoder_of(self.model)(**inputs, output_hidden_states=wants_all)
-        real = inputs["attention_mask"].bool()
+        inputs = padded_inputs(self.model, batch)
+        embedded = self.model.embeddings(**{k: v for k, v in inputs.items() if k.endswith("_ids")})
+        layout = Layout.of(batch.lengths, embedded.device)
+        hidden = layout.unpad(embedded.flatten(0, 1))
+        shape = graph_shape(batch.lengths) if hidden.is_cuda and self._may_use_graphs else None
+        if not (shape and torch.is_grad_enabled() and self._trains_top_block()):
+            return run_blocks(self.model, hidden, layout, kept, every_layer=every_layer)
+        self._graphs = self._graphs or GraphedBlocks(self.model)
+        layout = Layout.of(batch.lengths, hidden.device, shape)
+        layers = self._graphs(hidden, layout, every_layer=every_layer)
+        return layers if kept is None else [layer.index_select(0, kept) for layer in layers]
+
+    def _trains_top_block(self) -> bool:
+        return self.n_blocks > 0 and next(find_blocks(self.model)[-1].parameters()).requires_grad
+
+    def _run_padded(
+        self, batch: Windows, kept: Tensor | None, *, every_layer: bool
+    ) -> list[Tensor]:
+        wants_all, stack = every_layer and self.n_blocks > 0, encoder_of(self.model)
+        outputs = stack(**padded_inputs(stack, batch), output_hidden_states=wants_all)
+        layout = Layout.of(batch.lengths, outputs.last_hidden_state.device)
         layers = outputs.hidden_states if wants_all else [outputs.last_hidden_state]
-        return [layer[real] if kept is None else layer[real][kept] for layer in layers]
+        layers = [layout.unpad(layer.flatten(0, 1)) for layer in layers]
+        return layers if kept is None else [layer.index_select(0, kept) for layer in layers]
 
     def _self_check(self, files: dict[str, bytes]) -> None:
         """Run two texts that start alike: that shows the width, and which pass can be used."""
         config = self.model.config
         limit = max(getattr(config, "max_position_embeddings", 0) - 2, 0) or None
-        short, long = sample_windows(read_tokenizer(files), limit)
-        long.ids[0] = short.ids[0]
-        inputs = padded_inputs(encoder_of(self.model), [short, long])
+        sample = sample_windows(read_tokenizer(files), limit)
+        second = sample.lengths[0]
+        sample.tokens.ids[second] = sample.tokens.ids[0]
         try:
-            (expected,) = self._run_padded(inputs, None, every_layer=False)
+            (expected,) = self._run_padded(sample, None, every_layer=False)
         except Exception as error:
             fix = "Use another model" if self.n_blocks else "Start at layer=1"
             raise ValueError(
@@ -110,10 +134,10 @@ class TunedEncoder(nn.Module):
             ) from error
         rounding = 2e-5 * expected.abs().max()
         self.width = expected.shape[1]
-        difference = (expected[0] - expected[len(short.ids)]).abs().max()
+        difference = (expected[0] - expected[second]).abs().max()
         self._first_token_ignores_text = difference <= rounding
         self.is_packed = False
         if config.model_type in PACKED_FAMILIES:
             with suppress(Exception):  # a variant that only calls itself BERT can fail in any way
-                (found,) = run_packed(self.model, inputs, None, every_layer=False)
+                (found,) = self._run_packed(sample, None, every_layer=False)
                 self.is_packed = bool((found - expected).abs().max() <= rounding)

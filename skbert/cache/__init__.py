@@ -1,13 +1,6 @@
 """Keep arrays by key: in memory, on disk and among workers. Internal to skbert."""
 
-from skbert.cache._entries import (
-    FINISHED_FOLD,
-    TRAINING_ROWS,
-    entry_key,
-    make_entry,
-    values_of,
-    was_too_long,
-)
+from skbert.cache._entries import FINISHED_FOLD, TRAINING_ROWS, entry_key
 from skbert.cache._sharing import claim_each
 from skbert.cache._spill import SpilledLayers, temporary_file
 from skbert.cache._stores import (
@@ -19,4 +12,4 @@ from skbert.cache._stores import (
     open_stores,
     share_if_dispatching,
 )
-from skbert.cache._write_buffer import WriteBuffer
+from skbert.cache._vectors import CachedVectors

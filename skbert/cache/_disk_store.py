@@ -5,16 +5,17 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 
-from skbert.cache._entries import END_OF_VECTORS
+from skbert.cache._entries import END_OF_VECTORS, texts_in
 from skbert.exceptions import CacheWarning
+from skbert.utils.ragged import runs_within
 from skbert.utils.warnings import warn
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEYS_PER_QUERY = 500
-_ROWS_PER_INSERT = 64
+_BYTES_PER_INSERT = 2**18
+_ROW_OVERHEAD = 64  # a row's key, checksum and place in the index
 _LOCK_TIMEOUT_SECONDS = 60
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PAGE_BYTES = 32768
@@ -38,6 +39,7 @@ class DiskStore:
     def __init__(self, path: Path, max_bytes: int | None = None, *, durable: bool = True) -> None:
         self.path = path
         self.max_bytes = max_bytes
+        self.is_format_1 = False
         self._durable = durable
         self._has_warned = False
 
@@ -58,11 +60,12 @@ class DiskStore:
         if not entries:
             return
         # Insert in key order, so that each page of the index is visited once.
-        rows = ((key, _checksum(key, entries[key]), entries[key]) for key in sorted(entries))
+        keys = sorted(entries)
         with self._errors_as_warnings("written"), self._connect() as database:
             database.execute("BEGIN IMMEDIATE")
             # Evict after each small batch, so that the file never grows far past its limit.
-            while some := list(islice(rows, _ROWS_PER_INSERT)):
+            for run in runs_within([len(entries[key]) for key in keys], _BYTES_PER_INSERT):
+                some = [(key, _checksum(key, entries[key]), entries[key]) for key in keys[run]]
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", some)
                 self._evict(database)
             database.execute("COMMIT")
@@ -85,8 +88,10 @@ class DiskStore:
         with self._errors_as_warnings("read"):
             if self.path.exists():
                 with self._connect() as database:
-                    query = "SELECT count(*) FROM entries WHERE key < ?"
-                    return database.execute(query, [END_OF_VECTORS]).fetchone()[0], _size(database)
+                    keys = database.execute(
+                        "SELECT key FROM entries WHERE key < ?", [END_OF_VECTORS]
+                    )
+                    return sum(texts_in(key) for (key,) in keys), _size(database)
         return 0, 0
 
     def clear(self) -> None:
@@ -107,15 +112,21 @@ class DiskStore:
             version = database.execute("PRAGMA user_version").fetchone()[0]
             if version == 0:
                 database.executescript(_SCHEMA)
-            elif version != FORMAT_VERSION:
+            elif version > FORMAT_VERSION:
                 raise OSError(f"its format, {version}, needs a newer skbert")
+            self.is_format_1 = version == 1
             yield database
 
     def _evict(self, database: sqlite3.Connection) -> None:
-        oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT 64"
-        while self.max_bytes is not None and _size(database) > self.max_bytes:
-            if not database.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})").rowcount:
+        sizes = "SELECT rowid, ifnull(length(value), 0) FROM entries ORDER BY rowid"
+        while self.max_bytes is not None and (excess := _size(database) - self.max_bytes) > 0:
+            last = None
+            with closing(database.execute(sizes)) as oldest:
+                while excess > 0 and (entry := oldest.fetchone()):
+                    last, excess = entry[0], excess - entry[1] - _ROW_OVERHEAD
+            if last is None:
                 break
+            database.execute("DELETE FROM entries WHERE rowid <= ?", [last])
 
     def _read(
         self, database: sqlite3.Connection, condition: str, values: Sequence[object]
@@ -153,10 +164,12 @@ class DiskStore:
             with closing(_open(damaged)) as old, self._connect() as new:
                 last = old.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0
                 new.execute("BEGIN IMMEDIATE")
+                if old.execute("PRAGMA user_version").fetchone()[0] == 1:
+                    new.execute("PRAGMA user_version = 1")
                 # The last rowid may be damaged too, so cap it by the file's size in bytes.
-                for first in range(0, min(last, damaged.stat().st_size) + 1, 8):
+                for rowid in range(min(last, damaged.stat().st_size) + 1):
                     with suppress(sqlite3.DatabaseError):
-                        entries = self._read(old, "rowid BETWEEN ? AND ?", (first, first + 7))
+                        entries = self._read(old, "rowid = ?", [rowid])
                         rows = [(k, _checksum(k, value), value) for k, value in entries.items()]
                         new.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
                 new.execute("COMMIT")

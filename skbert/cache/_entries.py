@@ -1,12 +1,10 @@
-"""The keys and values of finished results in the cache. docs/caching.md gives the format."""
+"""The keys of finished results in the cache. docs/caching.md gives the format."""
 
-import numpy as np
-
-_FITS, _TOO_LONG = b"\0\0\0\0", b"\1\0\0\0"
-# What a search keeps beside the vectors has one of these in place of a layer.
-FINISHED_FOLD, TRAINING_ROWS = 0xFFFF, 0xFFFE
-# The key of every vector sorts before this.
+# Entries that hold no vectors have one of these in place of a layer.
+FINISHED_FOLD, TRAINING_ROWS, ADDRESSES = 0xFFFF, 0xFFFE, 0xFFFD
+# The key of every entry of vectors sorts before this.
 END_OF_VECTORS = b"\xff"
+_BLOCK_KEY_BYTES = 12
 
 
 def entry_key(layer: int, digest: bytes) -> bytes:
@@ -14,13 +12,12 @@ def entry_key(layer: int, digest: bytes) -> bytes:
     return layer.to_bytes(2, "big") + digest
 
 
-def make_entry(values: np.ndarray, *, too_long: bool = False) -> bytes:
-    return (_TOO_LONG if too_long else _FITS) + values.tobytes()
+def block_key(layer: int, name: int, n_texts: int) -> bytes:
+    return entry_key(layer, name.to_bytes(8, "big") + n_texts.to_bytes(2, "big"))
 
 
-def values_of(entry: bytes) -> np.ndarray:
-    return np.frombuffer(entry, "<f4", offset=len(_FITS))
-
-
-def was_too_long(entry: bytes) -> bool:
-    return entry.startswith(_TOO_LONG)
+def texts_in(key: bytes) -> int:
+    """Count the texts whose vectors an entry holds. In format 1, every entry holds one."""
+    if key >= END_OF_VECTORS:
+        return 0
+    return int.from_bytes(key[-2:], "big") if len(key) == _BLOCK_KEY_BYTES else 1

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from skbert.cache._entries import END_OF_VECTORS
+from skbert.cache._entries import texts_in
 from skbert.utils.process import PROCESS
 
 # The bytes that an entry takes besides its value: the key, two headers and the dict's slot.
@@ -15,6 +15,7 @@ class Store(Protocol):
     """Bytes by key. A store may evict any entry, but never returns a wrong one."""
 
     max_bytes: int | None
+    is_format_1: bool  # known after the first call of get
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
@@ -28,6 +29,8 @@ class Store(Protocol):
 
 class MemoryStore:
     """An LRU cache: evicts the least recently used entries once it exceeds ``max_bytes``."""
+
+    is_format_1 = False
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes: int | None = max_bytes
@@ -63,7 +66,7 @@ class MemoryStore:
 
     def usage(self) -> tuple[int, int]:
         with PROCESS.store_lock:
-            return sum(key < END_OF_VECTORS for key in self._entries), self._size
+            return sum(map(texts_in, self._entries)), self._size
 
     def clear(self) -> None:
         with PROCESS.store_lock:

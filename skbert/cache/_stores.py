@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +49,8 @@ class CacheInfo(NamedTuple):
 
 class _MemoryThenWorkers:
     """Looks in this process's memory first, and then in the store that its workers write."""
+
+    is_format_1 = False
 
     def __init__(self, memory: Store, workers: Store) -> None:
         self._memory, self._workers = memory, workers
@@ -110,11 +111,9 @@ def share_if_dispatching() -> None:
     if not is_pickling_for_worker():
         return
     for name, budget in _budgets().items():
-        entries = iter(_memory_store(name).export().items())
-        while some := dict(islice(entries, 2000)):
-            folder = shared_folder(create=True)
-            if folder is not None:
-                DiskStore(folder / f"{name}.sqlite3", budget, durable=False).put(some)
+        entries = _memory_store(name).export()
+        if entries and (folder := shared_folder(create=True)):
+            DiskStore(folder / f"{name}.sqlite3", budget, durable=False).put(entries)
 
 
 def cache_info(cache: Any = "auto") -> CacheInfo:

@@ -8,4 +8,4 @@ from skbert.encoder._spans import SPAN_POOLINGS, SpanBatch, encode_spans
 from skbert.encoder._spec import POOLINGS, EncoderSpec, ResolvedSpec, upgrade_window_rules
 from skbert.encoder._suitability import warn_if_unsuited
 from skbert.encoder._token_states import TokenStates
-from skbert.encoder._windows import Tokenized, Window, uncut_windows
+from skbert.encoder._windows import Tokenized, TokenizedTexts, Window, uncut_windows

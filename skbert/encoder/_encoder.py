@@ -1,7 +1,8 @@
 """Answer a request for states from the cache, and compute what it lacks."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,28 +11,30 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from skbert.cache import (
-    WriteBuffer,
-    claim_each,
-    entry_key,
-    make_entry,
-    open_stores,
-    values_of,
-    was_too_long,
+from skbert.backends import Window, Windows
+from skbert.cache import CachedVectors, claim_each, open_stores
+from skbert.encoder._forward import (
+    Outcome,
+    RunningJob,
+    batch_tokens,
+    finish_job,
+    on_checked_device,
+    run_job,
 )
-from skbert.encoder._forward import Job, Outcome, batch_tokens, batches, on_checked_device, run_job
-from skbert.encoder._planning import Pending, Planner, fits, share_name
+from skbert.encoder._planning import Planner, Work, fits
+from skbert.encoder._pooling import pooled_tokens
 from skbert.encoder._spec import ResolvedSpec
 from skbert.encoder._token_states import TokenStates
-from skbert.encoder._windows import Tokenized, Window
+from skbert.encoder._windows import CHARACTERS_PER_CALL, TokenizedTexts, count_characters
 from skbert.text import Text
 from skbert.utils.process import PROCESS
 from skbert.utils.progress import progress_bar
+from skbert.utils.ragged import bounds_of, ranges, runs_within
 from skbert.utils.workers import in_dask_task, in_joblib_task
 
-_LOOKUP_BATCH_SIZE = 1000
 _JOBS_PER_WORKER = 32
 _BATCH_BYTES = 2**26
+_CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,18 @@ class Encoder:
         """Return an array (n, n_layers, d), or TokenStates of (tokens, n_layers, d)."""
         row_of: dict[Text, int] = {}
         rows = np.array([row_of.setdefault(text, len(row_of)) for text in texts])
-        spec = on_checked_device(self.spec, texts, max(layers))
-        request = _Request(replace(self, spec=spec), list(row_of), layers)
-        missing = request.look_up(range(len(row_of)))
-        pending = request.tokenize(missing)
-        spec.report_long_texts(texts, request.too_long[rows])
-        if pending:
-            with self._progress(sum(item.tokens.n_tokens for item in pending)) as bar:
-                request.compute(pending, bar)
+        spec, distinct = on_checked_device(self.spec, texts, max(layers)), list(row_of)
+        tokens = None
+        if spec.pooling is None or spec.refuses_long_texts:
+            tokens = spec.tokenize(distinct)
+            spec.report_long_texts(texts, tokens.too_long[rows])
+        request = _Request(replace(self, spec=spec), distinct, layers, tokens)
+        missing = request.look_up(np.arange(len(distinct)))
+        if len(missing):
+            with self._progress(int(request.sizes[missing].sum())) as bar:
+                request.compute(missing, bar)
+        if tokens is None:
+            spec.report_long_texts(texts, request.too_long[rows])
         return request.result(rows)
 
     def encode_windows(
@@ -64,32 +71,33 @@ class Encoder:
         """Yield the windows' states as (tokens, n_layers, d): in order, and a few at a time."""
         encoder = replace(self, spec=self.spec.for_windows())
         token_bytes = 4 * len(layers) * self.spec.checkpoint.width
-        size = batch_tokens(self.spec.device)
+        size = batch_tokens(self.spec)
         size *= max(_BATCH_BYTES // (size * token_bytes), 1) * effective_n_jobs(self.n_jobs)
         total = sum(int((~window.special).sum()) for window in windows)
-        n_left, bar = sum(len(window.ids) for window in windows), None
+        lengths = [len(window.ids) for window in windows]
+        n_left, bar = sum(lengths), None
         with ExitStack() as stack:
-            for batch in batches(windows, size, is_padded=False):
-                names: list[Text] = [(window.ids.tobytes().hex(),) for window in batch]
-                tokens = [Tokenized([window], too_long=False) for window in batch]
+            for run in runs_within(lengths, size):
+                names: list[Text] = [(window.ids.tobytes().hex(),) for window in windows[run]]
+                tokens = TokenizedTexts.of_windows(Windows.of(windows[run]))
                 request = _Request(encoder, names, layers, tokens, total)
-                pending = request.tokenize(request.look_up(range(len(batch))))
-                n_tokens = sum(item.n_tokens for item in tokens)
-                if pending and bar is None:  # show no bar while everything comes from the cache
+                missing = request.look_up(np.arange(len(names)))
+                if len(missing) and bar is None:  # show no bar while all comes from the cache
                     bar = stack.enter_context(self._progress(n_left))
                 if bar is not None:
-                    bar.update(n_tokens - sum(item.tokens.n_tokens for item in pending))
-                    request.compute(pending, bar)
-                n_left -= n_tokens
-                yield request.values
+                    bar.update(int(request.sizes.sum() - request.sizes[missing].sum()))
+                    request.compute(missing, bar)
+                n_left -= sum(lengths[run])
+                yield np.split(request.values, request.bounds[1:-1])
 
     def _progress(self, n_tokens: int) -> Any:
         return progress_bar(self.verbose, total=n_tokens, description="Encoding", unit="token")
 
 
 class _Request:
-    """Collects the states of distinct texts, from the cache and from the model.
+    """Collects the vectors of distinct texts, from the cache and from the model.
 
+    A text has one vector at each layer, or one for each token. They lie end to end in ``values``.
     ``tokens`` are given if the texts are already tokenised. If they are one batch of a larger
     request, ``n_tokens_in_all`` is the size of that request.
     """
@@ -99,152 +107,145 @@ class _Request:
         encoder: Encoder,
         texts: list[Text],
         layers: Sequence[int],
-        tokens: list[Tokenized] | None = None,
+        tokens: TokenizedTexts | None,
         n_tokens_in_all: int = 0,
     ) -> None:
-        self._encoder = encoder
-        self._spec = spec = encoder.spec
-        self._stores = open_stores(encoder.cache)
+        spec, n_layers = encoder.spec, encoder.spec.checkpoint.n_blocks + 1
+        self._spec, self._n_jobs, self._stores = spec, encoder.n_jobs, open_stores(encoder.cache)
+        self._texts, self._layers, self._tokens = texts, list(layers), tokens
         self._n_tokens_in_all = n_tokens_in_all
-        self._writes = None
-        # Write nothing if the whole request is too large for the cache: it would evict everything.
-        size = 4 * n_tokens_in_all * len(set(layers)) * spec.checkpoint.width
-        if self._stores is not None and fits(size, self._stores.results.max_bytes):
-            self._writes = WriteBuffer(self._stores.results)
-        self._texts = texts
-        self._keys = spec.result_keys(texts)
-        self._columns: dict[int, list[int]] = defaultdict(list)
-        for column, layer in enumerate(layers):
-            self._columns[layer].append(column)
-        self._shape = (len(layers), spec.width)
+        self.sizes = _estimate_tokens(texts, spec) if tokens is None else tokens.n_tokens
+        self._counts = np.ones(len(texts), dtype=int)
+        if tokens is not None and spec.pooling is None:
+            self._is_kept = pooled_tokens(tokens.windows, spec, "mean")
+            self._counts = np.diff(bounds_of(self._is_kept)[bounds_of(tokens.n_tokens)])
+        self.bounds = bounds_of(self._counts)
+        self.values = np.empty((self.bounds[-1], len(layers), spec.width), np.float32)
         self.too_long = np.zeros(len(texts), dtype=bool)
-        self.values: Any
-        self._tokens: list[Tokenized] = []
-        if spec.pooling is None:
-            self._tokens = tokens or spec.tokenize(texts)
-            lengths = [self._chosen(item).sum() for item in self._tokens]
-            self.values = [np.empty((n, *self._shape), np.float32) for n in lengths]
-        else:
-            self.values = np.empty((len(texts), *self._shape), np.float32)
+        self._is_missing = np.zeros((len(texts), n_layers), dtype=bool)
+        self._keys: list[bytes] = []
+        self._cached = self._written = None
+        if self._stores is not None:
+            store, self._keys = self._stores.results, spec.result_keys(texts)
+            self._cached = CachedVectors(
+                store, self._keys, self._counts, self.values, layers, n_layers
+            )
+            # A request that is too large for the cache is not written: it would evict everything.
+            size = 4 * n_tokens_in_all * len(set(layers)) * spec.checkpoint.width
+            self._written = self._cached if fits(size, store.max_bytes) else None
 
-    def look_up(self, rows: Sequence[int]) -> dict[int, list[int]]:
-        """Fill in what the cache has, and return the layers that each row still lacks."""
-        if self._stores is None:
-            return {row: list(self._columns) for row in rows}
-        missing = defaultdict(list)
-        for start in range(0, len(rows), _LOOKUP_BATCH_SIZE):
-            some = rows[start : start + _LOOKUP_BATCH_SIZE]
-            cells = [(row, layer) for row in some for layer in self._columns]
-            entries = self._stores.results.get([entry_key(k, self._keys[r]) for r, k in cells])
-            for (row, layer), entry in zip(cells, entries, strict=True):
-                if entry is None:
-                    missing[row].append(layer)
-                else:
-                    self.too_long[row] = was_too_long(entry)
-                    self._fill(row, layer, values_of(entry))
-        return missing
+    def look_up(self, rows: np.ndarray) -> np.ndarray:
+        """Fill in what the cache has, and return the rows that still lack a layer."""
+        found = np.zeros((len(rows), len(self._layers)), dtype=bool)
+        if self._cached is not None:
+            found, self.too_long[rows] = self._cached.read(rows)
+        self._is_missing[rows[:, None], self._layers] = ~found
+        return rows[~found.all(axis=1)]
 
-    def tokenize(self, missing: dict[int, list[int]]) -> list[Pending]:
-        if not missing:
-            return []
-        texts = [self._texts[row] for row in missing]
-        if self._tokens:
-            tokens = [self._tokens[row] for row in missing]
-        else:
-            tokens = self._spec.tokenize(texts)
-        self.too_long[list(missing)] = [item.too_long for item in tokens]
-        state_keys = self._spec.state_keys(texts)
-        return [
-            Pending(row, self._keys[row], state_key, item, missing[row])
-            for row, state_key, item in zip(missing, state_keys, tokens, strict=True)
-        ]
-
-    def compute(self, pending: list[Pending], bar: Any) -> None:
-        searching = self._spec.checkpoint.revision in PROCESS.searched_revisions
-        planner = Planner(self._spec, self._stores, pending, searching, self._n_tokens_in_all)
-        with closing(self._shares(pending, bar)) as shares:
+    def compute(self, rows: np.ndarray, bar: Any) -> None:
+        n_vectors = max(int(self._counts[rows].sum()), self._n_tokens_in_all)
+        planner = Planner(
+            self._spec, self._stores, self._texts, self._keys, self._is_missing, n_vectors
+        )
+        with closing(self._shares(rows, bar)) as shares:
             for share in shares:
                 try:
-                    for items, job, outcome in self._run(planner, share):
-                        self._accept(items, outcome)
-                        planner.record(items, job, outcome)
-                        bar.update(sum(item.tokens.n_tokens for item in items))
+                    with closing(self._jobs(planner, share)) as jobs:
+                        for work, outcome in self._run(jobs, int(self.sizes[share].sum())):
+                            self._accept(work, outcome)
+                            planner.record(work, outcome)
+                            bar.update(int(self.sizes[work.rows].sum()))
                 finally:  # before another worker looks, and also after Ctrl-C
-                    if self._writes is not None:
-                        self._writes.flush()
+                    if self._written is not None:
+                        self._written.flush()
 
     def result(self, rows: np.ndarray) -> Any:
-        if self._spec.pooling is not None:
-            return self.values if len(rows) == len(self.values) else self.values[rows]
-        offsets, special = [], []
-        for tokens in self._tokens:
-            chosen = self._chosen(tokens)
-            offsets.append(np.concatenate([w.offsets for w in tokens.windows])[chosen])
-            special.append(np.concatenate([w.special for w in tokens.windows])[chosen])
-        # A repeated text gets an array of its own, so that a change in place counts once.
-        firsts = set(np.unique(rows, return_index=True)[1].tolist())
-        return TokenStates(
-            [
-                self.values[r] if at in firsts else self.values[r].copy()
-                for at, r in enumerate(rows)
-            ],
-            offsets=[offsets[row] for row in rows],
-            special_mask=[special[row] for row in rows],
+        """A repeated text gets values of its own, so that a change in place counts once."""
+        places: Any = slice(None)
+        if len(rows) > len(self._texts):
+            places = ranges(self.bounds[rows], self._counts[rows])
+        if self._tokens is None or self._spec.pooling is not None:
+            return self.values[places]
+        tokens = self._tokens.windows.tokens.take(self._is_kept)
+        values, offsets, special = (
+            np.split(flat[places], np.cumsum(self._counts[rows])[:-1])
+            for flat in (self.values, tokens.offsets, tokens.special)
         )
+        return TokenStates(values, offsets=offsets, special_mask=special)
 
-    def _shares(self, pending: list[Pending], bar: Any) -> Any:
-        """Yield the texts to compute; among joblib workers, those that no other has computed."""
+    def _shares(self, rows: np.ndarray, bar: Any) -> Generator[np.ndarray]:
+        """Yield the rows to compute; among joblib workers, those that no other has computed.
+
+        Every worker gives a text's share the same name. A share's texts have similar lengths.
+        """
         if self._stores is None or not in_joblib_task():
-            yield pending
+            yield rows
             return
-        shares = defaultdict(list)
-        for item in pending:
-            shares[share_name(item)].append(item)
-        with closing(claim_each(sorted(shares, reverse=True))) as names:  # type: ignore[type-var]
+        texts = [self._texts[row] for row in rows.tolist()]
+        quarters = np.array([key[0] % 4 for key in self._spec.state_keys(texts)], dtype=int)
+        numbers = 4 * (2 * np.log2(count_characters(texts))).astype(int) + quarters
+        with closing(claim_each(map(str, np.unique(numbers)[::-1]))) as names:  # type: ignore[type-var]
             for name in names:
-                missing = self.look_up([item.row for item in shares[name]])
-                for item in shares[name]:
-                    item.layers = missing.get(item.row, [])
-                bar.update(sum(item.tokens.n_tokens for item in shares[name] if not item.layers))
-                yield [item for item in shares[name] if item.layers]
+                share = rows[numbers == int(name)]
+                missing = self.look_up(share)
+                bar.update(int(self.sizes[share].sum() - self.sizes[missing].sum()))
+                yield missing
 
-    def _run(
-        self, planner: Planner, pending: list[Pending]
-    ) -> Iterator[tuple[list[Pending], Job, Outcome]]:
-        size = sum(item.tokens.n_tokens for item in pending)
-        is_small = size <= batch_tokens(self._spec.device)
+    def _jobs(self, planner: Planner, rows: np.ndarray) -> Generator[Work]:
+        """Start with the longest texts, while a thread tokenises the next ones."""
+        if self._tokens is not None:
+            yield from planner.jobs(rows, self._tokens.take(rows))
+            return
+        rows = rows[np.argsort(-self.sizes[rows], kind="stable")]
+        budget = CHARACTERS_PER_CALL // _CHARACTERS_PER_TOKEN
+        chunks = [rows[run] for run in runs_within(self.sizes[rows], budget)]
+        texts = ([self._texts[row] for row in chunk.tolist()] for chunk in chunks)
+        pool = ThreadPoolExecutor(1)  # it starts its thread only when it is given work
+        try:
+            tokenized = (pool.map if len(chunks) > 1 else map)(self._spec.tokenize, texts)
+            for chunk, tokens in zip(chunks, tokenized, strict=True):
+                yield from planner.jobs(chunk, tokens)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run(self, jobs: Iterator[Work], n_tokens: int) -> Iterator[tuple[Work, Outcome]]:
+        is_small = n_tokens <= batch_tokens(self._spec)
         # A Dask task that waited for others would hold a lock that they may be waiting for.
         stays_here = is_small or in_dask_task() or not self._spec.checkpoint.is_portable
-        n_workers = 1 if stays_here else effective_n_jobs(self._encoder.n_jobs)
-        jobs = planner.jobs(pending)
+        n_workers = 1 if stays_here else effective_n_jobs(self._n_jobs)
         if n_workers == 1:
-            for items, job in jobs:
-                yield items, job, run_job(job, self._spec)
+            yield from self._run_here(jobs)
             return
         # Dispatch in rounds, so that results cannot pile up faster than the cache takes them.
         while some := list(islice(jobs, _JOBS_PER_WORKER * n_workers)):
             # Use the same settings as a search does, or joblib would start new workers.
-            parallel = Parallel(self._encoder.n_jobs, return_as="generator")
-            outcomes = parallel(delayed(run_job)(job, self._spec) for _, job in some)
-            for outcome, (items, job) in zip(outcomes, some, strict=True):
-                yield items, job, outcome
+            parallel = Parallel(self._n_jobs, return_as="generator")
+            outcomes = parallel(delayed(finish_job)(work.job, self._spec) for work in some)
+            for outcome, work in zip(outcomes, some, strict=True):
+                yield work, outcome
 
-    def _accept(self, items: list[Pending], outcome: Outcome) -> None:
-        entries = {}
-        for layer, arrays in outcome.results.items():
-            for item, array in zip(items, arrays, strict=True):
-                self._fill(item.row, layer, array)
-                if self._writes is not None:
-                    key = entry_key(layer, self._keys[item.row])
-                    entries[key] = make_entry(array, too_long=item.tokens.too_long)
-        if self._writes is not None:
-            self._writes.put(entries)
+    def _run_here(self, jobs: Iterator[Work]) -> Iterator[tuple[Work, Outcome]]:
+        """Queue the next job before waiting for one, so that the device is never idle."""
+        queue: deque[tuple[Work, RunningJob]] = deque()
+        for work in jobs:
+            queue.append((work, run_job(work.job, self._spec)))
+            while len(queue) > 1 or (queue and queue[0][1].is_done):
+                done, running = queue.popleft()
+                yield done, running.wait()
+        for work, running in queue:
+            yield work, running.wait()
 
-    def _fill(self, row: int, layer: int, values: np.ndarray) -> None:
-        for column in self._columns.get(layer, ()):
-            target = self.values[row][..., column, :]
-            target[...] = values.reshape(target.shape)
+    def _accept(self, work: Work, outcome: Outcome) -> None:
+        rows, job = work
+        places = ranges(self.bounds[rows], self._counts[rows])
+        self.too_long[rows] = job.texts.too_long
+        for column, layer in enumerate(self._layers):
+            if layer in job.layers:
+                self.values[places, column] = outcome.values[job.layers.index(layer)]
+        if self._written is not None:
+            self._written.write(rows, job.layers, outcome.values, job.texts.too_long)
 
-    def _chosen(self, tokens: Tokenized) -> np.ndarray:
-        special = np.concatenate([window.special for window in tokens.windows])
-        return ~special | self._spec.special_tokens
+
+def _estimate_tokens(texts: list[Text], spec: ResolvedSpec) -> np.ndarray:
+    estimates = 1 + count_characters(texts) // _CHARACTERS_PER_TOKEN
+    return estimates if spec.is_chunked else np.minimum(estimates, spec.max_length)

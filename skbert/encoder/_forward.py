@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from skbert import backends
-from skbert.encoder._pooling import count_pooled, join_windows, pooler
+from skbert.backends import Windows
+from skbert.encoder._pooling import join_windows, pooler
 from skbert.encoder._spec import ResolvedSpec
-from skbert.encoder._windows import Tokenized, Window
+from skbert.encoder._windows import TokenizedTexts
 from skbert.text import Text
+from skbert.utils.process import PROCESS
+from skbert.utils.ragged import runs_within
+from skbert.utils.tensors import HostCopy, out_of_memory
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _TEXTS_CHECKED = 8
+# Larger batches are no faster on these devices.
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
+# The limit on other devices, and wherever every token's state has to be copied back.
+_MODEST_BATCH_TOKENS = 16384
 
 
-def batch_tokens(device: str) -> int:
-    """Return the tokens in a batch. On a CPU, larger batches are no faster."""
-    return 2048 if device == "cpu" else 16384
+def batch_tokens(spec: ResolvedSpec) -> int:
+    """Return the tokens in a batch, which are fewer once the device has run out of memory."""
+    usual = _BATCH_TOKENS.get(spec.device_type, _MODEST_BATCH_TOKENS)
+    usual = usual if spec.pooling else min(usual, _MODEST_BATCH_TOKENS)
+    return min(usual, PROCESS.batch_limits.get((spec.checkpoint, spec.device), usual))
 
 
 @dataclass
 class Job:
     """Texts that run through the same blocks. ``resumed`` holds their states at layer ``start``."""
 
-    texts: list[Tokenized]
+    texts: TokenizedTexts
     start: int
     stop: int
     layers: list[int]
@@ -39,44 +48,74 @@ class Job:
 
 
 class Outcome(NamedTuple):
-    """By layer, each text's vector or token states; and each text's states at the job's end."""
+    """``values`` is (layers, texts or tokens, d). ``states`` has all tokens at the job's end."""
 
-    results: dict[int, list[np.ndarray]]
-    states: list[np.ndarray] | None
+    values: np.ndarray
+    states: np.ndarray | None
 
 
-def run_job(job: Job, spec: ResolvedSpec) -> Outcome:
+class RunningJob:
+    """A job that is queued on its device. Meanwhile the host can do other work."""
+
+    def __init__(self, job: Job, spec: ResolvedSpec) -> None:
+        self._job, self._spec = job, spec
+        self._values: list[HostCopy] = []
+        self._states: list[HostCopy] = []
+        self._sums: list[HostCopy] = []
+
+    def add_batch(self, values: Tensor, states: Tensor | None) -> None:
+        total = values.sum()  # it shows any NaN or infinity
+        kept = [] if states is None else [HostCopy(states.float())]
+        self._values.append(HostCopy(values))
+        self._states += kept
+        self._sums.append(HostCopy(total))
+
+    @property
+    def is_done(self) -> bool:
+        return self._sums[-1].has_arrived
+
+    def wait(self) -> Outcome:
+        spec = self._spec
+        if not all(np.isfinite(total.wait()) for total in self._sums):
+            overflows = spec.precision == "float16"
+            fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
+            raise ValueError(
+                f"{spec.checkpoint.source!r} gave NaN or infinite states in {spec.precision}. "
+                f"{fix}."
+            )
+        values = join_windows(_joined(self._values, axis=1), self._job.texts, spec)
+        return Outcome(values, _joined(self._states, axis=0) if self._states else None)
+
+
+def run_job(job: Job, spec: ResolvedSpec) -> RunningJob:
+    """A batch for which the device has no memory is halved, and so are all later ones."""
     import torch
 
     runner = backends.get_runner(spec.checkpoint, spec.device, spec.precision, job.stop)
-    windows = [window for text in job.texts for window in text.windows]
-    keep_states = job.keep_states and runner.can_resume
-    found: dict[int, list[np.ndarray]] = defaultdict(list)
-    last_states = []
-    done = 0
-    with torch.no_grad(), torch.autocast(spec.device.partition(":")[0], enabled=False):
-        for batch in batches(windows, batch_tokens(spec.device), is_padded=runner.pads):
-            n_tokens = sum(len(window.ids) for window in batch)
+    running, windows, done = RunningJob(job, spec), job.texts.windows, 0
+    with torch.no_grad(), torch.autocast(spec.device_type, enabled=False):
+        while done < len(windows):
+            count = _batch_size(windows.lengths[done:], batch_tokens(spec), is_padded=runner.pads)
+            batch = windows if count == len(windows) else windows.take(slice(done, done + count))
             resumed = None
             if job.resumed is not None and runner.can_resume:
-                resumed = torch.from_numpy(job.resumed[done : done + n_tokens].copy())
-            done += n_tokens
-            by_layer, last = _run_batch(runner, batch, job, resumed, spec)
-            for layer in job.layers:
-                found[layer].append(_to_numpy(by_layer[layer], spec))
-            if keep_states:
-                last_states.append(_to_numpy(last, spec))
+                tokens = slice(windows.bounds[done], windows.bounds[done + count])
+                resumed = torch.from_numpy(job.resumed[tokens].copy())
+            try:
+                values, last = _run_batch(runner, batch, job, resumed, spec)
+                running.add_batch(values, last if job.keep_states and runner.can_resume else None)
+            except torch.OutOfMemoryError as error:
+                if count == 1:
+                    raise out_of_memory(spec.device) from error
+                size = batch.lengths.max() * count if runner.pads else batch.lengths.sum()
+                PROCESS.batch_limits[spec.checkpoint, spec.device] = int(size) // 2
+            else:
+                done += count
+    return running
 
-    firsts = np.cumsum([0] + [len(text.windows) for text in job.texts[:-1]])
-    counts = count_pooled(windows, spec)
-    results = {
-        layer: join_windows(np.concatenate(found[layer]), counts, firsts, spec)
-        for layer in job.layers
-    }
-    if not keep_states:
-        return Outcome(results, None)
-    ends = np.cumsum([text.n_tokens for text in job.texts])
-    return Outcome(results, np.split(np.concatenate(last_states), ends[:-1]))
+
+def finish_job(job: Job, spec: ResolvedSpec) -> Outcome:
+    return run_job(job, spec).wait()
 
 
 def on_checked_device(spec: ResolvedSpec, texts: Sequence[Text], depth: int) -> ResolvedSpec:
@@ -84,62 +123,52 @@ def on_checked_device(spec: ResolvedSpec, texts: Sequence[Text], depth: int) -> 
     if not spec.checks_device:
         return spec
     trial = replace(spec, pooling="mean", precision="float32")
-    sample = [Tokenized(text.windows[:1], False) for text in trial.tokenize(texts[:_TEXTS_CHECKED])]
+    tokens = trial.tokenize(texts[:_TEXTS_CHECKED])
+    job = Job(TokenizedTexts.of_windows(tokens.windows.take(tokens.bounds[:-1])), 0, depth, [depth])
 
     def run(device: str) -> np.ndarray:
-        job = Job(sample, 0, depth, [depth])
-        return np.array(run_job(job, replace(trial, device=device)).results[depth])
+        return finish_job(job, replace(trial, device=device)).values
 
     return replace(spec, device=backends.checked_device(run, key=(spec.checkpoint, depth)))
 
 
-def batches(windows: Sequence[Window], budget: int, *, is_padded: bool) -> Iterator[list[Window]]:
-    batch: list[Window] = []
-    total = longest = 0
-    for window in windows:
-        length = len(window.ids)
-        size = max(longest, length) * (len(batch) + 1) if is_padded else total + length
-        if batch and size > budget:
-            yield batch
-            batch, total, longest = [], 0, 0
-        batch.append(window)
-        total, longest = total + length, max(longest, length)
-    if batch:
-        yield batch
+def _batch_size(lengths: np.ndarray, budget: int, *, is_padded: bool) -> int:
+    """Return how many of these windows the next batch takes."""
+    if not is_padded:
+        return runs_within(lengths, budget)[0].stop
+    sizes = np.maximum.accumulate(lengths) * np.arange(1, len(lengths) + 1)
+    return max(int(np.searchsorted(sizes, budget, side="right")), 1)
 
 
 def _run_batch(
-    runner: Any, windows: list[Window], job: Job, resumed: Tensor | None, spec: ResolvedSpec
-) -> tuple[dict[int, Tensor], Tensor]:
-    """Return, by layer, each window's vector (or its tokens' states), and the last states."""
+    runner: Any, windows: Windows, job: Job, resumed: Tensor | None, spec: ResolvedSpec
+) -> tuple[Tensor, Tensor]:
+    """Return the job's layers as (layers, windows or tokens, d), and the last states."""
     import torch
 
     poolers = [pooler(windows, spec, pooling) for pooling in spec.poolings]
-    by_layer: dict[int, Tensor] = {}
     last = torch.zeros(0, spec.checkpoint.width, dtype=torch.float32, device=spec.device)
+    values = last
 
     def emit(layer: int, hidden: Tensor) -> None:
-        nonlocal last
+        nonlocal last, values
         last = hidden
         if layer in job.layers:
-            by_layer[layer] = torch.cat([pool(hidden) for pool in poolers], dim=1)
+            parts = [pool(hidden) for pool in poolers]
+            if layer == job.layers[0]:
+                values = values.new_empty(len(job.layers), len(parts[0]), spec.width)
+            torch.cat(parts, dim=1, out=values[job.layers.index(layer)])
 
     # GPT-2 gives an empty text no tokens, and models take no empty sequence.
-    filled = [window for window in windows if len(window.ids)]
-    if filled:
+    filled = windows if windows.lengths.all() else windows.take(np.flatnonzero(windows.lengths))
+    if len(filled):
         runner.run(filled, 0 if resumed is None else job.start, job.stop, resumed, emit)
     else:
         for layer in job.layers:
             emit(layer, last)
-    return by_layer, last
+    return values, last
 
 
-def _to_numpy(values: Tensor, spec: ResolvedSpec) -> np.ndarray:
-    array = values.float().cpu().numpy()
-    if not np.isfinite(array).all():
-        overflows = spec.precision == "float16"
-        fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
-        raise ValueError(
-            f"{spec.checkpoint.source!r} gave NaN or infinite states in {spec.precision}. {fix}."
-        )
-    return array
+def _joined(copies: list[HostCopy], axis: int) -> np.ndarray:
+    arrays = [copy.wait() for copy in copies]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=axis)

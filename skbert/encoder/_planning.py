@@ -1,30 +1,28 @@
 """Decide which blocks each text needs, and cut the texts into jobs."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from skbert.cache import Stores
 from skbert.encoder._forward import Job, Outcome, batch_tokens
 from skbert.encoder._spec import ResolvedSpec
-from skbert.encoder._windows import Tokenized
+from skbert.encoder._windows import TokenizedTexts
 from skbert.exceptions import CacheWarning
+from skbert.text import Text
+from skbert.utils.process import PROCESS
+from skbert.utils.ragged import runs_within
 from skbert.utils.warnings import warn
 
+_DEPTH_BYTES = 4
 
-@dataclass(slots=True)
-class Pending:
-    """A text, and the layers of it that the cache lacks."""
 
-    row: int
-    key: bytes
-    state_key: bytes
-    tokens: Tokenized
-    layers: list[int]
-    visited: int = -1  # the deepest layer that an earlier pass reached
+class Work(NamedTuple):
+    """A job, and the rows of the request that it is for."""
+
+    rows: np.ndarray
+    job: Job
 
 
 class Planner:
@@ -33,88 +31,85 @@ class Planner:
     Every layer that a pass goes through is kept, which serves a descending grid. The token states
     where it stops are kept too, and an ascending grid resumes from them. If a text comes back for a
     deeper layer and those states are gone, a search is under way, and the text is run to the top.
+    CUDA keeps no token states, because it computes them faster than they can be copied.
 
-    ``n_tokens_in_all`` is for texts that come in several batches, which must share the cache.
+    ``is_missing`` has a row for each of the request's texts, and a column for each of the model's
+    layers. ``n_vectors`` counts those of one layer that will have to share the cache.
     """
 
     def __init__(
         self,
         spec: ResolvedSpec,
         stores: Stores | None,
-        pending: list[Pending],
-        searching: bool,
-        n_tokens_in_all: int = 0,
+        texts: list[Text],
+        keys: list[bytes],
+        is_missing: np.ndarray,
+        n_vectors: int,
     ) -> None:
-        self._spec = spec
-        self._stores = stores
-        self._searching = searching and stores is not None
-        self._top = spec.checkpoint.depth
+        self._spec, self._stores, self._texts, self._keys = spec, stores, texts, keys
+        self._is_missing, self._top = is_missing, spec.checkpoint.depth
         self._vector_bytes = 4 * spec.checkpoint.width
-        pooled = spec.pooling is not None
-        n_vectors = len(pending) if pooled else sum(item.tokens.n_tokens for item in pending)
-        self._layer_bytes = max(n_vectors, n_tokens_in_all) * self._vector_bytes
-        if stores is not None and self._searching:
-            visits = stores.visits.get([item.key for item in pending])
-            for item, visit in zip(pending, visits, strict=True):
-                item.visited = -1 if visit is None else _depth(visit)
-            self._warn_if_encoded_again(pending)
+        self._layer_bytes = n_vectors * self._vector_bytes
+        is_search = stores is not None and spec.checkpoint.revision in PROCESS.searched_revisions
+        self._visits = stores.visits if stores and is_search else None
+        self._states = (
+            stores.states if stores and is_search and spec.device_type != "cuda" else None
+        )
+        self._visited = np.full(len(texts), -1)  # the deepest layer that an earlier pass reached
+        if self._visits is not None:
+            rows = np.flatnonzero(is_missing.any(axis=1))
+            self._visited[rows] = _depths(self._visits.get([keys[row] for row in rows.tolist()]))
+            self._warn_if_encoded_again(rows)
 
-    def jobs(self, pending: list[Pending]) -> Iterator[tuple[list[Pending], Job]]:
+    def jobs(self, rows: np.ndarray, tokens: TokenizedTexts) -> Iterator[Work]:
         """Sort longest first, so that memory runs out early if at all, and batches pad little."""
-        budget = batch_tokens(self._spec.device)
-        group: list[Pending] = []
-        size = 0
-        for item in sorted(pending, key=lambda item: (item.visited, -item.tokens.n_tokens)):
-            if group and size + item.tokens.n_tokens > budget:
-                yield from self._plan(group)
-                group, size = [], 0
-            group.append(item)
-            size += max(item.tokens.n_tokens, 1)
-        yield from self._plan(group)
+        order = np.lexsort((-tokens.n_tokens, self._visited[rows]))
+        for run in runs_within(np.maximum(tokens.n_tokens[order], 1), batch_tokens(self._spec)):
+            yield from self._plan(rows[order[run]], tokens.take(order[run]))
 
-    def record(self, items: list[Pending], job: Job, outcome: Outcome) -> None:
-        if self._stores is None or not self._searching or job.stop == 0:
+    def record(self, work: Work, outcome: Outcome) -> None:
+        if self._visits is None or work.job.stop == 0:
             return
-        depth = job.stop.to_bytes(4, "little")
-        self._stores.visits.put({item.key: depth for item in items})
-        if outcome.states is not None:
-            pairs = zip(items, outcome.states, strict=True)
-            self._stores.states.put({item.state_key: depth + s.tobytes() for item, s in pairs})
+        depth = work.job.stop.to_bytes(_DEPTH_BYTES, "little")
+        self._visits.put({self._keys[row]: depth for row in work.rows.tolist()})
+        if self._states is not None and outcome.states is not None:
+            by_text = np.split(outcome.states, np.cumsum(work.job.texts.n_tokens)[:-1])
+            pairs = zip(self._state_keys(work.rows), by_text, strict=True)
+            self._states.put({key: depth + states.tobytes() for key, states in pairs})
 
-    def _plan(self, group: list[Pending]) -> Iterator[tuple[list[Pending], Job]]:
-        saved: list[bytes | None] = [None] * len(group)
-        if self._stores is not None and self._searching:
-            saved = self._stores.states.get([item.state_key for item in group])
-        by_span = defaultdict(list)
-        for item, states in zip(group, saved, strict=True):
-            start, stop = 0, max(item.layers)
-            if states is not None and _depth(states) <= min(item.layers):
-                start = _depth(states)
-            elif 0 < item.visited < stop and self._has_room_for(self._top + 1):
-                stop = self._top
-            by_span[start, stop].append((item, states))
-        for (start, stop), members in by_span.items():
-            items = [item for item, _ in members]
-            job = Job(
-                [item.tokens for item in items],
-                start,
-                stop,
-                self._layers_to_keep(items, start, stop),
-            )
+    def _plan(self, rows: np.ndarray, tokens: TokenizedTexts) -> Iterator[Work]:
+        saved = self._states.get(self._state_keys(rows)) if self._states else [None] * len(rows)
+        depths, stops, visited = _depths(saved), self._deepest_missing(rows), self._visited[rows]
+        resumes = (depths >= 0) & (depths <= self._is_missing[rows].argmax(axis=1))
+        starts = np.where(resumes, depths, 0)
+        if self._has_room_for(self._top + 1):
+            stops[~resumes & (visited > 0) & (visited < stops)] = self._top
+        for start, stop in sorted(set(zip(starts.tolist(), stops.tolist(), strict=True))):
+            members = np.flatnonzero((starts == start) & (stops == stop))
+            texts = tokens if len(members) == len(rows) else tokens.take(members)
+            job = Job(texts, start, stop, self._layers_to_keep(rows[members], start, stop))
             if start:
-                arrays = [np.frombuffer(states or b"", "<f4", offset=4) for _, states in members]
+                arrays = [
+                    np.frombuffer(saved[k] or b"", "<f4", offset=_DEPTH_BYTES) for k in members
+                ]
                 job.resumed = np.concatenate(arrays).reshape(-1, self._spec.checkpoint.width)
-            if self._stores is not None and self._searching and start < stop < self._top:
-                size = sum(item.tokens.n_tokens for item in items) * self._vector_bytes
-                job.keep_states = fits(size, self._stores.states.max_bytes)
-            yield items, job
+            if self._states is not None and start < stop < self._top:
+                size = int(texts.n_tokens.sum()) * self._vector_bytes
+                job.keep_states = fits(size, self._states.max_bytes)
+            yield Work(rows[members], job)
 
-    def _layers_to_keep(self, items: list[Pending], start: int, stop: int) -> list[int]:
-        wanted = {layer for item in items for layer in item.layers}
+    def _state_keys(self, rows: np.ndarray) -> list[bytes]:
+        return self._spec.state_keys([self._texts[row] for row in rows.tolist()])
+
+    def _deepest_missing(self, rows: np.ndarray) -> np.ndarray:
+        return self._is_missing.shape[1] - 1 - self._is_missing[rows, ::-1].argmax(axis=1)
+
+    def _layers_to_keep(self, rows: np.ndarray, start: int, stop: int) -> list[int]:
+        wanted = self._is_missing[rows].any(axis=0)
         if self._has_room_for(stop + 1):
             # An earlier pass kept the layers up to where this one resumes.
-            wanted.update(range(start + 1 if start else 0, stop + 1))
-        return sorted(wanted)
+            wanted[start + 1 if start else 0 : stop + 1] = True
+        return np.flatnonzero(wanted).tolist()
 
     def _has_room_for(self, n_layers: int) -> bool:
         if self._stores is None:
@@ -125,10 +120,11 @@ class Planner:
             return self._spec.pooling is not None
         return fits(n_layers * self._layer_bytes, limit)
 
-    def _warn_if_encoded_again(self, pending: list[Pending]) -> None:
-        repeats = [item.visited for item in pending if item.visited >= max(item.layers) > 0]
+    def _warn_if_encoded_again(self, rows: np.ndarray) -> None:
+        visited, deepest = self._visited[rows], self._deepest_missing(rows)
+        repeats = visited[(visited >= deepest) & (deepest > 0)]
         bounded = self._stores is not None and self._stores.results.max_bytes is not None
-        if repeats and bounded and not self._has_room_for(max(repeats) + 1):
+        if len(repeats) and bounded and not self._has_room_for(int(repeats.max()) + 1):
             message = (
                 "Texts are being encoded again because their layers do not all fit in the cache. "
                 "Pass {option:'some/folder'}, or raise the environment variable SKBERT_CACHE_MB."
@@ -136,16 +132,8 @@ class Planner:
             warn(CacheWarning(message, option="cache"))
 
 
-def share_name(item: Pending) -> str:
-    """Name the share of the work that a text belongs to. Every worker finds the same name.
-
-    Texts of similar length go together, which keeps batches efficient.
-    """
-    return f"{int(2 * math.log2(item.tokens.n_tokens + 1)):03d}-{item.state_key[0] % 4}"
-
-
-def _depth(entry: bytes) -> int:
-    return int.from_bytes(entry[:4], "little")
+def _depths(entries: list[bytes | None] | list[None]) -> np.ndarray:
+    return np.array([int.from_bytes(e[:_DEPTH_BYTES], "little") if e else -1 for e in entries], int)
 
 
 def fits(size: int, limit: int | None) -> bool:

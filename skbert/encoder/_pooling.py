@@ -11,66 +11,60 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skbert.backends import Windows
 from skbert.encoder._spec import ResolvedSpec
-from skbert.encoder._windows import Window
+from skbert.encoder._windows import TokenizedTexts
+from skbert.utils.ragged import bounds_of
+from skbert.utils.tensors import to_device
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def pooler(windows: list[Window], spec: ResolvedSpec, pooling: str) -> Callable[[Tensor], Tensor]:
+def pooler(windows: Windows, spec: ResolvedSpec, pooling: str) -> Callable[[Tensor], Tensor]:
     """Return a function from all tokens' states to each window's vector, or its tokens' states."""
-    import torch
     from torch.nn.functional import embedding_bag
 
-    chosen = [_pooled_tokens(window, spec, pooling) for window in windows]
-    starts = np.cumsum([0] + [len(window.ids) for window in windows[:-1]])
-    rows = np.concatenate([tokens + start for tokens, start in zip(chosen, starts, strict=True)])
-    index = torch.from_numpy(rows).to(spec.device)
-    bags = torch.tensor(np.cumsum([0, *map(len, chosen[:-1])]), device=spec.device)
-    mode, shares = "max" if pooling == "max" else "mean", None
-    if pooling == "weighted":
-        weights = np.concatenate([(tokens + 1) / (tokens + 1).sum() for tokens in chosen])
-        mode, shares = "sum", torch.tensor(weights, dtype=torch.float32, device=spec.device)
-
-    def pool(hidden: Tensor) -> Tensor:
-        if spec.pooling is None:
-            return hidden[index]
-        if len(index) == 0:
-            return hidden.new_zeros(len(windows), hidden.shape[1])
-        return embedding_bag(index, hidden.float(), bags, mode=mode, per_sample_weights=shares)
-
-    return pool
-
-
-def count_pooled(windows: list[Window], spec: ResolvedSpec) -> np.ndarray:
-    """Return how many tokens of each window are pooled, as (n_poolings, n_windows)."""
-    return np.array([[len(_pooled_tokens(w, spec, k)) for w in windows] for k in spec.poolings])
-
-
-def join_windows(
-    values: np.ndarray, counts: np.ndarray, firsts: np.ndarray, spec: ResolvedSpec
-) -> list[np.ndarray]:
-    """Turn the windows' values into the texts'. ``firsts`` is each text's first window."""
+    chosen = pooled_tokens(windows, spec, pooling)
+    index = to_device(np.flatnonzero(chosen), spec.device)
     if spec.pooling is None:
-        return np.split(values, np.cumsum(np.add.reduceat(counts[0], firsts))[:-1])
-    parts = zip(np.hsplit(values, len(counts)), counts, spec.poolings, strict=True)
-    return list(np.hstack([_join(*part, firsts) for part in parts], dtype=np.float32))
+        return lambda hidden: hidden.index_select(0, index)
+    if len(index) == 0:
+        return lambda hidden: hidden.new_zeros(len(windows), hidden.shape[1])
+    bags = to_device(bounds_of(chosen)[windows.bounds[:-1]], spec.device)
+    if pooling == "max":
+        return lambda hidden: embedding_bag(index, hidden.float(), bags, mode="max")
+    # A mean is written as a weighted sum, for which torch has a faster kernel.
+    weights = chosen * (windows.places + 1 if pooling == "weighted" else 1)
+    totals = np.repeat(windows.sum(weights), windows.lengths)
+    shares = to_device((weights[chosen] / totals[chosen]).astype(np.float32), spec.device)
+    return lambda hidden: embedding_bag(
+        index, hidden.float(), bags, mode="sum", per_sample_weights=shares
+    )
 
 
-def _join(values: np.ndarray, counts: np.ndarray, pooling: str, firsts: np.ndarray) -> np.ndarray:
-    totals = np.add.reduceat(counts, firsts)[:, None]
-    if len(firsts) < len(counts) and pooling == "max":
-        values = np.maximum.reduceat(values, firsts)
-    elif len(firsts) < len(counts):
-        values = np.add.reduceat(values * counts[:, None], firsts) / np.maximum(totals, 1)
-    return values * np.sqrt(totals) if pooling == "root" else values
-
-
-def _pooled_tokens(window: Window, spec: ResolvedSpec, pooling: str) -> np.ndarray:
-    tokens = np.arange(spec.n_unpooled, len(window.ids))
+def pooled_tokens(windows: Windows, spec: ResolvedSpec, pooling: str) -> np.ndarray:
+    """Return a flag for each token."""
+    chosen = windows.places >= spec.n_unpooled
     if pooling == "cls":
-        return tokens[:1]
+        return windows.places == spec.n_unpooled
     if pooling == "last":
-        return tokens[-1:]
-    return tokens if spec.special_tokens else tokens[~window.special[tokens]]
+        return chosen & (windows.places == np.repeat(windows.lengths - 1, windows.lengths))
+    return chosen if spec.special_tokens else chosen & ~windows.tokens.special
+
+
+def join_windows(values: np.ndarray, texts: TokenizedTexts, spec: ResolvedSpec) -> np.ndarray:
+    """Turn the windows' vectors, of shape (layers, windows, d), into the texts'."""
+    has_one_window_each = len(texts.windows) == len(texts.n_windows)
+    if spec.pooling is None or (has_one_window_each and "root" not in spec.poolings):
+        return values
+    joined, firsts = [], texts.bounds[:-1]
+    for part, pooling in zip(np.dsplit(values, len(spec.poolings)), spec.poolings, strict=True):
+        counts = texts.windows.sum(pooled_tokens(texts.windows, spec, pooling))[:, None]
+        totals = np.add.reduceat(counts, firsts)
+        if pooling == "max":
+            joined.append(np.maximum.reduceat(part, firsts, axis=1))
+        else:
+            divisors = np.maximum(np.sqrt(totals) if pooling == "root" else totals, 1)
+            joined.append(np.add.reduceat(part * counts, firsts, axis=1) / divisors)
+    return np.concatenate(joined, axis=2, dtype=np.float32)

@@ -25,8 +25,7 @@ def sign(model: CutModel) -> dict[str, Any]:
     vocabulary = ascii(tokenizer.names(list(range(tokenizer.vocabulary_size))))
     # The sample shows what the digest cannot, such as the order of the tensors.
     spec = EncoderSpec(checkpoint.source, long_texts="chunk", device="cpu").resolve(checkpoint)
-    (text,) = spec.tokenize([_SAMPLE])
-    sample = model.top_states(text.windows).mean(axis=0)
+    sample = model.top_states(spec.tokenize([_SAMPLE]).windows).mean(axis=0)
     config = json.loads(checkpoint.config.to_json_string(use_diff=False))
     return {
         "digest": digest_of([vocabulary.encode(), *(t.numpy() for t in model.tensors.values())]),

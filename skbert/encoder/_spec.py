@@ -22,9 +22,10 @@ from skbert.backends import (
     needs_check,
     read_declared,
     resolve_device,
+    resolve_precision,
 )
 from skbert.encoder._layers import is_whole
-from skbert.encoder._windows import Tokenized, make_windows
+from skbert.encoder._windows import TokenizedTexts, make_windows
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.text import Text
 from skbert.utils.choices import check_choice
@@ -81,7 +82,7 @@ class EncoderSpec:
         spec = replace(self, **overrides)
         check_choice("pooling", spec.pooling, ("auto", *POOLINGS, None))
         check_choice("long_texts", spec.long_texts, ("truncate", "chunk", "error"))
-        check_choice("precision", spec.precision, ("float32", "bfloat16", "float16"))
+        check_choice("precision", spec.precision, ("auto", "float32", "bfloat16", "float16"))
         check_choice("special_tokens", spec.special_tokens, (True, False))
         if not isinstance(spec.prefix, str | None):
             raise ValueError(f"prefix must be a string or None; got {spec.prefix!r}.")
@@ -96,12 +97,14 @@ class EncoderSpec:
             name: str(value) if isinstance(value, str) else value
             for name, value in vars(spec).items()
         }
+        device = resolve_device(spec.device)
         values.update(
             revision=checkpoint.revision,
             special_tokens=bool(spec.special_tokens) or spec.pooling in ("cls", "last"),
             pairs=bool(spec.pairs),
             max_length=_resolve_max_length(spec, checkpoint, declared, runs_model),
-            device=resolve_device(spec.device),
+            device=device,
+            precision=resolve_precision(values["precision"], device, checkpoint),
         )
         return ResolvedSpec(
             **values,
@@ -142,6 +145,10 @@ class ResolvedSpec(EncoderSpec):
         return self.checkpoint.tokenizer
 
     @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
+
+    @property
     def poolings(self) -> list[str]:
         """A checkpoint may declare several, whose vectors stand side by side."""
         return str(self.pooling).split("+")
@@ -168,7 +175,7 @@ class ResolvedSpec(EncoderSpec):
         """Return a spec whose cache keys no text can have, for windows that are named by ids."""
         return replace(self, long_texts="windows")
 
-    def tokenize(self, texts: Sequence[Text]) -> list[Tokenized]:
+    def tokenize(self, texts: Sequence[Text]) -> TokenizedTexts:
         return make_windows(texts, self)
 
     def report_long_texts(self, texts: Sequence[Text], too_long: Any) -> None:
@@ -208,7 +215,7 @@ class ResolvedSpec(EncoderSpec):
             self.max_length,
             self.long_texts,
             self.precision,
-            self.device.partition(":")[0],
+            self.device_type,
             kind,
         )
         # Add a new setting like this, only where it applies, so that existing keys stay valid.
@@ -218,7 +225,7 @@ class ResolvedSpec(EncoderSpec):
             scope += ("lowercase",)
         secret = hashlib.blake2b(repr(scope).encode()).digest()
         # UTF-8 never holds the byte 0xFF, so a single text cannot get the key of a pair.
-        joined = (b"\xff".join([part.encode() for part in text]) for text in texts)
+        joined = (b"\xff".join(map(str.encode, text)) for text in texts)
         return [hashlib.blake2b(text, key=secret, digest_size=16).digest() for text in joined]
 
 

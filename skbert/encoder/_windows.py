@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skbert.backends import Window
+from skbert.backends import Window, Windows
 from skbert.text import Text
+from skbert.utils.ragged import bounds_of, ranges, runs_within
 
 if TYPE_CHECKING:
     from skbert.encoder._spec import ResolvedSpec
 
-_CHARACTERS_PER_CALL = 200_000
+# The tokenizer needs hundreds of bytes for each token of one call.
+CHARACTERS_PER_CALL = 200_000
 # Truncation reads no further than this, however few tokens it has found.
 _MAX_CHARACTERS_READ = 1_000_000
 # Cutting a word in two changes its own tokens only: WordPiece makes at most 100 of them.
@@ -31,32 +35,78 @@ class Tokenized:
         return sum(len(window.ids) for window in self.windows)
 
 
-def make_windows(texts: Sequence[Text], spec: ResolvedSpec) -> list[Tokenized]:
-    tokenized = []
-    for group in _groups(texts):
-        starts = [tuple(_text_to_read(part, spec) for part in text) for text in group]
-        for text, start, whole in zip(group, starts, _whole_windows(starts, spec), strict=True):
-            if len(whole.ids) <= spec.max_length:
-                tokenized.append(Tokenized([whole], too_long=start != text))
-            else:
-                tokenized.append(Tokenized(_split(whole, start, spec), too_long=True))
-    return tokenized
+@dataclass(frozen=True)
+class TokenizedTexts:
+    """Many texts in flat arrays. Iterating gives a ``Tokenized`` for each."""
+
+    windows: Windows
+    n_windows: np.ndarray
+    too_long: np.ndarray
+
+    @classmethod
+    def of_windows(cls, windows: Windows) -> TokenizedTexts:
+        """Make each window a text of its own."""
+        return cls(windows, np.ones(len(windows), dtype=int), np.zeros(len(windows), dtype=bool))
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Each text's first window, and then the number of all windows."""
+        return bounds_of(self.n_windows)
+
+    @cached_property
+    def n_tokens(self) -> np.ndarray:
+        return np.diff(self.windows.bounds[self.bounds])
+
+    def take(self, rows: np.ndarray) -> TokenizedTexts:
+        windows = self.windows.take(ranges(self.bounds[rows], self.n_windows[rows]))
+        return TokenizedTexts(windows, self.n_windows[rows], self.too_long[rows])
+
+    def __iter__(self) -> Iterator[Tokenized]:
+        windows = iter(self.windows)
+        for count, too_long in zip(self.n_windows.tolist(), self.too_long.tolist(), strict=True):
+            yield Tokenized(list(islice(windows, count)), too_long)
+
+
+def make_windows(texts: Sequence[Text], spec: ResolvedSpec) -> TokenizedTexts:
+    sizes = count_characters(texts)
+    parts = [
+        _tokenize(texts[run], sizes[run], spec) for run in runs_within(sizes, CHARACTERS_PER_CALL)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    return TokenizedTexts(
+        Windows.join([part.windows for part in parts]),
+        np.concatenate([part.n_windows for part in parts]),
+        np.concatenate([part.too_long for part in parts]),
+    )
 
 
 def uncut_windows(texts: Sequence[Text], spec: ResolvedSpec) -> Iterator[Window]:
     """Yield all the tokens of each text, however many."""
-    for group in _groups(texts):
-        yield from _whole_windows(group, spec)
+    for run in runs_within(count_characters(texts), CHARACTERS_PER_CALL):
+        yield from _whole_windows(texts[run], spec)
 
 
-def _groups(texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
-    """Limit the texts in each call, because the tokenizer needs hundreds of bytes a token."""
-    start = size = 0
-    for end, text in enumerate(texts, start=1):
-        size += 1 + sum(map(len, text))
-        if size >= _CHARACTERS_PER_CALL or end == len(texts):
-            yield texts[start:end]
-            start, size = end, 0
+def count_characters(texts: Sequence[Text]) -> np.ndarray:
+    """Count one more for each text, so that empty ones fill a batch too."""
+    return 1 + np.fromiter(map(len, map("".join, texts)), np.int64, len(texts))
+
+
+def _tokenize(texts: Sequence[Text], sizes: np.ndarray, spec: ResolvedSpec) -> TokenizedTexts:
+    starts, is_cut = list(texts), np.zeros(len(texts), dtype=bool)
+    for row in np.flatnonzero(sizes > _TRUNCATION_MARGIN).tolist():
+        starts[row] = tuple(_text_to_read(part, spec) for part in texts[row])
+        is_cut[row] = starts[row] != texts[row]
+    wholes = _whole_windows(starts, spec)
+    is_split = wholes.lengths > spec.max_length
+    if not is_split.any():
+        return TokenizedTexts(wholes, np.ones(len(texts), dtype=int), is_cut)
+    by_text = [
+        _split(whole, start, spec) if split else [whole]
+        for whole, start, split in zip(wholes, starts, is_split, strict=True)
+    ]
+    windows = Windows.of(list(chain.from_iterable(by_text)))
+    return TokenizedTexts(windows, np.array(list(map(len, by_text))), is_cut | is_split)
 
 
 def _text_to_read(text: str, spec: ResolvedSpec) -> str:
@@ -72,14 +122,14 @@ def _text_to_read(text: str, spec: ResolvedSpec) -> str:
     return text[:_MAX_CHARACTERS_READ]
 
 
-def _whole_windows(texts: Sequence[Text], spec: ResolvedSpec) -> list[Window]:
+def _whole_windows(texts: Sequence[Text], spec: ResolvedSpec) -> Windows:
     columns = [[spec.prefix + part for part in column] for column in zip(*texts, strict=True)]
     if spec.lowercase:
         columns = [[part.lower() for part in column] for column in columns]
     has_offsets = spec.pooling is None
     windows = spec.tokenizer.windows(columns, offsets=has_offsets, segments=spec.asks_for_segments)
     if has_offsets and spec.prefix:
-        return [w._replace(offsets=np.maximum(w.offsets - len(spec.prefix), 0)) for w in windows]
+        windows.tokens.offsets[:] = np.maximum(windows.tokens.offsets - len(spec.prefix), 0)
     return windows
 
 

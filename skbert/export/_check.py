@@ -70,7 +70,7 @@ def _built_in_texts(inputs: list[TextInput]) -> list[Text]:
 
     def is_refused(text: Text, reader: TextInput) -> bool:
         spec, sequences = reader.spec, list(zip(text)) if reader.is_siamese else [text]
-        return spec.refuses_long_texts and any(found.too_long for found in spec.tokenize(sequences))
+        return spec.refuses_long_texts and any(spec.tokenize(sequences).too_long)
 
     texts = read_texts(rows, pairs=takes_pairs)
     return [text for text in texts if not any(is_refused(text, each) for each in inputs)]

@@ -1,19 +1,18 @@
 """The vectors that the analyses read: the embedding table, lone tokens, and the tokens of texts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from skbert.backends import Checkpoint
-from skbert.cache import check_cache, entry_key, make_entry, open_stores, values_of
+from skbert.cache import CachedVectors, check_cache, open_stores
 from skbert.encoder import (
     Encoder,
     EncoderSpec,
     ResolvedSpec,
-    Tokenized,
+    TokenizedTexts,
     Window,
     on_checked_device,
     resolve_layers,
@@ -39,10 +38,10 @@ def read_column(texts: Any) -> list[Text]:
     return read_texts([texts] if isinstance(texts, str) else texts, pairs=False)
 
 
-def check_known(checkpoint: Checkpoint, texts: Sequence[Tokenized]) -> None:
+def check_known(checkpoint: Checkpoint, texts: TokenizedTexts) -> None:
     """Warn if the texts have unknown tokens, and raise if they have no others."""
     tokenizer = checkpoint.tokenizer
-    ids = np.concatenate([w.ids[~w.special] for text in texts for w in text.windows])
+    ids = texts.windows.tokens.ids[~texts.windows.tokens.special]
     if len(ids) == 0:
         raise ValueError("The texts hold no tokens. Pass at least one word.")
     is_unknown = ids == tokenizer.unknown_id
@@ -95,24 +94,22 @@ def lone_token_states(
     spec = _token_spec(checkpoint, device, max(layers))
     stores, keys = open_stores(cache), spec.token_keys(ids, special_tokens)
     states = np.empty((len(layers), len(ids), checkpoint.width), np.float32)
-    is_missing = np.full(len(ids), stores is None)
+    rows, cached = np.arange(len(ids)), None
     if stores is not None:
-        for layer, target in zip(layers, states, strict=True):
-            for row, entry in enumerate(stores.results.get([entry_key(layer, k) for k in keys])):
-                if entry is None:
-                    is_missing[row] = True
-                else:
-                    target[row] = values_of(entry)
-    template, rows = _template(spec, special_tokens), iter(np.flatnonzero(is_missing).tolist())
-    windows = [_window_of(token, template) for token in compress(ids, is_missing)]
-    for batch in _encode(windows, layers, spec, verbose):
-        entries = {}
-        for (vectors,), row in zip(batch, rows, strict=False):
-            states[:, row] = vectors
-            for layer, vector in zip(layers, vectors, strict=True):
-                entries[entry_key(layer, keys[row])] = make_entry(vector)
-        if stores is not None:
-            stores.results.put(entries)
+        ones, by_token = np.ones_like(rows), states.swapaxes(0, 1)
+        cached = CachedVectors(
+            stores.results, keys, ones, by_token, layers, checkpoint.n_blocks + 1
+        )
+        rows = rows[~cached.read(rows)[0].all(axis=1)]
+    template = _template(spec, special_tokens)
+    for batch in _encode(
+        [_window_of(ids[int(row)], template) for row in rows], layers, spec, verbose
+    ):
+        done, rows = np.split(rows, [len(batch)])
+        states[:, done] = values = np.concatenate(batch).swapaxes(0, 1)
+        if cached is not None:
+            cached.write(done, layers, values, too_long=np.zeros(len(done), dtype=bool))
+            cached.flush()
     return states
 
 
@@ -131,8 +128,8 @@ def text_states(
         rows = read_column(texts)
         inputs = spec.tokenize(rows)
         check_known(checkpoint, inputs)
-        spec.report_long_texts(rows, [text.too_long for text in inputs])
-        windows = [w for text in inputs for w in text.windows if not w.special.all()]
+        spec.report_long_texts(rows, inputs.too_long)
+        windows = [w for w in inputs.windows if not w.special.all()]
     windows = [window if special_tokens else window.take(~window.special) for window in windows]
     windows.sort(key=lambda window: len(window.ids))
     for batch in _encode(windows, range(checkpoint.n_blocks + 1), spec, verbose):
@@ -146,7 +143,7 @@ def _token_spec(checkpoint: Checkpoint, device: str, depth: int) -> ResolvedSpec
 
 def _template(spec: ResolvedSpec, special_tokens: bool) -> Window:
     """Return a window with one place for a token."""
-    (window,) = spec.tokenize([("a",)])[0].windows
+    (window,) = spec.tokenize([("a",)]).windows
     keep = window.special & special_tokens
     keep[np.argmin(window.special)] = True
     start = spec.tokenizer.start_id

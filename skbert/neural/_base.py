@@ -42,6 +42,7 @@ class NeuralEstimator(VersionedEstimator):
     _first_defaults: ClassVar[dict[str, Any]] = {}
     # A caller that reads only logits turns this off, which saves a pass over the training rows.
     _needs_proba = True
+    _precision = "float32"  # that of predictions; the recipe has that of training
 
     learning_rate: float | str = "auto"
     batch_size: int | str = 16
@@ -116,9 +117,6 @@ class NeuralEstimator(VersionedEstimator):
             value = getattr(self, name)
             setattr(self, f"{name}_", settings[name] if value == "auto" else value)
 
-    def _token_ids(self, rows: "Rows") -> np.ndarray | None:
-        return None
-
     def _before_training(self, net: "Net", rows: "Rows") -> None:
         pass
 
@@ -157,7 +155,6 @@ class NeuralEstimator(VersionedEstimator):
 
         expect_model_in_worker()
         callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
-        self._precision = getattr(self, "precision", "float32")
         self._batch_size, self._placed_for = int(self._setting("batch_size")), self.device
         device = self._checked_device(rows.X)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -183,13 +180,15 @@ class NeuralEstimator(VersionedEstimator):
             self.mix_weights_: Any = np.array(weights)
 
     def _recipe(self, train: "Rows", seed: int) -> "Recipe":
-        from skbert.training import Recipe
+        from skbert.training import Recipe, token_ids
 
         settings = self._effective_parameters()
         options = {f.name: settings[f.name] for f in fields(Recipe) if f.name in settings}
         n_batches = len(train.batches(self._batch_size, np.random.default_rng(0)))
         n_steps = self._setting("max_epochs") * math.ceil(n_batches / options.get("accumulate", 1))
-        return Recipe(seed, n_steps, self._token_ids(train), **options)
+        return Recipe(
+            seed, n_steps, token_ids(train.X) if hasattr(self, "layer_") else None, **options
+        )
 
     def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:
         from skbert.training import CheckpointFile, describe_callbacks

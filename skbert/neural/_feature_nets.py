@@ -7,6 +7,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from skbert.neural._lstm import last_outputs, pack
 from skbert.neural._mix import Mix
+from skbert.utils.tensors import like, to_device
 
 
 class ShallowModule(nn.Module):
@@ -17,7 +18,7 @@ class ShallowModule(nn.Module):
         self.head = nn.Linear(hidden_size, n_outputs, dtype=getattr(torch, dtype))
 
     def forward(self, rows: np.ndarray) -> Tensor:
-        return self.head(self.activation(self.hidden(torch.as_tensor(rows).to(self.head.weight))))
+        return self.head(self.activation(self.hidden(like(rows, self.head.weight))))
 
 
 class BiLSTMModule(nn.Module):
@@ -53,8 +54,8 @@ class BiLSTMModule(nn.Module):
         longest_first = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         if len(longest_first):
             tokens, batch_sizes = pack(sequences[longest_first])
-            packed = PackedSequence(self._represent(tokens.to(weight)), batch_sizes)
-            ends[longest_first] = last_outputs(self.lstm, packed)
+            packed = PackedSequence(self._represent(like(tokens, weight)), batch_sizes)
+            ends[to_device(longest_first, weight.device)] = last_outputs(self.lstm, packed)
         return self.head(self.dropout(ends))
 
     def _represent(self, tokens: Tensor) -> Tensor:

@@ -43,6 +43,7 @@ _PAPER: dict[str, Any] = {
     "encoder_dropout": True,
     "sparse_updates": False,
     "group_by_length": False,
+    "precision": "float32",
 }
 
 
@@ -153,7 +154,7 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
         check_columns(self, X)
         spec = self._fitted_spec()
         tokenized = spec.tokenize(texts)
-        spec.report_long_texts(texts, [text.too_long for text in tokenized])
+        spec.report_long_texts(texts, tokenized.too_long)
         return np.fromiter(tokenized, dtype=object, count=len(texts))
 
     def _module_class(self) -> type:

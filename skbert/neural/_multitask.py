@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -100,6 +99,7 @@ class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
     __module__ = "skbert"
     _automatic = ("learning_rate", "head_learning_rate")
     _first_defaults: ClassVar[dict[str, Any]] = {
+        "precision": "float32",
         "prefix": "",
         "learning_rate": 2**-17,
         "head_learning_rate": None,
@@ -277,7 +277,7 @@ class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
         tokens: dict[Any, Tokenized] = {}
         for n_parts in (1, 2):
             some = [sequence for sequence in distinct if len(sequence) == n_parts]
-            tokens.update(zip(some, spec.tokenize(some), strict=True))
+            tokens.update(zip(some, spec.tokenize(some) if some else (), strict=True))
         too_long = [any(tokens[sequence].too_long for sequence in row) for row in sequences]
         spec.report_long_texts(texts, too_long)
         rows = [(int(c), *map(tokens.get, row)) for c, row in zip(codes, sequences, strict=True)]
@@ -307,9 +307,6 @@ class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
             return self.classes_[self._names[code]][outputs.argmax(axis=1)]
         offset, span, _ = self._scales[code]
         return offset + span * (outputs.clip(0, 1) if kind == "similarity" else outputs)[:, 0]
-
-    def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
-        return (text for row in rows.X for text in row[1:])
 
     def _module_class(self) -> type:
         from skbert.neural._multitask_net import MultitaskModule

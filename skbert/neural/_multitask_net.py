@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from skbert.neural._mix import Mix
 from skbert.neural._tuned_nets import EncoderModule
 from skbert.training import Loss
+from skbert.utils.tensors import like, to_device
 
 
 class TaskHead(nn.Module):
@@ -68,7 +69,7 @@ class MultitaskModule(EncoderModule):
                 found = head(found)
                 found = F.pad(found, (0, self.n_outputs - found.shape[1]))
             outputs.append(found)
-        return torch.cat(outputs)[np.argsort(order)]
+        return torch.cat(outputs).index_select(0, to_device(np.argsort(order), layers[0].device))
 
 
 class MultitaskLoss(Loss):
@@ -81,16 +82,16 @@ class MultitaskLoss(Loss):
     def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
         losses = outputs.new_zeros(len(outputs))
         for task, (head, unit) in enumerate(zip(self.heads, self.units, strict=True)):
-            rows = targets[:, 0] == task
-            if not rows.any():  # a task that is absent gets no gradient, and so no step
+            own = np.flatnonzero(targets[:, 0].numpy() == task)
+            if not len(own):  # a task that is absent gets no gradient, and so no step
                 continue
-            found, wanted = outputs[rows, : head["n_outputs"]], targets[rows, 1]
+            rows, wanted = to_device(own, outputs.device), like(targets[own, 1], outputs)
+            found = outputs.index_select(0, rows)[:, : head["n_outputs"]]
             if head["kind"] == "classification":
-                losses[rows] = F.cross_entropy(found, wanted.long(), reduction="none")
+                loss = F.cross_entropy(found, wanted.long(), reduction="none")
             elif head["kind"] == "paraphrase":
-                losses[rows] = F.binary_cross_entropy_with_logits(
-                    found[:, 0], wanted, reduction="none"
-                )
+                loss = F.binary_cross_entropy_with_logits(found[:, 0], wanted, reduction="none")
             else:
-                losses[rows] = ((found[:, 0] - wanted) / unit).square()
+                loss = ((found[:, 0] - wanted) / unit).square()
+            losses = losses.index_copy(0, rows, loss)
         return losses

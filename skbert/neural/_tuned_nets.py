@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from skbert.backends import Checkpoint, TunedEncoder
 from skbert.encoder import Tokenized
 from skbert.neural._mix import Mix
+from skbert.utils.tensors import to_device
 
 
 class EncoderModule(nn.Module):
@@ -50,7 +51,7 @@ class EncoderModule(nn.Module):
         if len(tokens) == 0:
             return tokens.new_zeros(len(counts), tokens.shape[1] * len(modes))
         rows = torch.arange(len(tokens), device=tokens.device)
-        starts = torch.from_numpy(np.cumsum(counts) - counts).to(tokens.device)
+        starts = to_device(np.cumsum(counts) - counts, tokens.device)
         return torch.cat([F.embedding_bag(rows, tokens.float(), starts, mode=m) for m in modes], 1)
 
 

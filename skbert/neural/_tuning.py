@@ -1,20 +1,24 @@
 """What the estimators that train an encoder share: opening it, tokenising, and writing it out."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import describe_model, open_checkpoint, write_model
+from skbert.backends import (
+    describe_model,
+    open_checkpoint,
+    resolve_device,
+    resolve_precision,
+    write_model,
+)
 from skbert.encoder import (
     POOLINGS,
     EncoderSpec,
     ResolvedSpec,
-    Tokenized,
     resolve_layers,
     warn_if_unsuited,
 )
@@ -23,7 +27,7 @@ from skbert.text import Text
 from skbert.utils.choices import check_choice
 
 if TYPE_CHECKING:
-    from skbert.training import Rows
+    pass
 
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
@@ -49,7 +53,7 @@ class EncoderTuning(NeuralEstimator):
     pairs: bool = False
     max_length: int | None = None
     long_texts: str = "truncate"
-    precision: str = "float32"
+    precision: str = "auto"
     revision: str | None = None
     head_learning_rate: float | str | None = "auto"
     mix_learning_rate: float | str = "auto"
@@ -74,6 +78,8 @@ class EncoderTuning(NeuralEstimator):
         from skbert.training import has_scheduler
 
         settings = super()._effective_parameters() | {"prefix": self.prefix or ""}
+        device, checkpoint = resolve_device(self.device), self._fitted_spec().checkpoint
+        settings["precision"] = resolve_precision(self.precision, device, checkpoint, trains=True)
         if has_scheduler(self.callbacks):  # ours would overwrite its rates at every step
             settings |= {"lr_schedule": "constant", "warmup": 0.0}
         return settings
@@ -88,7 +94,8 @@ class EncoderTuning(NeuralEstimator):
             )
         # The net does its own pooling, which has more choices than the frozen encoder's.
         pooling = "auto" if self.pooling == "auto" else "mean"
-        spec = EncoderSpec.of(self).resolve(checkpoint, pooling=pooling)
+        self._precision = "float32" if self.precision == "auto" else self.precision
+        spec = EncoderSpec.of(self).resolve(checkpoint, pooling=pooling, precision=self._precision)
         # A declared pooling was trained for the last layer only.
         is_trained = self.layer_ == checkpoint.n_blocks and spec.pooling in POOLINGS
         pooling = str(spec.pooling) if is_trained and self.pooling == "auto" else self.pooling
@@ -107,13 +114,6 @@ class EncoderTuning(NeuralEstimator):
 
     def _fitted_spec(self) -> ResolvedSpec:
         return ResolvedSpec.from_stored(self._spec, self._architecture["files"])
-
-    def _texts_in(self, rows: "Rows") -> Iterator[Tokenized]:
-        return iter(rows.X)
-
-    def _token_ids(self, rows: "Rows") -> np.ndarray:
-        ids = [window.ids for text in self._texts_in(rows) for window in text.windows]
-        return np.union1d(np.concatenate(ids), [0])  # batches are padded with token 0
 
     def _module_arguments(self, *, is_new: bool) -> dict[str, Any]:
         pretrained = open_checkpoint(self.model, self.revision_) if is_new else None

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from skbert.utils.private_api import sparse_rows
+from skbert.utils.tensors import to_device
 
 
 class SeenRows:
@@ -17,23 +18,37 @@ class SeenRows:
     """
 
     def __init__(self, readers: list[Any], ids: np.ndarray) -> None:
-        self.table, self._readers = readers[0].weight, readers
-        self._ids = torch.from_numpy(ids).long().to(self.table.device)
+        self.table, self._readers, self._padding_id = (
+            readers[0].weight,
+            readers,
+            readers[0].padding_idx,
+        )
+        # Checkpoints have a row for token 0, with which batches are padded.
+        self._ids = to_device(np.union1d(ids, [0]).astype(np.int64), self.table.device)
         self.rows = nn.Parameter(self.table.detach()[self._ids])
         self._gradient = torch.zeros_like(self.rows)
         self.set_sparse(True)
 
     def set_sparse(self, is_sparse: bool) -> None:
+        # To leave out the padding token, torch would make the host wait for the device.
         for embedding in self._readers:
             embedding.sparse = is_sparse
+            embedding.padding_idx = None if is_sparse else self._padding_id
 
     def take_gradient(self) -> None:
         found, self.table.grad = self.table.grad, None
         if found is not None:
             if self.rows.grad is None:
                 self.rows.grad = self._gradient.zero_()
-            ids, values = sparse_rows(found)
-            self.rows.grad.index_add_(0, torch.searchsorted(self._ids, ids), values)
+            self._add_rows(found, self._ids, self.rows.grad)
+
+    def _add_rows(self, gradient: Tensor, ids: Tensor, total: Tensor) -> Tensor:
+        """Add a sparse gradient to ``total``, which has a row for each of ``ids``."""
+        read, values = sparse_rows(gradient)
+        if self._padding_id is not None:
+            values = values * (read != self._padding_id)[:, None]
+        # Only padding is not among the ids, and its gradient is zero wherever it is added.
+        return total.index_add_(0, torch.searchsorted(ids, read).clamp_(max=len(ids) - 1), values)
 
     def read_table(self) -> None:
         self.rows.data.copy_(self.table.data[self._ids])
@@ -58,33 +73,36 @@ class BatchRows(SeenRows):
     def write_table(self) -> None:
         """Do nothing: ``step`` writes to the table."""
 
-    def gather(self, scale: float) -> list[Tensor]:
-        """Return the rows that were read, with their gradients, for clipping."""
+    def gather(self, ids: np.ndarray, scale: Tensor) -> list[Tensor]:
+        """Return the rows of the step's tokens, with their gradients, for clipping."""
         found, self.table.grad, self.touched = self.table.grad, None, None
-        if found is None:
+        ids = ids[ids != self._padding_id]
+        if found is None or not len(ids):
             return []
-        ids, values = sparse_rows(found)
-        self._read, places = ids.unique(return_inverse=True)
+        self._read = to_device(ids.astype(np.int64), self.table.device)
         self.touched = self.table.data[self._read]
-        gradient = torch.zeros_like(self.touched).index_add_(0, places, values)
-        self.touched.grad = gradient.div_(scale)
+        self.touched.grad = self._add_rows(found, self._read, torch.zeros_like(self.touched))
+        self.touched.grad.div_(scale)
         return [self.touched]
 
     def step(self, optimizer: Any) -> None:
         if self.touched is None or (gradient := self.touched.grad) is None:
-            return
-        if not gradient.sum().isfinite():  # an overflow in float16, whose step is skipped
             return
         group = next(g for g in optimizer.param_groups if any(p is self.rows for p in g["params"]))
         state, places = optimizer.state[self.rows], torch.searchsorted(self._ids, self._read)
         if not state:
             state["step"] = self.rows.new_zeros(())
             state |= {name: torch.zeros_like(self.rows) for name in ("exp_avg", "exp_avg_sq")}
-        (first, second), n_steps = group["betas"], state["step"].add_(1).item()
-        mean = state["exp_avg"].index_select(0, places).lerp_(gradient, 1 - first)
-        square = state["exp_avg_sq"].index_select(0, places).lerp_(gradient.square(), 1 - second)
-        state["exp_avg"].index_copy_(0, places, mean)
+        # After an overflow in float16 this is 0, and the step changes nothing.
+        counts = gradient.sum().isfinite().float()
+        (first, second), n_steps = group["betas"], state["step"].add_(counts).clamp(min=1)
+        gradient = gradient.nan_to_num(0, 0, 0).mul_(counts)
+        mean, square = (state[name].index_select(0, places) for name in ("exp_avg", "exp_avg_sq"))
+        state["exp_avg"].index_copy_(0, places, mean.lerp_(gradient, counts * (1 - first)))
+        square.lerp_(gradient.square_(), counts * (1 - second))
         state["exp_avg_sq"].index_copy_(0, places, square)
-        rate = group["lr"] * math.sqrt(1 - second**n_steps) / (1 - first**n_steps)
-        self.touched.addcdiv_(mean, square.sqrt_().add_(group["eps"]), value=-rate)
+        # Adam's bias corrections, 1 - beta**n, in a form that keeps its digits in float32.
+        of_mean, of_square = (-(n_steps * math.log(beta)).expm1() for beta in (first, second))
+        mean *= counts * group["lr"] * of_square.sqrt() / of_mean
+        self.touched.addcdiv_(mean, square.sqrt_().add_(group["eps"]), value=-1)
         self.table.data.index_copy_(0, self._read, self.touched)

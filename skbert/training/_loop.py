@@ -20,14 +20,17 @@ from skbert.utils.progress import progress_bar
 class _Progress(Callback):
     """Updates the bar, and marks an epoch as finished before a user's callback can interrupt."""
 
+    reads_losses = False
+
     def __init__(self) -> None:
         self.bar_: Any = None
         self.is_epoch_finished_ = False
 
     def on_batch_end(self, net: Net, training: bool = False, **step: Any) -> None:
         if training:
-            loss = step["loss"].item()
-            self.bar_.set_postfix_str(f"epoch {len(net.history)}, loss {loss:.3f}", refresh=False)
+            if net.last_loss_ is not None:
+                progress = f"epoch {len(net.history)}, loss {net.last_loss_:.3f}"
+                self.bar_.set_postfix_str(progress, refresh=False)
             self.bar_.update()
 
     def on_epoch_end(self, net: Net, **datasets: Any) -> None:

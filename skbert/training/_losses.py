@@ -5,9 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skbert.utils.target import Task
+from skbert.utils.tensors import like, to_device
 
 
 class Loss(nn.Module):
+    """It takes the outputs on the net's device, and the truth on the host."""
+
     task = Task.REGRESSION  # how the net reads its outputs for scoring callbacks
 
 
@@ -15,19 +18,19 @@ class ClassLoss(Loss):
     task = Task.CLASSES
 
     def forward(self, outputs: Tensor, codes: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, codes.long(), reduction="none")
+        return F.cross_entropy(outputs, to_device(codes.long(), outputs.device), reduction="none")
 
 
 class LabelsLoss(Loss):
     task = Task.MULTILABEL
 
     def forward(self, outputs: Tensor, flags: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(outputs, flags, reduction="none")
+        return F.binary_cross_entropy_with_logits(outputs, like(flags, outputs), reduction="none")
 
 
 class NumbersLoss(Loss):
     def forward(self, outputs: Tensor, numbers: Tensor) -> Tensor:
-        return (outputs - numbers).square()
+        return (outputs - like(numbers, outputs)).square()
 
 
 def contrastive_loss(vectors: Tensor, codes: Tensor) -> Tensor:
@@ -37,6 +40,7 @@ def contrastive_loss(vectors: Tensor, codes: Tensor) -> Tensor:
     (n, n_heads, d).
     """
     units = F.normalize(vectors.reshape(len(vectors), -1, vectors.shape[-1]), dim=2)
+    codes = to_device(codes, vectors.device)
     is_same = codes[:, None] == codes
     errors = (torch.einsum("ahd,bhd->hab", units, units) - is_same.float()).square().mean(dim=0)
     partners = is_same & ~torch.eye(len(codes), dtype=torch.bool, device=codes.device)

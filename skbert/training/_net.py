@@ -14,7 +14,13 @@ from torch import Tensor
 from skbert.training._losses import ClassLoss, contrastive_loss
 from skbert.training._randomness import seeded
 from skbert.training._rows import Batch, Loader, Rows
+from skbert.training._step import Step, halved
 from skbert.training._updates import Recipe, Updater
+from skbert.utils.tensors import like
+
+_STEPS_BETWEEN_CHECKS = 32
+# A prediction takes at least this many rows at once there, which keeps the card busy.
+_ROWS_ON_CUDA = 256
 
 
 class StopTraining(Exception):
@@ -22,10 +28,14 @@ class StopTraining(Exception):
 
 
 class Net(NeuralNet):
-    """Trains on ``Rows``, with seeded batches. Without a ``recipe`` it only predicts."""
+    """Trains on ``Rows``, with seeded batches. Without a ``recipe`` it only predicts.
+
+    ``precision`` is that of its predictions.
+    """
 
     callbacks: Any
     train_split: Any
+    last_loss_: float | None = None
 
     def __init__(
         self, *args: Any, recipe: Recipe | None = None, precision: str = "float32", **kwargs: Any
@@ -47,7 +57,8 @@ class Net(NeuralNet):
     def initialize_optimizer(self, triggered_directly: Any = None) -> Self:
         self.updater_: Any = None
         if self.recipe is not None:
-            self.updater_ = Updater(self.module_, self.recipe, self.device, self.precision)
+            self.updater_ = Updater(self.module_, self.recipe, self.device)
+            self.step_ = Step(self)
         self.optimizer_ = self.updater_ and self.updater_.optimizer
         return self
 
@@ -56,6 +67,7 @@ class Net(NeuralNet):
         self.updater_.close()
         self.recipe = self.updater_ = self.optimizer_ = self.train_split = self.callbacks = None
         self.callbacks_: list[Any] = []
+        del self.step_
         self.module_.eval()
 
     def _set_training(self, training: bool = True) -> None:
@@ -75,7 +87,7 @@ class Net(NeuralNet):
             raise ValueError("This net only predicts. To train again, call fit on its estimator.")
 
         cut = dataset.batches_by_length if recipe.group_by_length else dataset.batches
-        cut = dataset.batches_by_class if self._is_contrastive else cut
+        cut = dataset.batches_by_class if self.is_contrastive else cut
 
         def batches() -> list[np.ndarray]:
             return cut(self.batch_size, np.random.default_rng([recipe.seed, len(self.history)]))
@@ -83,23 +95,40 @@ class Net(NeuralNet):
         return Loader(dataset, batches, recipe.accumulate, training=True)
 
     def infer(self, x: Batch, **options: Any) -> Tensor:
-        is_reduced = self.precision != "float32"
-        dtype = getattr(torch, self.precision) if is_reduced else None
+        return self.run_module(x.inputs, self.precision, **options)
+
+    def run_module(self, inputs: np.ndarray, precision: str, **options: Any) -> Tensor:
+        is_reduced = precision != "float32"
+        dtype = getattr(torch, precision) if is_reduced else None
         with torch.autocast(self.device.partition(":")[0], dtype, enabled=is_reduced):
-            outputs = self.module_(x.inputs, **options)
+            outputs = self.module_(inputs, **options)
         return outputs.float() if is_reduced else outputs
 
-    def outputs(self, inputs: np.ndarray, **options: Any) -> Iterator[np.ndarray]:
+    def outputs(
+        self, inputs: np.ndarray, *, checks: bool = True, **options: Any
+    ) -> Iterator[np.ndarray]:
         """Yield the module's raw outputs, batch by batch. Safe from many threads."""
-        for batch, _ in self.get_iterator(Rows(inputs)):
-            with torch.no_grad():
-                outputs = self.infer(batch, **options)
-            if not outputs.isfinite().all():
+        size, done = max(self.batch_size, _ROWS_ON_CUDA * self.device.startswith("cuda")), 0
+        while done < len(inputs):
+            batch = inputs[done : done + size]
+            try:
+                with torch.no_grad():
+                    outputs = self.run_module(batch, self.precision, **options).cpu().numpy()
+            except torch.OutOfMemoryError as error:
+                size = halved(len(batch), self.device, error)
+                continue
+            if checks and not np.isfinite(outputs).all():
                 raise ValueError(
                     "The net's output is NaN or infinite. Scale X as in fit; for a fine-tuned "
                     "model, fit again with a lower learning_rate or precision='float32'."
                 )
-            yield outputs.cpu().numpy()
+            done += len(batch)
+            yield outputs
+
+    def validation_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        self._set_training(False)
+        y_pred = torch.from_numpy(np.concatenate(list(self.outputs(batch[0].inputs, checks=False))))
+        return {"loss": self.get_loss(y_pred, batch[1], X=batch[0]), "y_pred": y_pred}
 
     def predict(self, X: Any) -> np.ndarray:
         outputs, task = self.predict_proba(X), self.criterion_.task
@@ -126,20 +155,16 @@ class Net(NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        criterion = contrastive_loss if training and self._is_contrastive else self.criterion_
-        losses = criterion(y_pred, y_true.to(y_pred)).reshape(len(y_pred), -1)
-        weights = torch.from_numpy(X.weights).to(losses).reshape(len(y_pred), -1)
-        loss = (weights * losses).mean()
-        if not loss.isfinite():
-            raise self.divergence("loss")
-        return loss
+        criterion = contrastive_loss if training and self.is_contrastive else self.criterion_
+        losses = criterion(y_pred, y_true).reshape(len(y_pred), -1)
+        return (like(X.weights, losses).reshape(len(y_pred), -1) * losses).mean()
 
     @property
-    def _is_contrastive(self) -> bool:
+    def is_contrastive(self) -> bool:
         return self.recipe is not None and self.recipe.loss == "contrastive"
 
     def divergence(self, what: str) -> ValueError:
-        if self.precision == "float16":
+        if self.recipe is not None and self.recipe.precision == "float16":
             other = "use precision='bfloat16'"
         elif hasattr(self.module_, "encoder"):
             other = "set max_grad_norm=1.0"
@@ -150,25 +175,53 @@ class Net(NeuralNet):
             f"Lower learning_rate (now {self.lr:.3g}), or {other}."
         )
 
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+    ) -> None:
+        """Do what skorch does, but read the losses only every few steps, to spare the host a wait.
+
+        A user's callback may look at any batch's loss, so with one, each is read at once.
+        """
+        if iterator is None:
+            return
+        own = dict(self.get_default_callbacks())
+        others = [callback for name, callback in self.callbacks_ if name not in own]
+        is_watched = any(getattr(callback, "reads_losses", True) for callback in others)
+        unread: list[tuple[dict[str, Any], Tensor]] = []
+        count = 0
+        for count, batch in enumerate(iterator, start=1):
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch, **fit_params)
+            self.history.record_batch(f"{prefix}_batch_size", len(batch[0]))
+            unread.append((self.history[-1]["batches"][-1], step["loss"]))
+            if is_watched or count % _STEPS_BETWEEN_CHECKS == 0:
+                self._read_losses(unread, prefix)
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        self._read_losses(unread, prefix)
+        self.history.record(f"{prefix}_batch_count", count)
+
+    def _read_losses(self, unread: list[tuple[dict[str, Any], Tensor]], prefix: str) -> None:
+        losses = torch.stack([loss for _, loss in unread]).tolist() if unread else []
+        if not np.isfinite(losses).all():
+            raise self.divergence("loss")
+        for (record, _), loss in zip(unread, losses, strict=True):
+            record[f"{prefix}_loss"] = self.last_loss_ = loss
+        unread.clear()
+
     def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        assert self.recipe is not None
-        X, y = batch
         self._set_training(True)
         place = len(self.history), len(self.history[-1]["batches"])
         if place[1] == 1:
             self.updater_.begin_epoch()
-        with seeded(self.device, self.recipe.seed, *place):
-            y_pred = self.infer(X, embed=True) if self._is_contrastive else self.infer(X)
-        loss = self.get_loss(y_pred, y, X=X, training=True)
-        if self._is_contrastive:  # callbacks expect logits
-            y_pred = self.module_.apply_head(y_pred.detach())
-        self.updater_.backward(loss * X.share)
-        if X.ends_step:
-            self.updater_.finish_gradients()
+        loss, y_pred = self.step_.add_gradients(*batch, place)
+        if self.is_contrastive:  # callbacks expect logits
+            y_pred = self.module_.apply_head(y_pred).detach()
+        if batch[0].ends_step:
+            self.updater_.finish_gradients(self.step_.end())
             parameters = TeeGenerator(self.updater_.named_parameters())
             self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
             self.updater_.step()
-        return {"loss": loss.detach(), "y_pred": y_pred.detach()}
+        return {"loss": loss, "y_pred": y_pred}
 
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         getattr(self, method_name)(self, **cb_kwargs)

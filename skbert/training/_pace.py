@@ -25,6 +25,8 @@ class Stopwatch(Callback):
 class Deadline(Callback):
     """Raises TimeoutError once the fit would end after ``end``, a value of ``time.time()``."""
 
+    reads_losses = False
+
     def __init__(self, end: float) -> None:
         self.end = end
 

@@ -118,3 +118,9 @@ class Loader:
                 weights = self.rows.weights_of(rows, training=self.training)
                 batch = Batch(self.rows.X[rows], weights, len(rows) / n_rows, rows is step[-1])
                 yield batch, None if self.rows.y is None else torch.from_numpy(self.rows.y[rows])
+
+
+def token_ids(inputs: np.ndarray) -> np.ndarray:
+    """Return the distinct tokens of rows that are each a text, or a task's number and its texts."""
+    texts = (text for row in inputs for text in (row[1:] if isinstance(row, tuple) else [row]))
+    return np.unique(np.concatenate([window.ids for text in texts for window in text.windows]))

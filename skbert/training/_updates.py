@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from skbert.training._embeddings import BatchRows, SeenRows
+from skbert.training._rows import Batch, token_ids
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Recipe:
     loss: str = "head"
     sparse_updates: bool = False
     group_by_length: bool = False
+    precision: str = "float32"
 
     def mix_rate(self) -> float:
         if self.mix_learning_rate != "auto":
@@ -56,7 +58,7 @@ class Recipe:
 
 
 class Updater:
-    def __init__(self, module: Any, recipe: Recipe, device: str, precision: str) -> None:
+    def __init__(self, module: Any, recipe: Recipe, device: str) -> None:
         self._module, self._recipe, self.n_done = module, recipe, 0
         self._used_rows: Any = None
         self._table = None
@@ -68,8 +70,9 @@ class Updater:
                 kind = BatchRows if recipe.sparse_updates else SeenRows
                 self._used_rows = kind(readers, recipe.token_ids)
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
+        self._stepped = [parameter for _, parameter in self.named_parameters()]
         self._scaler = torch.amp.GradScaler(
-            device.partition(":")[0], enabled=precision == "float16"
+            device.partition(":")[0], enabled=recipe.precision == "float16"
         )
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
@@ -87,11 +90,18 @@ class Updater:
         if self._used_rows is not None:
             self._used_rows.take_gradient()
 
-    def finish_gradients(self) -> None:
+    def drop_gradients(self) -> None:
+        self.optimizer.zero_grad()
+        if self._table is not None:
+            self._table.grad = None
+
+    def finish_gradients(self, batches: list[Batch]) -> None:
         self._scaler.unscale_(self.optimizer)
-        parameters = [parameter for _, parameter in self.named_parameters()]
+        parameters = list(self._stepped)
         if isinstance(self._used_rows, BatchRows):
-            parameters += self._used_rows.gather(self._scaler.get_scale())
+            ids = token_ids(np.concatenate([batch.inputs for batch in batches]))
+            scale = self._scaler.scale(self._used_rows.rows.new_ones(()))
+            parameters += self._used_rows.gather(ids, scale)
         if self._recipe.max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, self._recipe.max_grad_norm)
 
@@ -126,7 +136,12 @@ class Updater:
         self.n_done = values["n_done"]
         self._scaler.load_state_dict(values["scaler"])
 
+    def drop_graphs(self) -> None:
+        if self._table is not None:
+            self._module.encoder.drop_graphs()
+
     def close(self) -> None:
+        self.drop_graphs()
         if self._used_rows is not None:
             self._used_rows.set_sparse(False)
 

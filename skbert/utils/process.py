@@ -25,6 +25,8 @@ class ProcessState:
         # Models that were fitted on here. A process that only serves keeps no states to resume.
         self.searched_revisions: set[str] = set()
         self.checked_devices: dict[Any, str] = {}
+        # The most tokens in a batch, for each model and device that has run out of memory.
+        self.batch_limits: dict[Any, int] = {}
         self._memoized: list[Any] = []
 
     def memoize(self, max_entries: int) -> Callable[[_Function], _Function]:
@@ -40,6 +42,7 @@ class ProcessState:
             self.runners.clear()
             self.searched_revisions.clear()
             self.checked_devices.clear()
+            self.batch_limits.clear()
             for store in self.stores.values():
                 store.clear()
             for function in self._memoized:

@@ -35,9 +35,8 @@ def with_mps(monkeypatch):
     def install(fault):
         def encode(runner, windows, job, resumed, settings):
             used.append(settings.device)
-            by_layer, last = run_batch(runner, windows, job, resumed, settings)
-            is_faulty = settings.device == STAND_IN
-            return {k: fault(v) if is_faulty else v for k, v in by_layer.items()}, last
+            values, last = run_batch(runner, windows, job, resumed, settings)
+            return fault(values) if settings.device == STAND_IN else values, last
 
         def predict(net, *inputs, **options):
             used.append(net.device)

@@ -301,5 +301,6 @@ def test_a_folder_of_format_1_still_opens(tmp_path):
         database.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, crc32(key + value), value))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "width", 2)
+        patch.setattr(Checkpoint, "n_blocks", 3)
         found = Encoder(settings, tmp_path).encode([("naïve", "pair")], [3])
     assert found.tolist() == [[[1.5, -2]]]

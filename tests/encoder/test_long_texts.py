@@ -16,7 +16,7 @@ phrases = phrases.map(" ".join)
 
 def windows(name, text, **options):
     spec = EncoderSpec(name, pairs=len(text) == 2, **options).resolve(open_checkpoint(name))
-    return spec.tokenize([text])[0].windows
+    return list(spec.tokenize([text]).windows)
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "mpnet", "gpt2", "albert", "distilbert"])
