@@ -1,24 +1,29 @@
 PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+ON_ONE_CPU = OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES=
 
-.PHONY: demo test test-slow test-newest test-light test-install test-export lint api
+.PHONY: demo test test-slow test-gpu test-newest test-light test-install test-export lint api
 
 demo: .venv/installed
 	$(BIN)/skbert fit --time-limit 120
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m "not slow"
+	$(ON_ONE_CPU) $(BIN)/python -m pytest -q -n 2 -m "not slow"
 
 test-slow: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m slow
+	$(ON_ONE_CPU) $(BIN)/python -m pytest -q -n 2 -m slow
+
+# On a machine with an NVIDIA card.
+test-gpu: .venv/installed
+	$(BIN)/python -m pytest -q tests/test_cuda.py tests/linear
 
 # The tests with the newest release of every dependency: make test-newest PYTHON=python3.14
 test-newest:
 	$(PYTHON) -m venv --clear .venv-newest
 	.venv-newest/bin/pip install --quiet torch $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
 	.venv-newest/bin/pip install --quiet --editable ".[dev]"
-	OMP_NUM_THREADS=1 .venv-newest/bin/python -m pytest -q -n 2
+	$(ON_ONE_CPU) .venv-newest/bin/python -m pytest -q -n 2
 
 # The scorer in an environment that has neither torch nor transformers.
 test-light:

@@ -18,10 +18,12 @@ from skbert import BertFineTuneClassifier, BertLayerFeaturizer, BiLSTMClassifier
 from skbert.exceptions import TruncationWarning
 
 
-def with_trainer(texts, y, layer, *, padding, by_length=False):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+def with_trainer(
+    texts, y, layer, *, padding, by_length=False, name=MODEL, use_cpu=True, bf16=False
+):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        MODEL, num_hidden_layers=layer, num_labels=6
+        name, num_hidden_layers=layer, num_labels=6
     )
     encoded = tokenizer(texts, truncation=True, max_length=32, padding=padding)
     rows = [
@@ -40,7 +42,8 @@ def with_trainer(texts, y, layer, *, padding, by_length=False):
             save_strategy="no",
             logging_strategy="no",
             disable_tqdm=True,
-            use_cpu=True,
+            use_cpu=use_cpu,
+            bf16=bf16,
         )
         collator = transformers.DataCollatorWithPadding(tokenizer)
         trainer = transformers.Trainer(model, arguments, collator, rows)

@@ -1,6 +1,8 @@
 """Choose the device that a model runs on, and the precision that it computes in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from skbert.utils.warnings import warn
 _UNTESTED = "mps"
 _TOLERANCE = 1e-3
 _AMPERE = (8, 0)  # the first cards with bfloat16 and flash attention
+_is_exact = ContextVar("skbert_is_exact", default=False)
 
 
 def resolve_device(device: Any) -> str:
@@ -43,12 +46,33 @@ def resolve_precision(precision: str, device: str, checkpoint: Any, *, trains: b
     """
     if precision != "auto":
         return precision
-    if device.startswith("cuda") and checkpoint.config.model_type in BLOCK_PARTS:
+    may_reduce = device.startswith("cuda") and not _is_exact.get()
+    if may_reduce and checkpoint.config.model_type in BLOCK_PARTS:
         import torch
 
         if torch.cuda.get_device_capability(device) >= _AMPERE:
             return "bfloat16" if trains else "float16"
     return "float32"
+
+
+@contextmanager
+def auto_as_float32() -> Iterator[None]:
+    """Within this, a model gives the numbers that it would give on a CPU."""
+    token = _is_exact.set(True)
+    try:
+        yield
+    finally:
+        _is_exact.reset(token)
+
+
+def usable_device(device: str) -> str:
+    """Return the device of a model that is being unpickled, or the CPU if this machine lacks it."""
+    try:
+        return resolve_device(device)
+    except InputError:
+        message = f"device={device!r} cannot be used here, so this model runs on the CPU."
+        warn(SkbertWarning(message))
+        return "cpu"
 
 
 def needs_check(device: Any) -> bool:

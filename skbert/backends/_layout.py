@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
-from torch.nn import functional as F
 
 from skbert.utils.ragged import ranges
 from skbert.utils.tensors import to_device
-
-attend = F.scaled_dot_product_attention
 
 
 class Layout(NamedTuple):

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from skbert.backends._attention import attend
 from skbert.backends._interface import Emit
-from skbert.backends._layout import Layout, attend
+from skbert.backends._layout import Layout
 from skbert.backends._windows import Windows
 from skbert.utils.tensors import to_device
 

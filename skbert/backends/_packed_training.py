@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers.activations import ACT2FN
 
-from skbert.backends._layout import Layout, attend
+from skbert.backends._attention import attend
+from skbert.backends._layout import Layout
 from skbert.backends._modernbert import modernbert_layers
 from skbert.backends._packed import block_parts, distance_bias
 

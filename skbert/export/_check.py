@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
+from skbert.backends import auto_as_float32
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._inputs import TextInput
 from skbert.export._parts import parts_of, table_of, with_inner_parts
@@ -90,6 +91,7 @@ def expected_outputs(model: Any, X: list[Any], config: dict[str, Any]) -> np.nda
     with (
         ignoring(TruncationWarning, "X does not have valid feature names"),
         config_context(transform_output="default"),
+        auto_as_float32(),
     ):
         outputs = np.asarray(getattr(model, method)(X), dtype=np.float64).reshape(len(X), -1)
     is_margin = task is Task.CLASSES and outputs.shape[1] == 1

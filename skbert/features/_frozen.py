@@ -10,7 +10,13 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import Checkpoint, IncludedCheckpoint, find_checkpoint, open_checkpoint
+from skbert.backends import (
+    Checkpoint,
+    IncludedCheckpoint,
+    find_checkpoint,
+    open_checkpoint,
+    usable_device,
+)
 from skbert.cache import check_cache, share_if_dispatching
 from skbert.encoder import Encoder, ResolvedSpec, resolve_layers, warn_if_unsuited
 from skbert.features._columns import check_input_features, record_columns
@@ -121,3 +127,8 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
     def __getstate__(self) -> dict[str, Any]:
         share_if_dispatching()
         return super().__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "revision_" in state and self.device != "auto" and usable_device(self.device) == "cpu":
+            self.device = "cpu"

@@ -1,27 +1,30 @@
 """Ridge regression for every fold and alpha, from one Gram matrix."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas
+
+from skbert.linear._arrays import Array, beside, namespace, on_host, rows_at_once
 
 # Subtracting a fold's sums loses precision. Beyond this ratio, they are computed directly.
 _MAX_CANCELLED = 1e4
 _MAX_SUMS_KEPT = 2**25
+# An alpha below this share of the Gram matrix's trace is lost in its rounding.
+_ROUNDING = 1e-14
 
 
 def ridge_folds(
-    X: np.ndarray, Y: np.ndarray, weights: np.ndarray, alphas: Sequence[float]
+    X: Array, Y: np.ndarray, weights: np.ndarray, alphas: Sequence[float]
 ) -> np.ndarray:
     """Minimise ``Σ w |y - Bx - b|² + alpha |B|²`` for each fold's weights and each alpha.
 
-    The normal equations need only the weighted sums of products of the columns of ``[X, Y, 1]``.
+    The normal equations need only weighted sums of the products of ``[X, 1]`` with ``[X, 1, Y]``.
     Those are sums over rows, so a fold's are those of all rows less those of the rows left out.
 
     Parameters
     ----------
-    X : ndarray of shape (n, d)
+    X : array or tensor of shape (n, d)
     Y : ndarray of shape (n, k)
     weights : ndarray of shape (n_folds, n)
         Zero outside each fold's training rows.
@@ -31,39 +34,44 @@ def ridge_folds(
     -------
     ndarray of shape (n_alphas, n_folds, k, d + 1), with the intercept last.
     """
-    width = X.shape[1]
-    solutions = np.empty((len(alphas), len(weights), Y.shape[1], width + 1))
-    if np.count_nonzero(weights, axis=1).max() <= width:
-        for fold, fold_weights in enumerate(weights):
-            solutions[:, fold] = list(_solve_dual(X, Y, fold_weights, alphas))
-        return solutions
-    for fold, (means, scatter) in enumerate(_fold_moments(X, Y, weights)):
+    solutions = np.empty((len(alphas), len(weights), Y.shape[1], X.shape[1] + 1))
+    is_wide = np.count_nonzero(weights, axis=1).max() <= X.shape[1]
+    systems = (_dual(X, Y, one) for one in weights) if is_wide else _primal(X, Y, weights)
+    for fold, system in enumerate(systems):
         for index, alpha in enumerate(alphas):
-            coef = solve_shifted(scatter[:width, :width], alpha, scatter[:width, width:]).T
-            solutions[index, fold] = _with_intercept(coef, means[:width], means[width:])
+            coef = _solve_shifted(system.gram, alpha, system.right)
+            coef = on_host(coef if system.rows is None else system.rows.T @ coef)
+            solutions[index, fold, :, :-1] = coef.T
+            solutions[index, fold, :, -1] = system.y_mean - system.x_mean @ coef
     return solutions
 
 
-def solve_shifted(upper: np.ndarray, shift: float, right: np.ndarray) -> np.ndarray:
-    """Solve ``(A + shift I) x = right``, given the upper triangle of a Gram matrix A."""
-    matrix = np.array(upper, dtype=np.float64, order="F")
-    matrix[np.diag_indices(len(matrix))] += shift
-    try:
-        factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:  # the shift is lost in the rounding of a singular matrix
-        return linalg.pinvh(upper + shift * np.eye(len(matrix)), lower=False) @ right
-    return linalg.cho_solve(factor, right, check_finite=False)
+class _System(NamedTuple):
+    """One fold's centred equations. With ``rows``, their solution weighs those rows."""
+
+    gram: Array
+    right: Array
+    x_mean: np.ndarray
+    y_mean: np.ndarray
+    rows: Array | None = None
 
 
-def _fold_moments(
-    X: np.ndarray, Y: np.ndarray, weights: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each fold's means of ``[X, Y]`` and the upper triangle of its centred scatter."""
-    full = weights.max(axis=0)
+def _solve_shifted(gram: Array, shift: float, right: Array) -> Array:
+    xp = namespace(gram)
+    matrix = gram + shift * xp.eye(len(gram), dtype=gram.dtype, device=gram.device)
+    if shift < _ROUNDING * float(xp.linalg.trace(gram)):
+        return xp.linalg.pinv(matrix, rtol=_ROUNDING) @ right
+    return xp.linalg.solve(matrix, right)
+
+
+def _primal(X: Array, Y: np.ndarray, weights: np.ndarray) -> Iterator[_System]:
+    width, full = X.shape[1], weights.max(axis=0)
     shared_origin = _origin(X, Y, np.flatnonzero(full))
     total, parts = None, []
+    # Taken over all targets: a class that a fold lacks has no spread there, but cancels nothing.
+    y_sizes = np.abs(Y - shared_origin[width:]).max(axis=1, initial=0)
     is_partition = np.allclose((full - weights).sum(axis=0), full, rtol=1e-12, atol=0)
-    if is_partition and len(weights) * len(shared_origin) ** 2 <= _MAX_SUMS_KEPT:
+    if is_partition and len(weights) * width * len(shared_origin) <= _MAX_SUMS_KEPT:
         # Each row is left out once, so the parts add up to the whole, and no row is read twice.
         parts = [_products(X, Y, left_out, shared_origin) for left_out in full - weights]
         total = sum(parts[1:], parts[0])
@@ -72,52 +80,57 @@ def _fold_moments(
         if len(weights) > 1 and np.count_nonzero(full - fold_weights) < len(X) / 2:
             total = _products(X, Y, full, origin) if total is None else total
             sums = total - (parts[fold] if parts else _products(X, Y, full - fold_weights, origin))
-            spread = sums.diagonal() - sums[:, -1] ** 2 / sums[-1, -1]
-            if (total.diagonal() > _MAX_CANCELLED * spread)[:-1].any():
+            hides_y = full @ y_sizes > _MAX_CANCELLED * (fold_weights @ y_sizes)
+            if hides_y or _hides_x(total, sums):
                 sums = None
         if sums is None:
             origin = _origin(X, Y, np.flatnonzero(fold_weights))
             sums = _products(X, Y, fold_weights, origin)
-        offsets = sums[:-1, -1] / sums[-1, -1]
-        centred = blas.dsyr(-1 / sums[-1, -1], sums[:, -1].copy(), a=sums, overwrite_a=True)
-        yield origin + offsets, centred[:-1, :-1]
+        offsets = sums[-1] / sums[-1, width]
+        sums = sums[:-1]
+        sums -= sums[:, width, None] * offsets
+        means = origin + np.delete(on_host(offsets), width)
+        yield _System(sums[:, :width], sums[:, width + 1 :], means[:width], means[width:])
 
 
-def _origin(X: np.ndarray, Y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _hides_x(total: Array, sums: Array) -> bool:
+    """Tell whether the rows left out are so large that a fold's sums are lost beside theirs."""
+    xp = namespace(total)
+    spreads = xp.linalg.diagonal(sums) - sums[-1, : len(sums)] ** 2 / sums[-1, len(sums) - 1]
+    return bool(xp.any((xp.linalg.diagonal(total) > _MAX_CANCELLED * spreads)[:-1]))
+
+
+def _origin(X: Array, Y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A point among the rows, about which their products lose few digits."""
     sample = rows[:: max(1, len(rows) // 32)]
-    return np.median(np.hstack([X[sample], Y[sample]]).astype(np.float64), axis=0)
+    return np.median(np.hstack([on_host(X[sample]), Y[sample]]).astype(np.float64), axis=0)
 
 
-def _products(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    # Use SciPy's BLAS, as the solver does. NumPy's has its own threads, which would compete.
-    rows, width = np.flatnonzero(weights), X.shape[1]
-    sums = np.zeros((len(origin) + 1,) * 2, order="F")
-    for start in range(0, len(rows), 1024):
-        some = rows[start : start + 1024]
-        table = np.empty((len(some), len(sums)))
-        np.subtract(X[some], origin[:width], out=table[:, :width])
-        table[:, width:-1] = Y[some] - origin[width:]
-        table[:, -1] = 1
+def _products(X: Array, Y: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> Array:
+    xp, rows, width = namespace(X), np.flatnonzero(weights), X.shape[1]
+    sums = xp.zeros((width + 1, len(origin) + 1), dtype=xp.float64, device=X.device)
+    step = rows_at_once(X, 1024)
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        table = xp.ones((len(some), width + 1), dtype=xp.float64, device=X.device)
+        table[:, :-1] = X[some]
+        table[:, :-1] -= beside(X, origin[:width])
+        targets = Y[some] - origin[width:]
         if (weights[some] != 1).any():
-            table *= np.sqrt(weights[some, None])
-        sums = blas.dsyrk(1.0, table.T, beta=1.0, c=sums, overwrite_c=True)
+            roots = np.sqrt(weights[some, None])
+            table *= beside(X, roots)
+            targets *= roots
+        sums[:, : width + 1] += table.T @ table
+        sums[:, width + 1 :] += table.T @ beside(X, targets)
     return sums
 
 
-def _solve_dual(
-    X: np.ndarray, Y: np.ndarray, weights: np.ndarray, alphas: Sequence[float]
-) -> Iterator[np.ndarray]:
+def _dual(X: Array, Y: np.ndarray, weights: np.ndarray) -> _System:
     """With fewer rows than features, the rows' Gram matrix is the smaller."""
-    rows = np.flatnonzero(weights)
-    roots = np.sqrt(weights[rows, None])
-    x_mean, y_mean = (np.average(A[rows], axis=0, weights=weights[rows]) for A in (X, Y))
-    centred = (X[rows] - x_mean) * roots
-    kernel = blas.dsyrk(1.0, centred.T, trans=True)
-    for alpha in alphas:
-        dual = solve_shifted(kernel, alpha, (Y[rows] - y_mean) * roots)
-        yield _with_intercept(blas.dgemm(1.0, centred.T, dual).T, x_mean, y_mean)
-
-
-def _with_intercept(coef: np.ndarray, x_mean: np.ndarray, y_mean: np.ndarray) -> np.ndarray:
-    return np.column_stack([coef, y_mean - (coef * x_mean).sum(axis=1)])
+    xp, rows = namespace(X), np.flatnonzero(weights)
+    roots, shares = np.sqrt(weights[rows, None]), weights[rows] / weights.sum()
+    table = xp.astype(X[rows], xp.float64)
+    x_mean, y_mean = beside(X, shares) @ table, shares @ Y[rows]
+    table = (table - x_mean) * beside(X, roots)
+    right = beside(X, (Y[rows] - y_mean) * roots)
+    return _System(table @ table.T, right, on_host(x_mean), y_mean, table)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,12 +11,16 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import check_array
 
+from skbert.backends import resolve_device
 from skbert.ensemble import scores_of
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._probes import Probe, fit_weighted
 from skbert.model_selection._recorded import recorded_model
 from skbert.utils.private_api import take
 from skbert.utils.target import Target
+
+# Rows, columns, outputs and folds. With fewer, a step takes the host less than its launches would.
+_MIN_PRODUCTS_ON_CUDA = 2**25
 
 
 class FoldFit(NamedTuple):
@@ -73,6 +78,7 @@ class ProbeFitter:
     probe: Probe
     X: Any
     transformer: Any = None
+    device: str = "cpu"  # the featurizer's
 
     @property
     def nbytes(self) -> int:
@@ -87,11 +93,22 @@ class ProbeFitter:
             yield from (self._fit_alone(target, train, test) for train, test in folds)
             return
         start, X = time.perf_counter(), _dense(self.X)
-        models = self.probe.solve(X, target, [train for train, _ in folds])
+        models = self._solve(X, target, [train for train, _ in folds])
         seconds = (time.perf_counter() - start) / len(folds)
         for fold, (_, test) in enumerate(folds):
             X_test = X[test]
             yield FoldFit([(row[fold], X_test) for row in models], seconds)
+
+    def _solve(self, X: np.ndarray, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
+        """Use CUDA where the problem is large enough to gain, and the card has room for it."""
+        n_outputs = 1 if target.is_regression else len(target.classes)
+        is_large = X.size * n_outputs * len(trains) >= _MIN_PRODUCTS_ON_CUDA
+        if is_large and (device := resolve_device(self.device)).startswith("cuda"):
+            import torch
+
+            with suppress(torch.OutOfMemoryError):
+                return self.probe.solve(torch.tensor(X, device=device), target, trains)
+        return self.probe.solve(X, target, trains)
 
     def _fit_alone(self, target: Target, train: np.ndarray, test: np.ndarray) -> FoldFit:
         start, probe, target = time.perf_counter(), self.probe, target.take(train)
@@ -100,7 +117,7 @@ class ProbeFitter:
             transformer = clone(self.transformer)
             X, X_test = transformer.fit_transform(X, target.y), transformer.transform(X_test)
         if probe.has_solver and not sparse.issparse(X):
-            solved = probe.solve(_dense(X), target, [np.arange(len(target))])
+            solved = self._solve(_dense(X), target, [np.arange(len(target))])
             models, X_test = [row[0] for row in solved], _dense(X_test)
         else:
             blank = (probe.estimator(value, target) for value in probe.regularizations)

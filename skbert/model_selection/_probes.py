@@ -22,12 +22,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from skbert.ensemble import fit_with_weights
-from skbert.linear import Float64Ridge, logistic_folds, ridge_folds
+from skbert.linear import Float64Ridge, logistic_folds, logistic_label_folds, ridge_folds
 from skbert.utils.sklearn_versions import logistic_regression
 from skbert.utils.target import Target, is_regression, weigh_classes
 
 _DEFAULT_GRIDS = {"C": (0.001, 0.003, 0.01, 0.03, 0.1), "alpha": (0.1, 1.0, 10.0, 100.0, 1000.0)}
-_MAX_SMALL_PRODUCT = 2**24
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,8 @@ class Probe:
         is_scaled = self.kind == "logistic"
         return estimator.set_params(scaler__with_mean=False) if is_scaled else estimator
 
-    def solve(self, X: np.ndarray, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
-        """Return the fitted models, by regularization and then by fold."""
+    def solve(self, X: Any, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
+        """Return the fitted models, by regularization and then by fold. X may be a tensor."""
         counts = np.array([np.bincount(train, minlength=len(X)) for train in trains], dtype=float)
         y, classes, codes, weights = target.y, target.classes, target.codes, counts * target.weights
         if target.is_regression:
@@ -87,36 +86,42 @@ class Probe:
             return [[model(s, classes, multilabel=True) for s in row] for row in solutions]
 
         # As in scikit-learn, a fold that lacks a class gets a model without that class.
-        present = np.array([np.bincount(codes[train], minlength=len(classes)) for train in trains])
+        present = np.array(
+            [np.bincount(codes[rows], minlength=len(classes)) > 0 for rows in trains]
+        )
+        weights = self._with_class_weight(y, counts, weights)
         models: list[list[Any]] = [[None] * len(trains) for _ in self.regularizations]
-        for known in np.unique(present > 0, axis=0):
-            folds = np.flatnonzero(((present > 0) == known).all(axis=1))
-            columns = np.flatnonzero(known)
-            Y = codes[:, None] == (columns if len(columns) > 2 else columns[1:])
-            fold_weights = self._with_class_weight(y, counts[folds], weights[folds])
-            for row, solutions in zip(
-                models, self._solve_indicators(X, Y, counts[folds], fold_weights), strict=True
-            ):
-                for fold, solution in zip(folds, solutions, strict=True):
+        if self.kind == "ridge":  # its classes are independent, so all folds share the work
+            columns = np.unique(np.concatenate([_output_columns(known) for known in present]))
+            signs = np.where(codes[:, None] == columns, 1.0, -1.0)
+            shared = ridge_folds(X, signs, weights, self.regularizations)
+        for known in np.unique(present, axis=0):
+            folds, own = np.flatnonzero((present == known).all(axis=1)), _output_columns(known)
+            if self.kind == "ridge":
+                solutions = shared[
+                    np.ix_(np.arange(len(shared)), folds, np.searchsorted(columns, own))
+                ]
+            else:
+                Y = codes[:, None] == own
+                solutions = logistic_folds(
+                    X, Y, counts[folds], weights[folds], self.regularizations
+                )
+            for row, of_row in zip(models, solutions, strict=True):
+                for fold, solution in zip(folds, of_row, strict=True):
                     row[fold] = model(solution, classes[known])
         return models
 
     def _solve_labels(
-        self, X: np.ndarray, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        groups = [Y] if self.kind == "ridge" else np.hsplit(Y, Y.shape[1])
-        solutions = [
-            self._solve_indicators(X, some, counts, self._with_class_weight(some, counts, weights))
-            for some in groups
-        ]
-        return np.concatenate(solutions, axis=2)
-
-    def _solve_indicators(
-        self, X: np.ndarray, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
+        self, X: Any, Y: np.ndarray, counts: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         if self.kind == "ridge":
+            weights = self._with_class_weight(Y, counts, weights)
             return ridge_folds(X, 2.0 * Y - 1, weights, self.regularizations)
-        return logistic_folds(X, Y, counts, weights, self.regularizations)
+
+        def weights_of(label: int) -> np.ndarray:
+            return self._with_class_weight(Y[:, label], counts, weights)
+
+        return logistic_label_folds(X, Y, counts, weights_of, self.regularizations)
 
     def _with_class_weight(
         self, y: np.ndarray, counts: np.ndarray, weights: np.ndarray
@@ -130,6 +135,12 @@ class Probe:
             rows = np.repeat(np.arange(len(y)), fold_counts.astype(int))
             fold_weights[rows] *= compute_sample_weight(self.class_weight, y[rows])
         return result
+
+
+def _output_columns(is_known: np.ndarray) -> np.ndarray:
+    """Two classes need only the second one's output."""
+    columns = np.flatnonzero(is_known)
+    return columns if len(columns) > 2 else columns[1:]
 
 
 def tunes_encoder(probe: Any) -> bool:
@@ -210,10 +221,7 @@ class _Solved(BaseEstimator):
             self.classes_ = classes
 
     def _outputs(self, X: np.ndarray) -> np.ndarray:
-        if len(X) * self.coef_.size > _MAX_SMALL_PRODUCT:
-            return X @ self.coef_.T + self.intercept_
-        # Not a BLAS product: waking its threads for one this small slows the solver's.
-        return np.einsum("nd,...d->...n", X, self.coef_).T + self.intercept_
+        return X @ self.coef_.T + self.intercept_
 
 
 class _Regressor(RegressorMixin, _Solved):

@@ -1,5 +1,6 @@
 """Where a search gets each layer's features: an array, or a transformer of texts."""
 
+import dataclasses
 import functools
 import os
 from collections import Counter
@@ -44,6 +45,7 @@ class Source:
     inputs: Inputs  # known once the folds are
     word_types: Any = None  # a number for each row's word, where the rows are spans
     cache: Any = None
+    device = "cpu"
 
     def folds(self, cv: Any, X: Any, target: Target, groups: Any, random_state: Any) -> list[Fold]:
         folds = split(cv, X, target, groups, random_state)
@@ -74,7 +76,10 @@ class Source:
     def _families(
         self, fitter: Callable[[int], ProbeFitter], probe: Probe, layers: list[int]
     ) -> dict[int, Family]:
-        return {k: Family(functools.partial(fitter, k), self._key(probe, k)) for k in layers}
+        def on_device(layer: int) -> ProbeFitter:
+            return dataclasses.replace(fitter(layer), device=self.device)
+
+        return {k: Family(functools.partial(on_device, k), self._key(probe, k)) for k in layers}
 
     def _key(self, probe: Probe, layer: int) -> tuple[Any, ...] | None:
         return None
@@ -167,7 +172,7 @@ class TextSource(Source):
             self._root.transformer is self._bert
         )
         self._learns_nothing = self._root is self._bert or self._is_siamese
-        self.cache = self._bert.cache
+        self.cache, self.device = self._bert.cache, self._bert.device
         self._check_input()
         self._checkpoint = open_checkpoint(self._bert.model, self._bert.revision)
         self.n_blocks = self._checkpoint.n_blocks

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from skbert.backends import resolve_device
 from skbert.model_selection._context import SearchContext
 from skbert.model_selection._encoders import Encoder
 from skbert.model_selection._latency import measure_latencies
@@ -65,25 +66,28 @@ class Vectors:
 def measure_encoder(context: SearchContext, encoder: Encoder, make_probe: Any) -> np.ndarray:
     """Time a pass over a few texts, and return each layer's latency. All blocks cost the same.
 
+    The pass runs on the encoder's device, but the latency is always that of one CPU thread.
     ``make_probe`` returns a fitted linear model for vectors of a given width.
     """
     X, n_times_longer = context.text_to_time(encoder)
-    sample, share = context.texts_to_time(encoder, _CHARACTERS_TIMED)
+    is_on_cpu = resolve_device(encoder.featurizer.device) == "cpu"
+    sample, share = context.texts_to_time(encoder, _CHARACTERS_TIMED * (1 if is_on_cpu else 25))
     featurizer = clone(encoder.featurizer).set_params(cache=None).fit(X)
 
-    def at(layer: int) -> Any:
-        return copy.copy(featurizer).set_params(layer=layer)
+    def at(layer: int, device: str = featurizer.device) -> Any:
+        return copy.copy(featurizer).set_params(layer=layer, device=device)
 
-    def depth_for(rows: Any, seconds: float) -> int:
+    def depth_for(rows: Any, seconds: float, device: str = featurizer.device) -> int:
         least = min(encoder.top, 1)
-        return int(np.clip(seconds / _seconds(at(least), rows), least, encoder.top))
+        return int(np.clip(seconds / _seconds(at(least, device), rows), least, encoder.top))
 
     def stand_in(layer: int) -> Pipeline:
         probe = make_probe(len(at(layer).get_feature_names_out()))
-        return Pipeline([("features", at(layer)), ("probe", probe)])
+        return Pipeline([("features", at(layer, "cpu")), ("probe", probe)])
 
-    at(encoder.top).transform(context.shortest_row)  # loads the weights
-    depth = depth_for(X, _SECONDS_FOR_LATENCY)
+    for device in {"cpu", resolve_device(featurizer.device)}:
+        at(encoder.top, device).transform(context.shortest_row)  # loads the weights
+    depth = depth_for(X, _SECONDS_FOR_LATENCY, "cpu")
     least, most = measure_latencies([stand_in(0), stand_in(depth)], X, context.runtime)
     latencies = least + max(most - least, 0) / max(depth, 1) * np.arange(encoder.top + 1)
     depth = depth_for(sample, _SECONDS_FOR_PASS)

@@ -10,14 +10,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import checked_device, needs_check, resolve_device
+from skbert.backends import checked_device, needs_check, resolve_device, usable_device
 from skbert.encoder import upgrade_window_rules
-from skbert.exceptions import SkbertWarning
 from skbert.neural._parameters import check_parameters
 from skbert.utils.estimator import State, VersionedEstimator
 from skbert.utils.progress import check_verbose, progress_bar
 from skbert.utils.target import Task, read_sample_weight
-from skbert.utils.warnings import warn
 from skbert.utils.workers import expect_model_in_worker
 
 if TYPE_CHECKING:
@@ -318,12 +316,7 @@ class NeuralEstimator(VersionedEstimator):
         import torch
         from skorch.history import History
 
-        try:
-            device = resolve_device(self.device)
-        except ValueError:
-            message = f"device={self.device!r} cannot be used here, so this model runs on the CPU."
-            warn(SkbertWarning(message))
-            device = "cpu"
+        device = usable_device(self.device)
         self._placed_for = self.device
         if needs_check(self.device):  # it is moved after the check on its first batch
             device = self._placed_for = "cpu"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skbert.linear import logistic_folds, ridge_folds
+from skbert.linear import logistic_folds, logistic_label_folds, ridge_folds
 from skbert.utils.target import Task
 
 if TYPE_CHECKING:
@@ -105,11 +105,13 @@ def _solve(
     Cs: tuple[float, ...] | list[float],
 ) -> np.ndarray:
     counts = is_trained.astype(np.float64)
+
     # A fold may hold all of a label's weight, and a solver needs some.
-    by_column = [counts * np.maximum(column, 1e-12) for column in weights.T]
+    def weights_of(column: int) -> np.ndarray:
+        return counts * np.maximum(weights[:, column], 1e-12)
+
     if task.is_regression:
-        return ridge_folds(X, Y, by_column[0], [3 / C for C in Cs])
+        return ridge_folds(X, Y, weights_of(0), [3 / C for C in Cs])
     if task.is_multilabel:
-        labels = zip(np.hsplit(Y, Y.shape[1]), by_column, strict=True)
-        return np.concatenate([logistic_folds(X, one, counts, w, Cs) for one, w in labels], axis=2)
-    return logistic_folds(X, Y, counts, by_column[0], Cs)
+        return logistic_label_folds(X, Y, counts, weights_of, Cs)
+    return logistic_folds(X, Y, counts, weights_of(0), Cs)

@@ -130,7 +130,7 @@ def test_an_accelerator_gives_the_cpus_numbers(model_folder, family, texts):
     name = model_folder(family)
     expected = reference_vectors(name, texts)
     for layer in range(N_BLOCKS + 1):
-        found = BertLayerFeaturizer(name, layer=layer).fit_transform(texts)
+        found = BertLayerFeaturizer(name, layer=layer, precision="float32").fit_transform(texts)
         assert_allclose(found, expected[:, layer], atol=1e-4)
 
 

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,7 +14,13 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from skbert.linear import _quasi_newton, logistic_folds, ridge_folds
+from skbert.linear import (
+    _logistic,
+    _quasi_newton,
+    logistic_folds,
+    logistic_label_folds,
+    ridge_folds,
+)
 from skbert.utils.sklearn_versions import logistic_regression
 
 
@@ -152,3 +159,56 @@ def test_the_logistic_solver_needs_no_memory_for_pairs_of_classes():
             tracemalloc.stop()
 
     assert peak(2000) < 4.2 * peak(500)
+
+
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@given(problems())
+def test_tensors_give_numpys_solutions(device, problem):
+    X, y, counts, weights = problem
+    Y, weights = indicators(y), counts * weights
+    for solve, tolerance in [
+        (lambda X: ridge_folds(X, Y, weights, [30, 0.1]), 1e-6),
+        (lambda X: logistic_folds(X, Y, counts, weights, [0.1, 0.01]), 0.02),
+        (lambda X: logistic_label_folds(X, Y, counts, lambda label: weights, [0.1]), 0.02),
+    ]:
+        found, expected = solve(torch.tensor(X, device=device)), solve(X)
+        ones = np.column_stack([X, np.ones(len(X))])
+        assert_allclose(found @ ones.T, expected @ ones.T, atol=tolerance)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("shape", [(3300, 170, 3), (40, 200, 4), (540, 4, 180)])
+def test_tensors_in_the_shapes_that_have_shortcuts(device, shape):
+    X, y, counts, weights = like_states(*shape)
+    found, expected = (
+        logistic_folds(features, indicators(y), counts, counts * weights, [0.01])[0, 0]
+        for features in (torch.tensor(X, device=device), X)
+    )
+    assert_allclose(outputs(X, found), outputs(X, expected), atol=0.02)
+
+
+@pytest.mark.parametrize("at_once", [1, 2**23])
+def test_labels_share_one_design_and_get_the_solutions_that_each_has_alone(monkeypatch, at_once):
+    X, y, counts, weights = like_states(300, 20, 5)
+    Y = np.column_stack([y == 0, y < 3, y < 0, y >= 0, (y == 1) & (counts[0] == 0)])
+
+    def weights_of(label):
+        return counts * weights * np.where(Y[:, label], 1 + label, 1)
+
+    alone = [logistic_folds(X, Y[:, [k]], counts, weights_of(k), [0.01, 0.1]) for k in range(5)]
+    designs, design = [], _logistic.Design
+    monkeypatch.setattr(_logistic, "Design", lambda *a: designs.append(a) or design(*a))
+    monkeypatch.setattr(_logistic, "_WEIGHTS_AT_ONCE", at_once)
+    together = logistic_label_folds(X, Y, counts, weights_of, [0.01, 0.1])
+    assert len(designs) == 1
+    assert_allclose(together, np.concatenate(alone, axis=2), atol=1e-3)
+
+
+def test_ridge_with_an_alpha_that_is_lost_in_rounding():
+    X, y, counts, _ = like_states(120, 5, 3)
+    twice, Y = np.tile(X, 2), indicators(y)
+    found, expected = ridge_folds(twice, Y, counts, [1e-300]), ridge_folds(X, Y, counts, [1e-9])
+    assert_allclose(outputs(twice, found[0, 0]), outputs(X, expected[0, 0]), atol=1e-6)

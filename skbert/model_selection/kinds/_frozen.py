@@ -11,7 +11,6 @@ from sklearn.base import clone
 from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._context import SearchContext
 from skbert.model_selection._encoders import Encoder
-from skbert.model_selection._fitters import ProbeFitter
 from skbert.model_selection._outlook import Forecast, Outlook, Step
 from skbert.model_selection._vectors import Vectors, measure_encoder
 from skbert.model_selection.kinds._kind import on_reading
@@ -135,7 +134,7 @@ class Frozen(Probed):
         with context.attempting(*layers[::-1]):
             X = self.vectors.get(deepest.encoder, deepest.layer, [each.layer for each in layers])
             if not context.probe_rate:
-                rate = context.seconds_per_row(lambda rows: ProbeFitter(self.probe, X[rows]))
+                rate = context.seconds_per_row(lambda rows: self.fitter(deepest, X[rows]))
                 context.probe_rate = rate * context.n_trained / X.shape[1]
         is_held = self.vectors.holds(deepest.encoder, deepest.layer)
         if is_held and context.has_time(*self.probe_costs(deepest, X.shape[1])):

@@ -65,6 +65,9 @@ class Probed(Kind):
         kind, grid = ("ridge", _ALPHAS) if self.context.target.is_regression else ("logistic", _CS)
         return Probe(kind, grid, self.context.class_weight)
 
+    def fitter(self, candidate: Candidate, X: np.ndarray) -> ProbeFitter:
+        return ProbeFitter(self.probe, X, device=candidate.encoder.featurizer.device)
+
     def pipeline(self, features: Any, position: int = 0) -> Pipeline:
         linear = self.probe.estimator(self.probe.regularizations[position], self.context.target)
         return Pipeline([("features", features), ("probe", linear)])
@@ -85,7 +88,7 @@ class Probed(Kind):
         outputs = self.finished(candidate)
         if len(outputs) < (n_folds or 1):
             X = self.vectors_of(candidate)
-            probes = ProbeFitter(self.probe, X[:n_rows])
+            probes = self.fitter(candidate, X[:n_rows])
             fitter = NamesFitter(probes, X[n_rows:]) if context.label_texts else probes
             n_folds = n_folds or context.folds_at_once(context.probe_seconds(X.shape[1]))
             outputs = self.fit_folds(candidate, fitter, n_folds)

@@ -200,7 +200,7 @@ class Tuned(Kind):
 
     def _latency(self, candidate: Candidate) -> float:
         context = self.context
-        stand_in = clone(candidate.estimator).set_params(max_epochs=1, verbose=False)
+        stand_in = clone(candidate.estimator).set_params(max_epochs=1, verbose=False, device="cpu")
         if context.class_weight is not None:
             stand_in.set_params(class_weight=None)
         X, n_times_longer = context.text_to_time(candidate.encoder)
