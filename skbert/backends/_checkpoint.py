@@ -248,7 +248,7 @@ def _tokenizer(checkpoint: Checkpoint) -> SharedTokenizer:
             )
         return tokenizer
 
-    return SharedTokenizer(checkpoint._load("tokenizer", load))
+    return SharedTokenizer(lambda: checkpoint._load("tokenizer", load))
 
 
 def _lowercases_a_cased_vocabulary(tokenizer: Any) -> bool:

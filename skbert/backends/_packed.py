@@ -78,15 +78,14 @@ class PackedRunner:
 
         config, embeddings = model.config, model.embeddings
         activation = config.activation if config.model_type == "distilbert" else config.hidden_act
-        self._segment_table = self._distance_table = None
-        if hasattr(embeddings, "token_type_embeddings"):
-            self._segment_table = own(embeddings.token_type_embeddings.weight)
+        names = ("word_embeddings", "token_type_embeddings", "position_embeddings")
+        tables = [getattr(embeddings, name).weight for name in names if hasattr(embeddings, name)]
+        self._table, self._table_starts = own(*tables), bounds_of(list(map(len, tables)))[:-1]
+        self._distance_table = None
         if config.model_type == "mpnet":
             self._distance_table = own(model.encoder.relative_attention_bias.weight)
         parts = block_parts(model)
         self._blocks = [_Block(affine(*part[:3]), *map(affine, part[3:])) for part in parts]
-        self._word_table = own(embeddings.word_embeddings.weight)
-        self._position_table = own(embeddings.position_embeddings.weight)
         self._padding_id = embeddings.position_embeddings.padding_idx
         self._embedding_norm = affine(embeddings.LayerNorm)
         self._epsilon = embeddings.LayerNorm.eps
@@ -97,9 +96,7 @@ class PackedRunner:
     def run(
         self, windows: Windows, start: int, stop: int, resumed: Tensor | None, emit: Emit
     ) -> None:
-        hidden = (
-            self._embed(windows) if resumed is None else resumed.to(self._word_table, copy=True)
-        )
+        hidden = self._embed(windows) if resumed is None else resumed.to(self._table, copy=True)
         emit(start, hidden)
         if start == stop:
             return
@@ -112,14 +109,13 @@ class PackedRunner:
             emit(layer, hidden)
 
     def _embed(self, windows: Windows) -> Tensor:
-        def rows(table: Tensor, index: np.ndarray) -> Tensor:
-            return F.embedding(to_device(index.astype(np.int64), table.device), table)
-
-        hidden = rows(self._word_table, windows.tokens.ids)
-        if self._segment_table is not None:
-            segments = windows.tokens.segments
-            hidden += rows(self._segment_table, segments if segments.any() else segments[:1])
-        hidden += rows(self._position_table, self._positions(windows))
+        """The tables of words, segments and positions are stacked, so one pass adds their rows."""
+        segments = [windows.tokens.segments] * (len(self._table_starts) == 3)
+        index = np.column_stack([windows.tokens.ids, *segments, self._positions(windows)])
+        if (index.max(axis=0) >= np.diff(self._table_starts, append=len(self._table))).any():
+            raise IndexError("The tokenizer gives a token or a segment that the model lacks.")
+        rows = to_device(index + self._table_starts, self._table.device)
+        hidden = F.embedding_bag(rows, self._table, mode="sum")
         return self._normalize(hidden, self._embedding_norm)
 
     def _positions(self, windows: Windows) -> np.ndarray:
@@ -134,8 +130,8 @@ class PackedRunner:
     def _attention(self, windows: Windows) -> Callable[[Tensor, Tensor], Tensor]:
         """Return a function of the queries, keys and values side by side, and of a buffer."""
         table, longest = self._distance_table, int(windows.lengths.max())
-        if table is None and has_flash_attention(self._word_table, self._n_heads):
-            bounds = to_device(windows.bounds.astype(np.int32), self._word_table.device)
+        if table is None and has_flash_attention(self._table, self._n_heads):
+            bounds = to_device(windows.bounds.astype(np.int32), self._table.device)
             return lambda qkv, _: attend_to_all(qkv, self._n_heads, bounds, longest)
         bias = None if table is None else distance_bias(table, longest)
         runs = [

@@ -15,6 +15,7 @@ from skbert.backends._checkpoint import (
     cut_config,
     quiet_loading,
 )
+from skbert.backends._hub import TOKENIZER_SETTINGS
 from skbert.utils.files import staging_place
 from skbert.utils.process import PROCESS
 
@@ -77,10 +78,17 @@ def _tokenizer_files(checkpoint: Checkpoint) -> _Items:
 
 @PROCESS.memoize(8)
 def _read_tokenizer(items: _Items) -> SharedTokenizer:
-    with quiet_loading(), _as_folder(items) as folder:
-        from transformers import AutoTokenizer
+    def load() -> Any:
+        with quiet_loading(), _as_folder(items) as folder:
+            from transformers import AutoTokenizer
 
-        return SharedTokenizer(AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+    files = dict(items)
+    # This setting is the one that tokenizer.json does not hold.
+    splits_special = json.loads(files.get(TOKENIZER_SETTINGS, "{}")).get("split_special_tokens")
+    definition = None if splits_special else files.get("tokenizer.json")
+    return SharedTokenizer(load, definition.decode() if definition else None)
 
 
 @PROCESS.memoize(16)

@@ -29,21 +29,22 @@ _HEADER_BYTES = 4
 class CachedVectors:
     """The cache's view of one request, which has a key for each text.
 
-    A text has ``counts`` vectors at each layer. Those of all texts lie end to end in ``values``, of
-    shape (vectors, layers, d), which ``read`` fills. ``n_layers`` is the number that the model has.
+    A text has ``counts`` vectors at each layer. ``read`` puts them into ``values``, of shape
+    (vectors, layers, d), from its place in ``starts`` on. The model has ``n_layers`` layers.
     """
 
     def __init__(
         self,
         store: Store,
         keys: list[bytes],
+        starts: np.ndarray,
         counts: np.ndarray,
         values: np.ndarray,
         layers: Sequence[int],
         n_layers: int,
     ) -> None:
         self._store, self._writes = store, WriteBuffer(store)
-        self._keys, self._counts, self._bounds = keys, counts, bounds_of(counts)
+        self._keys, self._starts, self._counts = keys, starts, counts
         self._values, self._layers = values, layers
         entry = np.dtype([("too_long", f"<u{_HEADER_BYTES}"), ("addresses", _ADDRESS, (n_layers,))])
         self._entries = np.zeros(len(keys), entry)
@@ -98,7 +99,7 @@ class CachedVectors:
         keys = [block_key(layer, *block) for block in zip(names.tolist(), sizes, strict=True)]
         counts, cuts = self._counts[known], [*firsts.tolist(), len(known)]
         sources = ranges(addresses["first"][known].astype(np.int64), counts)
-        places, bounds = ranges(self._bounds[known], counts), bounds_of(counts)
+        places, bounds = ranges(self._starts[known], counts), bounds_of(counts)
         contents = (
             content
             for start in range(0, len(keys), _BLOCKS_PER_READ)
@@ -124,6 +125,6 @@ class CachedVectors:
             for (at, column), entry in zip(cells, self._store.get(keys), strict=True):
                 if entry is not None:
                     row = rows[at]
-                    target = self._values[self._bounds[row] : self._bounds[row + 1], column]
+                    target = self._values[self._starts[row] :, column][: self._counts[row]]
                     target[:] = np.frombuffer(entry[_HEADER_BYTES:], "<f4").reshape(target.shape)
                     found[at, column], self._entries["too_long"][row] = True, entry[0]

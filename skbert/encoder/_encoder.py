@@ -56,14 +56,14 @@ class Encoder:
         if spec.pooling is None or spec.refuses_long_texts:
             tokens = spec.tokenize(distinct)
             spec.report_long_texts(texts, tokens.too_long[rows])
-        request = _Request(replace(self, spec=spec), distinct, layers, tokens)
+        request = _Request(replace(self, spec=spec), distinct, rows, layers, tokens)
         missing = request.look_up(np.arange(len(distinct)))
         if len(missing):
             with self._progress(int(request.sizes[missing].sum())) as bar:
                 request.compute(missing, bar)
         if tokens is None:
             spec.report_long_texts(texts, request.too_long[rows])
-        return request.result(rows)
+        return request.result()
 
     def encode_windows(
         self, windows: Sequence[Window], layers: Sequence[int]
@@ -80,15 +80,16 @@ class Encoder:
             for run in runs_within(lengths, size):
                 names: list[Text] = [(window.ids.tobytes().hex(),) for window in windows[run]]
                 tokens = TokenizedTexts.of_windows(Windows.of(windows[run]))
-                request = _Request(encoder, names, layers, tokens, total)
-                missing = request.look_up(np.arange(len(names)))
+                rows = np.arange(len(names))
+                request = _Request(encoder, names, rows, layers, tokens, total)
+                missing = request.look_up(rows)
                 if len(missing) and bar is None:  # show no bar while all comes from the cache
                     bar = stack.enter_context(self._progress(n_left))
                 if bar is not None:
                     bar.update(int(request.sizes.sum() - request.sizes[missing].sum()))
                     request.compute(missing, bar)
                 n_left -= sum(lengths[run])
-                yield np.split(request.values, request.bounds[1:-1])
+                yield np.split(request.values, request.starts[1:])
 
     def _progress(self, n_tokens: int) -> Any:
         return progress_bar(self.verbose, total=n_tokens, description="Encoding", unit="token")
@@ -97,15 +98,16 @@ class Encoder:
 class _Request:
     """Collects the vectors of distinct texts, from the cache and from the model.
 
-    A text has one vector at each layer, or one for each token. They lie end to end in ``values``.
-    ``tokens`` are given if the texts are already tokenised. If they are one batch of a larger
-    request, ``n_tokens_in_all`` is the size of that request.
+    A text has one vector at each layer, or one for each token. They lie end to end in ``values``,
+    for the texts that ``order`` lists, which may repeat. ``tokens`` are given if the texts are
+    already tokenised. If they are one batch of a larger request, ``n_tokens_in_all`` is its size.
     """
 
     def __init__(
         self,
         encoder: Encoder,
         texts: list[Text],
+        order: np.ndarray,
         layers: Sequence[int],
         tokens: TokenizedTexts | None,
         n_tokens_in_all: int = 0,
@@ -119,8 +121,9 @@ class _Request:
         if tokens is not None and spec.pooling is None:
             self._is_kept = pooled_tokens(tokens.windows, spec, "mean")
             self._counts = np.diff(bounds_of(self._is_kept)[bounds_of(tokens.n_tokens)])
-        self.bounds = bounds_of(self._counts)
-        self.values = np.empty((self.bounds[-1], len(layers), spec.width), np.float32)
+        self._order, self._bounds = order, bounds_of(self._counts[order])
+        self.starts = self._bounds[np.unique(order, return_index=True)[1]]
+        self.values = np.empty((self._bounds[-1], len(layers), spec.width), np.float32)
         self.too_long = np.zeros(len(texts), dtype=bool)
         self._is_missing = np.zeros((len(texts), n_layers), dtype=bool)
         self._keys: list[bytes] = []
@@ -128,7 +131,7 @@ class _Request:
         if self._stores is not None:
             store, self._keys = self._stores.results, spec.result_keys(texts)
             self._cached = CachedVectors(
-                store, self._keys, self._counts, self.values, layers, n_layers
+                store, self._keys, self.starts, self._counts, self.values, layers, n_layers
             )
             # A request that is too large for the cache is not written: it would evict everything.
             size = 4 * n_tokens_in_all * len(set(layers)) * spec.checkpoint.width
@@ -159,16 +162,17 @@ class _Request:
                     if self._written is not None:
                         self._written.flush()
 
-    def result(self, rows: np.ndarray) -> Any:
-        """A repeated text gets values of its own, so that a change in place counts once."""
-        places: Any = slice(None)
-        if len(rows) > len(self._texts):
-            places = ranges(self.bounds[rows], self._counts[rows])
+    def result(self) -> Any:
+        counts = self._counts[self._order]
+        sources = ranges(self.starts[self._order], counts)
+        repeats = np.flatnonzero(sources != np.arange(len(sources)))
+        self.values[repeats] = self.values[sources[repeats]]
         if self._tokens is None or self._spec.pooling is not None:
-            return self.values[places]
+            return self.values
         tokens = self._tokens.windows.tokens.take(self._is_kept)
+        tokens = tokens.take(ranges(bounds_of(self._counts)[self._order], counts))
         values, offsets, special = (
-            np.split(flat[places], np.cumsum(self._counts[rows])[:-1])
+            np.split(flat, self._bounds[1:-1])
             for flat in (self.values, tokens.offsets, tokens.special)
         )
         return TokenStates(values, offsets=offsets, special_mask=special)
@@ -237,7 +241,7 @@ class _Request:
 
     def _accept(self, work: Work, outcome: Outcome) -> None:
         rows, job = work
-        places = ranges(self.bounds[rows], self._counts[rows])
+        places = ranges(self.starts[rows], self._counts[rows])
         self.too_long[rows] = job.texts.too_long
         for column, layer in enumerate(self._layers):
             if layer in job.layers:

@@ -37,7 +37,7 @@ _NUMBERS_VERSION = 1
 # About 200 pages. An export needs memory for each token of a text, so there has to be a limit.
 _MAX_TOKENS_COUNTED = 100_000
 # These depend on the machine, so an estimator does not store them.
-_NOT_STORED = ("model", "checkpoint", "device", "checks_device")
+_NOT_STORED = ("model", "checkpoint", "device", "checks_device", "ignores_segments")
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,7 @@ class ResolvedSpec(EncoderSpec):
     prefix: str
     max_length: int
     asks_for_segments: bool = False  # the tokenizer returns token type ids only on request
+    ignores_segments: bool = False  # its reader has no use for them, whatever the tokenizer gives
     checks_device: bool = False  # "auto" chose a device that must first be compared with the CPU
     is_length_chosen: bool = False  # the user set max_length, and so expects truncation
     lowercase: bool = False  # texts are lower-cased before the tokenizer reads them
@@ -147,6 +148,11 @@ class ResolvedSpec(EncoderSpec):
     @property
     def device_type(self) -> str:
         return self.device.partition(":")[0]
+
+    @property
+    def reads_segments(self) -> bool:
+        is_given = not self.ignores_segments and self.tokenizer.gives_segments
+        return is_given or self.asks_for_segments
 
     @property
     def poolings(self) -> list[str]:

@@ -127,7 +127,7 @@ def _whole_windows(texts: Sequence[Text], spec: ResolvedSpec) -> Windows:
     if spec.lowercase:
         columns = [[part.lower() for part in column] for column in columns]
     has_offsets = spec.pooling is None
-    windows = spec.tokenizer.windows(columns, offsets=has_offsets, segments=spec.asks_for_segments)
+    windows = spec.tokenizer.windows(columns, offsets=has_offsets, segments=spec.reads_segments)
     if has_offsets and spec.prefix:
         windows.tokens.offsets[:] = np.maximum(windows.tokens.offsets - len(spec.prefix), 0)
     return windows

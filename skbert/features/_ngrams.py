@@ -1,7 +1,7 @@
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -129,7 +129,7 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         return ResolvedSpec.from_stored(self._spec, self._files)
 
     def _keys(self, texts: Sequence[Text]) -> np.ndarray:
-        spec = self._fitted_spec()
+        spec = replace(self._fitted_spec(), ignores_segments=True)
         keys, too_long = np.empty(len(texts), dtype=object), np.zeros(len(texts), dtype=bool)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             for row, text in enumerate(spec.tokenize(texts[start : start + _TEXTS_AT_ONCE]), start):

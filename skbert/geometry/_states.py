@@ -98,7 +98,7 @@ def lone_token_states(
     if stores is not None:
         ones, by_token = np.ones_like(rows), states.swapaxes(0, 1)
         cached = CachedVectors(
-            stores.results, keys, ones, by_token, layers, checkpoint.n_blocks + 1
+            stores.results, keys, rows, ones, by_token, layers, checkpoint.n_blocks + 1
         )
         rows = rows[~cached.read(rows)[0].all(axis=1)]
     template = _template(spec, special_tokens)

@@ -21,7 +21,7 @@ from skbert.storage._packing import Unpacker
 from skbert.storage._trust import built_in_names, names_of
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.files import PathLike, check_path
-from skbert.utils.private_api import skops_protocol
+from skbert.utils.private_api import import_skops, skops_protocol
 from skbert.utils.sklearn_versions import adapt_stored
 from skbert.utils.warnings import ignoring, warn
 
@@ -104,15 +104,13 @@ def _warn_of_other_version(archive: Archive, parts: list[Any]) -> None:
 
 
 def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]]:
-    import skops.io  # imported late, because it loads all of scikit-learn and torch
-
-    content = archive.read(ESTIMATOR)
+    skops_io, content = import_skops(), archive.read(ESTIMATOR)
     with reporting_damage(archive.name), zipfile.ZipFile(io.BytesIO(content)) as inner:
         is_newer = json.loads(inner.read("schema.json"))["protocol"] > skops_protocol()
     if is_newer:
         raise ValueError(f"{archive.name!r} was saved with a newer skops. Upgrade skops.")
     with reporting_damage(archive.name):
-        needed = skops.io.get_untrusted_types(data=content)
+        needed = skops_io.get_untrusted_types(data=content)
     if unknown := sorted(set(needed) - built_in_names() - allowed):
         message = (
             "{path!r} uses code that is not trusted by default. If you know the file's source and "
@@ -122,7 +120,7 @@ def _read_estimator(archive: Archive, allowed: set[str]) -> tuple[Any, list[Any]
     unpacker = Unpacker()
     try:
         with ignoring(InconsistentVersionWarning):
-            packed = skops.io.loads(content, trusted=needed)
+            packed = skops_io.loads(content, trusted=needed)
     except (ImportError, AttributeError) as error:
         raise ImportError(
             f"{archive.name!r} uses code that is missing here: {error}. Install or define it. The "

@@ -5,9 +5,11 @@ each one, and fails if another module uses such a name. The imports are inside t
 that this module loads nothing heavy.
 """
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 # scikit-learn's helpers that only hold numbers or other estimators, so a saved model may name them.
@@ -84,6 +86,22 @@ def boosted_trees(booster: Any) -> tuple[list[list[Any]], Any]:
 def output_setting(transformer: Any) -> str | None:
     """Return what ``set_output(transform=…)`` was given, if it was called."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")
+
+
+def import_skops() -> Any:
+    """Return ``skops.io``, without importing torch and Dask for it.
+
+    As it loads, it walks through all of scikit-learn's packages, of which three only adapt another
+    array library. It skips a package whose import fails.
+    """
+    adapters = [f"sklearn.externals.array_api_compat.{name}" for name in ("cupy", "dask", "torch")]
+    hidden = [] if "skops.io" in sys.modules else [n for n in adapters if n not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def skops_protocol() -> int:

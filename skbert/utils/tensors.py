@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from skbert.exceptions import InputError
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -50,8 +52,10 @@ class HostCopy:
         return self._copy.numpy()
 
 
-def out_of_memory(device: str) -> MemoryError:
-    return MemoryError(
-        f"The device {device!r} has too little free memory for this model, even for one text at a "
-        "time. Free some of it, use a lower layer or max_length, or set device='cpu'."
+def out_of_memory(device: str) -> InputError:
+    return InputError(
+        "The device {device!r} has too little free memory for this model, even for one text at a "
+        "time. Free some of it, use a lower layer or a shorter length, or set {option:'cpu'}.",
+        device=device,
+        option="device",
     )

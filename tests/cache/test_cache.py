@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 import skbert
 from skbert import BertLayerFeaturizer
 from skbert.backends import Checkpoint
-from skbert.cache import _disk_store, _stores
+from skbert.cache import _disk_store, _stores, _vectors
 from skbert.cache._disk_store import DiskStore
 from skbert.cache._memory_store import MemoryStore
 from skbert.cache._write_buffer import WriteBuffer
@@ -186,7 +186,7 @@ class TestFolder:
         with pytest.warns(CacheWarning, match="damaged entries"):
             check()
         check()
-        assert len(work) == 1
+        assert 0 < len(work) < 200  # the texts of one block, or one text
 
     @pytest.mark.parametrize("page", [0, 1, 2, 5, 9, "cut"])
     def test_a_damaged_file_is_rebuilt(self, filled, work, page):
@@ -304,3 +304,47 @@ def test_a_folder_of_format_1_still_opens(tmp_path):
         patch.setattr(Checkpoint, "n_blocks", 3)
         found = Encoder(settings, tmp_path).encode([("naïve", "pair")], [3])
     assert found.tolist() == [[[1.5, -2]]]
+
+
+def test_a_folder_of_format_1_takes_new_entries_beside_its_old_ones(bert, texts, tmp_path, work):
+    featurizer = BertLayerFeaturizer(bert, layer=[1, 2], cache=tmp_path).fit(texts)
+    keys = featurizer._resolve_spec(featurizer._fitted_checkpoint()).result_keys(zip(texts[:30]))
+    expected = reference_vectors(bert, texts)
+    store = DiskStore(tmp_path / "skbert-cache.sqlite3")
+    for layer in (1, 2):
+        entries = (bytes(4) + vector.tobytes() for vector in expected[:, layer])
+        store.put(
+            {bytes([0, layer]) + key: entry for key, entry in zip(keys, entries, strict=False)}
+        )
+    with closing(sqlite3.connect(store.path)) as database:
+        database.execute("PRAGMA user_version = 1")
+    for _ in range(2):
+        assert_allclose(featurizer.transform(texts), expected[:, 1:3], atol=1e-4)
+        assert len(work) == 10
+    assert skbert.cache_info(tmp_path).entries == 30 * 2 + 10 * 3
+
+
+@given(seed=st.integers(0, 999), per_block=st.integers(1, 9), limit=st.sampled_from([3000, 10**6]))
+def test_blocks_give_back_what_was_written_or_nothing(seed, per_block, limit):
+    rng, store = np.random.default_rng(seed), MemoryStore(limit)
+    counts, written = rng.integers(4, size=12), np.zeros((12, 3), dtype=bool)
+    truth = [rng.normal(size=(count, 3, 2)).astype(np.float32) for count in counts]
+    keys, starts = [bytes([row]) * 16 for row in range(12)], np.cumsum(counts) - counts
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_vectors, "_BLOCK_BYTES", 8 * per_block)
+        for _ in range(6):
+            rows, layers = rng.permutation(12)[:7], rng.permutation(3)[:2].tolist()
+            values = np.full((counts.sum(), 2, 2), np.nan, np.float32)
+            cached = _vectors.CachedVectors(store, keys, starts, counts, values, layers, 3)
+            found, too_long = cached.read(rows)
+            assert limit < 10**6 or (found == written[rows][:, layers]).all()
+            for at, column in np.argwhere(found):
+                row = rows[at]
+                own = values[starts[row] :][: counts[row], column]
+                assert_array_equal(own, truth[row][:, layers[column]])
+                assert too_long[at] == row % 2
+            new = np.concatenate([truth[row] for row in rows])[:, layers].swapaxes(0, 1)
+            cached.write(rows, layers, new, rows % 2)
+            cached.flush()
+            written[np.ix_(rows, layers)] = True
+    assert limit < 10**6 or store.usage()[0] == written.sum()  # nothing is stored twice

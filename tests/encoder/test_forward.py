@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
+import skbert
 from skbert import BertLayerFeaturizer
-from skbert.encoder import _forward
+from skbert.encoder import _encoder, _forward
+from skbert.exceptions import TruncationWarning
 from tests.models import reference_vectors
 
 
@@ -21,3 +25,47 @@ def test_padding_counts_against_a_batchs_budget(model_folder, family, long_texts
     found = featurizer.fit_transform(texts)
     assert max(sizes) <= 2048
     assert_allclose(found[::100], reference_vectors(folder, texts[::100]), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+@pytest.mark.parametrize("pooling", ["mean", None])
+def test_a_batch_that_does_not_fit_is_halved(model_folder, family, pooling, demo, monkeypatch):
+    featurizer = BertLayerFeaturizer(model_folder(family), pooling=pooling).fit(demo.text)
+    expected = np.concatenate(list(featurizer.transform(demo.text)))
+    run_batch, failures, room = _forward._run_batch, [], 300
+
+    def limited(runner, windows, *others):
+        if windows.lengths.sum() > room:
+            failures.append(len(windows))
+            raise torch.OutOfMemoryError
+        return run_batch(runner, windows, *others)
+
+    monkeypatch.setattr(_forward, "_run_batch", limited)
+    skbert.clear_cache()
+    featurizer.fit(demo.text).set_params(layer=2).transform(demo.text)  # the next pass resumes
+    found = np.concatenate(list(featurizer.set_params(layer=-1).transform(demo.text)))
+    assert_allclose(found, expected, atol=1e-4)
+    assert len(failures) == 3  # the smaller size is remembered
+    room = 0
+    with pytest.raises(ValueError, match=r"too little free memory.*device='cpu'"):
+        featurizer.transform(["A new text."])
+    skbert.clear_cache()
+
+
+def test_texts_that_are_tokenised_in_many_chunks(bert, texts, monkeypatch):
+    monkeypatch.setattr(_encoder, "CHARACTERS_PER_CALL", 300)
+    X = [*texts, "the train " * 50, *texts[:3], ""]
+    with pytest.warns(TruncationWarning, match="1 of 45") as caught:
+        found = BertLayerFeaturizer(bert, layer="all", cache=None).fit_transform(X)
+    assert caught[0].message.fields["rows"] == [40]
+    assert_allclose(found, reference_vectors(bert, X, max_length=64), atol=1e-4)
+
+
+def test_a_job_is_queued_before_the_last_is_waited_for(bert, demo, monkeypatch):
+    events, run_job, wait = [], _encoder.run_job, _forward.RunningJob.wait
+    monkeypatch.setattr(_forward.RunningJob, "is_done", False)
+    monkeypatch.setattr(_encoder, "run_job", lambda *a: events.append("run") or run_job(*a))
+    monkeypatch.setattr(_forward.RunningJob, "wait", lambda job: events.append("wait") or wait(job))
+    found = BertLayerFeaturizer(bert, cache=None).fit_transform(demo.text)
+    assert events[:5] == ["run", "run", "wait", "run", "wait"]
+    assert_allclose(found[::100], reference_vectors(bert, demo.text[::100])[:, -1], atol=1e-4)

@@ -3,6 +3,8 @@
 import pickle
 import re
 import shutil
+import subprocess
+import sys
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
@@ -273,3 +275,20 @@ def test_no_folder_of_this_machine_is_stored(bert, texts, labels, tmp_path):
     loaded.predict(texts)
     assert skbert.cache_info(tmp_path / "new").entries
     assert [step.device for step in loaded] == ["cpu", "cpu"]
+
+
+@pytest.mark.slow
+def test_a_model_of_ngrams_predicts_without_torch(bert, demo, tmp_path):
+    texts = [*demo.text[:20], "the train " * 3000, "<s> typed </s>"]
+    model = make_pipeline(skbert.TokenNgramVectorizer(bert, max_length=50), LogisticRegression())
+    skbert.save(model.fit(demo.text, demo.label), tmp_path / "model.skbert")
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "rows.csv", index=False)
+    script = """
+import sys, skbert.cli
+assert skbert.cli.main(["predict", "model.skbert", "rows.csv", "-o", "out.csv"]) == 0
+assert not {"torch", "transformers"} & set(sys.modules)
+import sklearn.externals.array_api_compat.torch  # it was hidden only for a moment
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    found = pd.read_csv(tmp_path / "out.csv").filter(like="probability")
+    assert_allclose(found, model.predict_proba(texts), atol=1e-6)
