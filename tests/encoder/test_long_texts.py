@@ -88,13 +88,18 @@ def test_error_comes_before_any_encoding(bert, texts, work):
 )
 def test_ten_megabytes_are_not_all_read(monkeypatch, unit, most_read):
     sizes = []
-    call = _checkpoint.SharedTokenizer.__call__
+    windows = _checkpoint.SharedTokenizer.windows
+    plain_ids = _checkpoint.SharedTokenizer.plain_ids
 
-    def measuring(self, texts, **options):
-        sizes.extend(map(len, texts))
-        return call(self, texts, **options)
+    def measuring(method, texts_of):
+        def call(self, texts, **options):
+            sizes.extend(map(len, texts_of(texts)))
+            return method(self, texts, **options)
 
-    monkeypatch.setattr(_checkpoint.SharedTokenizer, "__call__", measuring)
+        monkeypatch.setattr(_checkpoint.SharedTokenizer, method.__name__, call)
+
+    measuring(windows, lambda columns: columns[0])
+    measuring(plain_ids, list)
     text = unit * (10**7 // len(unit))
     with pytest.warns(TruncationWarning):
         found = BertLayerFeaturizer(TINY, layer="all").fit_transform([text])

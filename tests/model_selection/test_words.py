@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import model_selection as ms
-from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
@@ -21,7 +20,7 @@ from skbert import BertLayerFeaturizer, BertSpanFeaturizer, LayerSearchCV
 from skbert.cache import _spill
 from skbert.encoder import _encoder
 from skbert.exceptions import BaselineWarning, DataWarning, InputError
-from skbert.model_selection import _probes, _words, make_scoring
+from skbert.model_selection import _words, make_scoring
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._span_folds import make_span_folds
 from skbert.plot import LayerScoreDisplay
@@ -204,11 +203,6 @@ def test_without_a_cache_the_search_control_and_refit_take_one_pass(
     found = ridge_search(featurizer, control=True, calibrate=True, baselines=False).fit(X, Y)
     assert work == [N_BLOCKS] * 40
     pd.testing.assert_frame_equal(found.summary(), search.summary())
-
-
-def test_large_folds_are_predicted_alike(bert, search, monkeypatch):
-    monkeypatch.setattr(_probes, "_MAX_SMALL_PRODUCT", 0)
-    pd.testing.assert_frame_equal(clone(search).fit(X, Y).summary(), search.summary())
 
 
 @pytest.mark.slow

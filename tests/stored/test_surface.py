@@ -16,7 +16,8 @@ CHANGED_DEFAULTS = {
     "BertFineTuneRegressor": TUNING,
     "BertLayerFeaturizer": "pooling prefix precision",
     "BertSpanFeaturizer": "precision",
-    "BertMultitaskEstimator": "learning_rate head_learning_rate lr_schedule warmup prefix precision",
+    "BertMultitaskEstimator": """learning_rate head_learning_rate lr_schedule warmup prefix
+        precision""",
     "BiLSTMClassifier": "batch_size max_epochs",
     "LayerSearchCV": "calibrate",
     "ShallowClassifier": "max_epochs",
