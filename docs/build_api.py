@@ -10,7 +10,7 @@ import skbert
 
 MODULES = {"skbert": skbert} | {
     f"skbert.{name}": getattr(skbert, name)
-    for name in ("datasets", "metrics", "geometry", "plot", "exceptions")
+    for name in ("datasets", "metrics", "geometry", "inspection", "plot", "exceptions")
 }
 
 

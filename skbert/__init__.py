@@ -29,9 +29,9 @@ _EXPORTS = {
     "cache": ["cache_info", "clear_cache", "limit_cache"],
     "encoder": ["TokenStates"],
     "ensemble": [
-        "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier", "BoostedTreesRegressor",
-        "CalibratedClassifier", "LabelSimilarityClassifier", "NamedLabelsClassifier",
-        "TableClassifier", "TableRegressor",
+        "AbstainingRegressor", "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier",
+        "BoostedTreesRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
+        "NamedLabelsClassifier", "TableClassifier", "TableRegressor",
     ],
     "export": ["export_onnx"],
     "features": [
@@ -40,7 +40,7 @@ _EXPORTS = {
     ],
     "linear": ["ClassMeansClassifier", "Float64Ridge"],
     "metrics": ["DiscriminabilityScorer"],
-    "model_selection": ["LayerSearchCV", "ModelSearchCV"],
+    "model_selection": ["LayerSearchCV", "ModelSearchCV", "refit"],
     "neural": [
         "BertFineTuneClassifier", "BertFineTuneRegressor", "BertMultitaskEstimator",
         "BiLSTMClassifier", "ShallowClassifier",
@@ -50,7 +50,7 @@ _EXPORTS = {
 }  # fmt: skip
 _PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_PACKAGE_OF)
-_SUBMODULES = ("datasets", "exceptions", "geometry", "metrics", "plot")
+_SUBMODULES = ("datasets", "exceptions", "geometry", "inspection", "metrics", "plot")
 
 sys.meta_path.append(MovedModules())
 

@@ -12,7 +12,7 @@ const { default: ort } = await import("onnxruntime-node");
 
 const [folder, ...lines] = process.argv.slice(2);
 const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-if (config.format_version > 4) throw new Error("This script reads only formats 1 to 4.");
+if (config.format_version > 5) throw new Error("This script reads only formats 1 to 5.");
 if (config.classes?.some((label) => Number.isInteger(label) && !Number.isSafeInteger(label))) {
   throw new Error("A label is too large for a JavaScript number. Fit the model on strings.");
 }
@@ -94,14 +94,28 @@ async function run(line) {
   const found = await Promise.all(readers.map((reader) => inputsOf(reader, texts)));
   const inputs = { ...columns, ...Object.fromEntries(found.flat()) };
   const feed = Object.fromEntries(session.inputNames.map((name) => [name, inputs[name]]));
-  return Array.from((await session.run(feed))[config.output].data);
+  const outputs = await session.run(feed);
+  return [Array.from(outputs[config.output].data), outputs.off_topic?.data[0] ?? 0];
+}
+
+function chosenClass(output) {
+  const multiples = output.map((value, k) => value / (config.thresholds?.[k] ?? 1));
+  return multiples.indexOf(Math.max(...multiples));
+}
+
+/** Return "off_topic", "uncertain", or "" if the prediction can be used. */
+function abstainReason(output, distance) {
+  let confidence = config.task === "classes" ? output[chosenClass(output)] : 1;
+  if (config.task === "multilabel") {
+    output.forEach((value, k) => (confidence *= value > config.thresholds[k] ? value : 1 - value));
+  }
+  const surprise = -Math.log(Math.max(confidence, 1e-7));
+  if (distance + config.abstain.confidence_weight * surprise > 1) return "off_topic";
+  return confidence < config.abstain.min_confidence ? "uncertain" : "";
 }
 
 function decide(output) {
-  if (config.task === "classes") {
-    const multiples = output.map((value, k) => value / (config.thresholds?.[k] ?? 1));
-    return config.classes[multiples.indexOf(Math.max(...multiples))];
-  }
+  if (config.task === "classes") return config.classes[chosenClass(output)];
   if (config.task === "multilabel") {
     const flags = output.map((value, k) => Number(value > config.thresholds[k]));
     return config.label_lists ? config.classes.filter((_, k) => flags[k]) : flags;
@@ -114,7 +128,8 @@ function decide(output) {
 }
 
 for (const line of lines) {
-  const output = await run(line);
+  const [output, distance] = await run(line);
+  const abstain_reason = config.abstain ? abstainReason(output, distance) : undefined;
   const probabilities = config.output === "probabilities" ? output : undefined;
-  console.log(JSON.stringify({ prediction: decide(output), probabilities }));
+  console.log(JSON.stringify({ prediction: decide(output), abstain_reason, probabilities }));
 }

@@ -20,6 +20,7 @@ MAX_TEXTS = 256
 def create_app(folder):
     model = runpy.run_path(str(Path(folder, "predict.py")))["Model"](folder)
     key = "rows" if model.config.get("table") else "texts"
+    abstains = bool(model.config.get("abstain"))
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
 
@@ -29,10 +30,12 @@ def create_app(folder):
             texts = request.get_json(force=True)[key]
             if isinstance(texts, list) and len(texts) > MAX_TEXTS:
                 abort(413, f"Send at most {MAX_TEXTS} {key} in a request; got {len(texts)}.")
-            outputs = model.run(texts)
+            outputs, _, reasons = model.judge(texts) if abstains else (model.run(texts), None, None)
         except (KeyError, RecursionError, TypeError, ValueError) as error:
             abort(400, f'Send {{"{key}": [...]}}. The cause: {error}')
         answer = {"predictions": model.decide(outputs).tolist()}
+        if abstains:
+            answer["abstain_reasons"] = reasons.tolist()
         if model.config["output"] == "probabilities":
             answer |= {"classes": model.classes, "probabilities": outputs.tolist()}
         return answer

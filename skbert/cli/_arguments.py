@@ -15,6 +15,7 @@ _CACHE_SIZE = "limit the cache folder's size from now on; 0 restores the default
 _JSON = "print one JSON object"
 _NO_CALIBRATE = "do not calibrate the probabilities"
 _REPORT = "write a report as one HTML page"
+_TARGET = "call an answer uncertain unless it is confident enough for this accuracy"
 _TASK = "whether a row has one class, several labels or a number (default: guessed)"
 
 
@@ -63,6 +64,7 @@ def build_parser() -> ArgumentParser:
     for name, purpose, add_options in (
         ("fit", "find the best model for labelled texts in the time given", _fit),
         ("evaluate", "score a saved model on labelled texts", _evaluate),
+        ("refit", "train a saved model again on new labelled texts, without a search", _refit),
         ("search", "compare the layers on labelled texts, and recommend one", _search),
         ("predict", "add a saved model's predictions to the rows of a file", _predict),
         ("export", "write a saved model as an ONNX folder that needs no torch", _export),
@@ -91,6 +93,9 @@ def _fit(parser: ArgumentParser) -> None:
     purpose = "a table with the columns label and description, or none (default: the labels' names)"
     add("--label-names", metavar="FILE", default="auto", help=purpose)
     add("--no-calibrate", action="store_true", help=_NO_CALIBRATE)
+    add("--target-accuracy", metavar="A", type=_probability, help=f"{_TARGET} (default: none)")
+    purpose = "write the rows whose labels look wrong, and unlabelled ones that are worth a label"
+    add("--review", metavar="out.xlsx", help=purpose)
     add("--jobs", metavar="N", type=_whole_number, help="workers for the folds (default: 1)")
     _add_search(parser, n_folds=5)
     _add_encoder(parser, several=True)
@@ -103,6 +108,23 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help=_FORMATS)
     add("--positive", metavar="LABEL", help="the positive class (default: the model's)")
     add("--report", metavar="out.html", help=_REPORT)
+    _add_reading(parser, with_labels=True)
+
+
+def _refit(parser: ArgumentParser) -> None:
+    _add_saved_model(parser)
+    add = parser.add_argument
+    add("file", metavar="FILE", help="all the labelled rows, the earlier ones included")
+    add("--save", metavar="PATH", required=True, help="where the new model goes")
+    add("--include-encoder", action="store_true", help="put the encoder in the saved file too")
+    add("--test", metavar="FILE", help="labelled texts on which to compare the old and the new")
+    add(
+        "--target-accuracy",
+        metavar="A",
+        type=_probability,
+        help=f"{_TARGET} (default: the model's)",
+    )
+    _add_folds(parser, n_folds=5)
     _add_reading(parser, with_labels=True)
 
 
@@ -132,6 +154,7 @@ def _predict(parser: ArgumentParser) -> None:
     add("--top", metavar="K", type=_whole_number, help="give only the K likeliest classes")
     purpose = "leave the prediction empty where its probability is lower"
     add("--min-confidence", metavar="P", type=_probability, help=purpose)
+    add("--explain", action="store_true", help="add the words that speak most for each prediction")
     _add_reading(parser, with_labels=False)
 
 
@@ -180,17 +203,22 @@ def _add_search(parser: ArgumentParser, *, n_folds: int) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", nargs="?", help=f"{_FORMATS} (default: the demo data)")
     add("--task", choices=[task.value for task in Task], help=_TASK)
-    add("--group", metavar="COL", help="keep rows with the same value in this column in one fold")
-    add("--time", metavar="COL", help="dates or numbers: test on later rows than are trained on")
-    purpose = "whether 01/02/2024 is in February, where no date settles it"
-    add("--dayfirst", action=argparse.BooleanOptionalAction, help=purpose)
-    add("--cv", metavar="N", type=_folds, default=n_folds, help="folds (default: %(default)s)")
+    _add_folds(parser, n_folds=n_folds)
     add("--scoring", metavar="NAME", help="such as f1_macro (default: chosen for the labels)")
     add("--positive", metavar="LABEL", help="the positive class, for f1 or average_precision")
     add("--class-weight", choices=["balanced"], help="weight all classes equally")
     add("--report", metavar="out.html", help=_REPORT)
     add("--save", metavar="PATH", help="save the chosen model, for 'skbert predict'")
     add("--include-encoder", action="store_true", help="put the encoder in the saved file too")
+
+
+def _add_folds(parser: ArgumentParser, *, n_folds: int) -> None:
+    add = parser.add_argument
+    add("--group", metavar="COL", help="keep rows with the same value in this column in one fold")
+    add("--time", metavar="COL", help="dates or numbers: test on later rows than are trained on")
+    purpose = "whether 01/02/2024 is in February, where no date settles it"
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help=purpose)
+    add("--cv", metavar="N", type=_folds, default=n_folds, help="folds (default: %(default)s)")
 
 
 def _add_saved_model(parser: ArgumentParser) -> None:

@@ -21,33 +21,47 @@ def run(args: Namespace, messages: Messages) -> None:
     _results.check_results(args, [args.saved, args.file])
     saved = SavedModel(args, messages)
     X, y = read_test_rows(args, saved, messages)
+    report = evaluation_of(saved.model, X, y, args, messages)
+    messages.release()
+    _results.hand_over(args, messages, lambda: report)
+
+
+def evaluation_of(model: Any, X: Any, y: Any, args: Namespace, messages: Messages) -> Any:
     label_columns = X.attrs["columns"]["label"]
     has_column_per_label = has_several_labels(X) and isinstance(label_columns, list)
-    report = skbert.evaluate(
-        saved.model,
+    return skbert.evaluate(
+        model,
         X,
         y,
-        positive=args.positive,
+        positive=getattr(args, "positive", None),
         labels=label_columns if has_column_per_label else None,
         cache=cache_of(args),
         warnings=messages.warnings,
         word_option=messages.word_option,
     )
-    messages.release()
-    _results.hand_over(args, messages, lambda: report)
 
 
 def read_test_rows(args: Namespace, saved: SavedModel, messages: Messages) -> tuple[Any, Any]:
-    """Return X and y, from the columns that the model was fitted on if the file has them."""
+    if not saved.takes_spans:
+        return rows_for(read_as_in_fit(args, saved, messages), saved, saved.model)
+    if not is_conll(args.file):
+        raise ValueError(
+            "This model tags words. Name a .conllu or .conll file, or call skbert.evaluate."
+        )
+    task = saved.metadata.task or "classification"
+    table = read_words(args, messages, task, saved.metadata.label_column)
+    return spans_of(table), table.label
+
+
+def rows_for(table: Any, saved: SavedModel, model: Any) -> tuple[Any, Any]:
+    """Return X, and y with the spelling that ``model`` has for its classes."""
+    return saved.as_input(texts_of(table)), labels_of(table, getattr(model, "classes_", None))
+
+
+def read_as_in_fit(args: Namespace, saved: SavedModel, messages: Messages) -> Any:
+    """Read the columns that the model was fitted on, if the file has them."""
     metadata = saved.metadata
     task = metadata.task or "classification"
-    if saved.takes_spans:
-        if not is_conll(args.file):
-            raise ValueError(
-                "This model tags words. Name a .conllu or .conll file, or call skbert.evaluate."
-            )
-        table = read_words(args, messages, task, metadata.label_column)
-        return spans_of(table), table.label
     options = options_for(read_table, args, task=task) | saved.columns
     options["text_pair"] = options["text_pair"] or saved.takes_pairs
     options["labels_separator"] = args.labels_separator or metadata.labels_separator
@@ -65,7 +79,7 @@ def read_test_rows(args: Namespace, saved: SavedModel, messages: Messages) -> tu
         if options["label"] is not None:
             messages.note(f"The labels are in {options['label']!r}, as when the model was fitted.")
     announce(table, messages)
-    return saved.as_input(texts_of(table)), labels_of(table, getattr(saved.model, "classes_", None))
+    return table
 
 
 def _first_row(args: Namespace, saved: SavedModel) -> TableChunk:

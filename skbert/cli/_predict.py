@@ -10,7 +10,7 @@ import pandas as pd
 import skbert
 from skbert.cli._chunks import has_text, open_chunks
 from skbert.cli._messages import Messages
-from skbert.cli._options import check_outputs
+from skbert.cli._options import check_outputs, options_for
 from skbert.cli._saved import SavedModel
 from skbert.cli._words import OFFSETS, is_conll
 from skbert.datasets import TableChunk
@@ -64,7 +64,7 @@ def _predict(
         messages.name_rows(X.index)
     else:
         messages.name_rows(X.index + 1, "data row")
-    table = skbert.predict_table(saved.model, X, top=args.top, min_confidence=args.min_confidence)
+    table = skbert.predict_table(**options_for(skbert.predict_table, args, model=saved.model, X=X))
     return table.iloc[: is_predicted.sum()], is_predicted
 
 

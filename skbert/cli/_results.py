@@ -13,10 +13,13 @@ import skbert
 from skbert.cli._messages import Messages, printable, say
 from skbert.cli._options import check_outputs
 from skbert.cli._streams import print_result
+from skbert.tables import check_format
 
 
 def check_results(args: Namespace, inputs: list[str | None]) -> None:
-    check_outputs([args.report, getattr(args, "save", None)], inputs)
+    review = getattr(args, "review", None)
+    check_outputs([args.report, getattr(args, "save", None), review], inputs)
+    check_format(review)
     if Path(args.report or "").suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError("The report is an HTML page. End --report in .html.")
     if getattr(args, "include_encoder", False) and args.save is None:
@@ -33,8 +36,15 @@ def hand_over_search(
         skbert.save(model, args.save, include_encoder=args.include_encoder, metadata=metadata)
         messages.note(f"Saved {winner} to {args.save!r}.")
 
+    def review() -> None:
+        from skbert.cli._review import write_review
+
+        messages.note(write_review(args.review, search, table))
+
     make_report = partial(skbert.report, search, X, table.label, **options)
-    hand_over(args, messages, make_report, None if args.save is None else save)
+    hand_over(
+        args, messages, make_report, args.save and save, getattr(args, "review", None) and review
+    )
 
 
 def _metadata_of(table: pd.DataFrame) -> skbert.ModelMetadata:
@@ -58,6 +68,7 @@ def hand_over(
     messages: Messages,
     make_report: Callable[[], Any],
     save: Callable[[], None] | None = None,
+    review: Callable[[], None] | None = None,
 ) -> None:
     """Write every output even if another fails, the model first. Then raise the first error."""
     report, errors = cache(make_report), []
@@ -73,7 +84,7 @@ def hand_over(
     def print_json() -> None:
         print_result(json.dumps(report().to_dict(), indent=1, allow_nan=False))
 
-    writers = [save, print_json if args.json else print_text, args.report and write_page]
+    writers = [save, print_json if args.json else print_text, args.report and write_page, review]
     for write in filter(None, writers):
         try:
             write()

@@ -41,7 +41,7 @@ def _find_problem(sample: str, tokenizer: SharedTokenizer) -> str | None:
     syllables = _SYLLABLE.findall(sample)
     if len(syllables) >= max(_MIN_EVIDENCE, len(words)):
         ids = tokenizer.plain_ids(["".join(syllables)])[0]
-        if ids.count(tokenizer.unknown_id) > 0.2 * len(ids):  # type: ignore[arg-type]
+        if ids.count(tokenizer.unknown_id) > 0.2 * len(ids):
             return "it does not know many of their characters"
         return "it breaks their characters into bytes" if len(ids) > 1.5 * len(syllables) else None
     # Any tokenizer splits long or rare words, but a suitable one keeps short words whole.

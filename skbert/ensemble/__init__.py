@@ -1,7 +1,16 @@
 """Estimators made of others: a weighted sum of their scores, and calibrated probabilities."""
 
+from skbert.ensemble._abstaining import OFF_TOPIC, AbstainingRegressor
 from skbert.ensemble._blend import BlendClassifier, BlendRegressor
 from skbert.ensemble._calibrated import CalibratedClassifier
+from skbert.ensemble._distance import (
+    MAX_ROWS_MEASURED,
+    distances_of,
+    fit_geometry,
+    groups_of,
+    rows_to_measure,
+    unit_rows,
+)
 from skbert.ensemble._label_names import (
     LabelSimilarityClassifier,
     check_described_labels,
@@ -20,7 +29,7 @@ from skbert.ensemble._table import TableClassifier, TableRegressor, prior_of, ta
 from skbert.ensemble._trees import BoostedTreesClassifier, BoostedTreesRegressor
 
 __all__ = [
-    "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier", "BoostedTreesRegressor",
-    "CalibratedClassifier", "LabelSimilarityClassifier", "NamedLabelsClassifier",
-    "TableClassifier", "TableRegressor",
+    "AbstainingRegressor", "BlendClassifier", "BlendRegressor", "BoostedTreesClassifier",
+    "BoostedTreesRegressor", "CalibratedClassifier", "LabelSimilarityClassifier",
+    "NamedLabelsClassifier", "TableClassifier", "TableRegressor",
 ]  # fmt: skip

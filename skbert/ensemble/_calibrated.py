@@ -3,20 +3,22 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
-from skbert.ensemble._base import MetaEstimator
-from skbert.ensemble._scores import FromScores, fit_with_weights
+from skbert.ensemble._abstaining import Abstaining
+from skbert.ensemble._scores import FromScores
+from skbert.utils.confidence import confidence_of
 from skbert.utils.export_steps import Calibration
 
 
 @dataclass(eq=False, repr=False)
-class CalibratedClassifier(FromScores, MetaEstimator):
+class CalibratedClassifier(FromScores, Abstaining):
     """A classifier whose scores are divided by a temperature before they become probabilities.
 
     The searches find the temperature on out-of-fold scores, and hand it over as a parameter. So
     ``fit`` trains the model once. To find one for other data, use scikit-learn's
     ``CalibratedClassifierCV(method="temperature")``.
+
+    It also carries the rule for ``abstain_reason``. ``predict`` always answers.
 
     Parameters
     ----------
@@ -31,6 +33,14 @@ class CalibratedClassifier(FromScores, MetaEstimator):
         The predicted class is the one whose probability is the largest multiple of its threshold;
         None takes the likeliest. With several labels a row, each is predicted above its threshold;
         None is 0.5.
+    min_confidence : float or None, default=None
+        An answer with a lower probability is "uncertain". With several labels a row, that is the
+        probability of exactly the predicted set.
+    target_accuracy : float or None, default=None
+        What ``min_confidence`` was chosen for. :func:`refit` aims at it again.
+    off_topic : dict or None, default=None
+        How the distances from the training texts, and the confidence, add up to
+        ``off_topic_score``. :class:`ModelSearchCV` finds it on held-out rows.
 
     Attributes
     ----------
@@ -53,6 +63,9 @@ class CalibratedClassifier(FromScores, MetaEstimator):
     temperature: float = 1.0
     offsets: Any = None
     thresholds: Any = None
+    min_confidence: float | None = None
+    target_accuracy: float | None = None
+    off_topic: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step."""
@@ -69,8 +82,20 @@ class CalibratedClassifier(FromScores, MetaEstimator):
                     f"{name} needs a number between {low} and {high} for each of the "
                     f"{len(self.classes_)} classes or labels; got {values!r:.80}."
                 )
-        self.estimator_: Any = fit_with_weights(clone(self.estimator), X, y, sample_weight)
-        return self
+        if not (isinstance(self.min_confidence, Real | None) and (self.min_confidence or 0) >= 0):
+            raise ValueError(
+                f"min_confidence must be None, or 0 or more; got {self.min_confidence!r}."
+            )
+        return self._fit_estimator(X, y, sample_weight, "classification")
+
+    def _answer(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        margins, logits = self._margins_and_logits(X)
+        proba = self._task.proba(logits)
+        if self._is_multilabel:
+            confidence = confidence_of(proba, margins > 0, self.classes_)
+        else:
+            confidence = proba[np.arange(len(proba)), margins.argmax(axis=1)]
+        return self._decide(margins), proba, confidence
 
     def _logits(self, X: Any) -> np.ndarray:
         logits = self._scores_of(self._fitted_inner(), X) / self.temperature

@@ -19,6 +19,8 @@ from skbert.utils.warnings import ignoring
 
 _TOLERANCE = 1e-4
 _MAX_TOLERANCE_OF_FLOAT32_HEAD = 1e-2
+_TOLERANCE_OF_OFF_TOPIC = 0.02  # of a score whose threshold is 1
+N_OFF_TOPIC_CHECKED = 100
 _MAX_TEXTS_ALONE = 200
 # A limit on the length is tested only up to here. N-grams have a far higher one.
 _MAX_TOKENS = 10_000
@@ -151,6 +153,21 @@ def equal_outputs(
                 limit=float(tolerance.limits[column]),
             )
     return together
+
+
+def check_off_topic_scores(exported: Any, model: Any, texts: list[Any]) -> None:
+    if getattr(model, "off_topic", None) is None:
+        return
+    with ignoring(TruncationWarning, "X does not have valid feature names"), auto_as_float32():
+        expected = model.off_topic_score(texts)
+    gaps = np.abs(exported.judge(texts)[1] - expected) / np.maximum(np.abs(expected), 1)
+    if not gaps.max() <= _TOLERANCE_OF_OFF_TOPIC:
+        raise InputError(
+            "For the text {text!r:.60}, the export's off-topic score is {difference:.2g} away from "
+            "the estimator's. Nothing was written. Ship it with skbert.save.",
+            text=texts[gaps.argmax()],
+            difference=float(gaps.max()),
+        )
 
 
 def agreement(exported: Any, outputs: np.ndarray, expected: np.ndarray) -> float:

@@ -81,6 +81,7 @@ def export_onnx(
         expected = _check.expected_outputs(model, texts, exported.config)
         tolerance = _check.tolerance_for(model, expected, exported.config)
         outputs = _check.equal_outputs(exported, texts, expected, tolerance)
+        _check.check_off_topic_scores(exported, model, texts[: _check.N_OFF_TOPIC_CHECKED])
         if quantize:
             _folder.write_files(model, inputs, staged, quantize)
             exported = _folder.open_export(staged)

@@ -16,10 +16,10 @@ from skbert.export._columns import table_config
 from skbert.export._graph import DOUBLE, FLOAT, Graph
 from skbert.export._inputs import TextInput
 from skbert.export._parts import table_of
-from skbert.export._steps import Scores, Translator, output_of
+from skbert.export._steps import Scores, Translator, off_topic_distance, output_of
 from skbert.utils.files import PathLike, staging_place
 
-_FORMAT = {"format": "skbert-onnx", "format_version": 4}
+_FORMAT = {"format": "skbert-onnx", "format_version": 5}
 _OWN_FILE = re.compile(r"model\.onnx|(tokenizer(_\d+)?|config)\.json|predict\.py|requirements\.txt")
 _REQUIREMENTS = b"numpy>=1.26,<3\nonnxruntime>=1.20,<2\ntokenizers>=0.21,<2\n"
 _IGNORED_FILES = ("__pycache__", ".DS_Store")
@@ -42,7 +42,8 @@ def labels_of(model: Any) -> list[Any] | None:
 
 def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str | None) -> None:
     graph = Graph(is_int8=quantize == "int8")
-    found = Translator(graph, inputs).run(model)
+    translator = Translator(graph, inputs)
+    found = translator.run(model)
     name, value = output_of(found)
     task, thresholds, output_type = "embeddings", None, FLOAT
     classes, has_names = labels_of(model), False
@@ -53,7 +54,11 @@ def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str
             thresholds = [float(level) for level in found.thresholds]
         elif found.task.is_multilabel:
             thresholds = [0.5 if name == "probabilities" else 0.0] * found.width
-    proto = graph.finish(name, value, int(np.prod(found.shape)), output_type)
+    graph.output(name, value, int(np.prod(found.shape)), output_type)
+    rule = model.__skbert_rule__() if hasattr(model, "__skbert_rule__") else None
+    if rule is not None and rule.weights:
+        graph.output("off_topic", off_topic_distance(rule, translator.readings), 1, FLOAT)
+    proto = graph.finish()
     if graph.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"The weights take {graph.n_bytes / 1e9:.1f} GB, and an ONNX file holds 2. Use a "
@@ -61,6 +66,11 @@ def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str
         )
     config = _FORMAT | {"task": task, "output": name, "shape": found.shape, "quantize": quantize}
     config |= {"classes": classes, "thresholds": thresholds, "label_lists": has_names}
+    config["abstain"] = rule and {
+        # JSON has no infinity, and no confidence reaches 2 either.
+        "min_confidence": min(float(rule.min_confidence or 0), 2.0),
+        "confidence_weight": rule.confidence_weight,
+    }
     table, encoded = table_of(model)
     config["table"] = table and table_config(table, encoded)
     contents: dict[str, Any] = {"requirements.txt": _REQUIREMENTS}

@@ -150,11 +150,16 @@ class Graph:
         found = n_slices.op("Loop", True, self.op("SequenceEmpty"), body=inner)
         return found.op("ConcatFromSequence", axis=axis)
 
-    def finish(self, name: str, output: Value, width: int, output_type: int) -> ModelProto:
+    def output(self, name: str, value: Value, width: int, dtype: int) -> None:
+        self._nodes.append(helper.make_node("Identity", [value.name], [name]))
+        self._model.graph.output.append(
+            helper.make_tensor_value_info(name, dtype, ["texts", width])
+        )
+
+    def finish(self) -> ModelProto:
         graph = self._model.graph
         graph.name = "skbert"
-        graph.node.extend([*self._nodes, helper.make_node("Identity", [output.name], [name])])
-        graph.output.append(helper.make_tensor_value_info(name, output_type, ["texts", width]))
+        graph.node.extend(self._nodes)
         self._model.opset_import.extend(helper.make_opsetid(*item) for item in _DOMAINS.items())
         return self._model
 

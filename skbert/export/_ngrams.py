@@ -20,7 +20,17 @@ class Ngrams:
     shares: Value
     squares: Value
     members: Value | None
+    damped: Value  # as ``shares``, but of the damped count alone
+    is_real: Value
     scale: Any = 1.0
+
+    def distance(self, familiarity: np.ndarray) -> Value:
+        """Return the vectorizer's distance from the training texts, as (texts, 1)."""
+        weights = self.damped.graph.op("Gather", np.r_[familiarity, 0], self.columns)
+        sums, sizes = (weights * self.damped).sum(1), self.is_real.cast(FLOAT).sum(1)
+        if self.members is not None:
+            sums, sizes = self.members @ sums, self.members @ sizes
+        return (sums / sizes.op("Max", 1.0).op("Sqrt")).op("Neg")
 
     def times(self, weight: np.ndarray) -> Value:
         """Return the texts' TF-IDF rows times a matrix of (n_features, k)."""
@@ -64,9 +74,10 @@ def ngram_features(
     text_index = text_input.text_index(graph)
     texts = rows if text_index is None else text_index.new_axis(1)
     counts = _count_occurrences(texts * (len(known) + 1) + columns).cast(FLOAT)
-    values = (counts.op("Log") + 1.0) * graph.op("Gather", np.r_[idf, 0], columns)
-    shares = values / counts
-    return Ngrams(columns, shares, shares * values, text_input.membership(graph))
+    whole, weights = counts.op("Log") + 1.0, graph.op("Gather", np.r_[idf, 0], columns)
+    damped = whole / counts
+    shares, members = damped * weights, text_input.membership(graph)
+    return Ngrams(columns, shares, shares * whole * weights, members, damped, is_real)
 
 
 def _count_occurrences(keys: Value) -> Value:

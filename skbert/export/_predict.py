@@ -30,7 +30,7 @@ MAX_CHARACTERS_READ = 1_000_000
 FIELDS = ("input_ids", "token_type_ids", "special_tokens_mask")  # the lists of a window
 # A folder of an earlier format may lack these keys.
 DEFAULTS = {"more_inputs": [], "tokenizer": "tokenizer.json", "suffix": "", "lowercase": False}
-DEFAULTS |= {"table": None}
+DEFAULTS |= {"table": None, "abstain": None}
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?inf")
 
 
@@ -69,10 +69,31 @@ class Model:
             raise ValueError("This model gives no probabilities. Call predict.")
         return self.run(texts)
 
+    def abstain_reason(self, texts: Iterable) -> np.ndarray:
+        """Return for each row "off_topic", "uncertain", or "" if its prediction can be used."""
+        return self.judge(texts)[2]
+
+    def judge(self, texts: Iterable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return what ``run`` does, the off-topic scores, and the reasons to abstain."""
+        outputs, scores = self._run(texts)
+        reasons, rule = np.full(len(outputs), "", "U9"), self.config["abstain"]
+        if rule and (rule["min_confidence"] or rule["confidence_weight"]):
+            if self.config["task"] == "multilabel":
+                is_said = outputs > np.array(self.config["thresholds"])
+                confidence = np.where(is_said, outputs, 1 - outputs).prod(axis=1)
+            else:
+                confidence = outputs[np.arange(len(outputs)), self._chosen(outputs)]
+            reasons[confidence < rule["min_confidence"]] = "uncertain"
+            scores -= rule["confidence_weight"] * np.log(np.maximum(confidence, 1e-7))
+        reasons[scores > 1] = "off_topic"
+        return outputs, scores, reasons
+
+    def _chosen(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs / np.array(self.config["thresholds"] or 1)).argmax(axis=1)
+
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         if self.config["task"] == "classes":
-            multiples = outputs / np.array(self.config["thresholds"] or 1)
-            return np.array(self.classes)[multiples.argmax(axis=1)]
+            return np.array(self.classes)[self._chosen(outputs)]
         if self.config["task"] == "multilabel":
             flags = outputs > np.array(self.config["thresholds"])
             lists = ([self.classes[k] for k in np.flatnonzero(row)] for row in flags)
@@ -80,11 +101,16 @@ class Model:
         return outputs.reshape(len(outputs), *self.config["shape"])
 
     def run(self, texts: Iterable) -> np.ndarray:
-        """Return the graph's output. Texts of like length go together, which spares padding."""
+        """Return the graph's main output."""
+        return self._run(texts)[0]
+
+    def _run(self, texts: Iterable) -> tuple[np.ndarray, np.ndarray]:
+        """Texts of like length go together, which spares padding."""
         rows, columns = self._table.read(texts) if self._table else (self._read_rows(texts), {})
         by_reader = [reader.tokenize(rows) for reader in self._readers]
         shapes = [max(map(_shape, items)) for items in zip(*by_reader, strict=True)]
         outputs = np.empty((len(rows), int(np.prod(self.config["shape"]))), self._output_type)
+        distances = np.zeros(len(rows))
         order, start = sorted(range(len(rows)), key=shapes.__getitem__, reverse=True), 0
         while start < len(order):
             length, n_rows = shapes[order[start]]
@@ -92,9 +118,11 @@ class Model:
             feed = {name: values[some] for name, values in columns.items() if name in self.inputs}
             for reader, items in zip(self._readers, by_reader, strict=True):
                 feed |= reader.feed([windows for k in some for windows in items[k]], self.inputs)
-            outputs[some] = self.session.run(None, feed)[0]
+            outputs[some], *more = self.session.run(None, feed)
+            if more:
+                distances[some] = more[0][:, 0]
             start += len(some)
-        return outputs
+        return outputs, distances
 
     def _read_rows(self, texts: Iterable) -> list:
         """Return a list of one text, or of two, for each row."""
@@ -306,8 +334,10 @@ def main() -> None:
     model = Model()
     sys.stdin.reconfigure(encoding="utf-8-sig")  # type: ignore[union-attr]
     for row in _rows_in(iter(sys.argv[1:] or sys.stdin), model.config):
-        outputs = model.run([row])
+        outputs, _, (reason,) = model.judge([row])
         answer = {"prediction": model.decide(outputs).tolist()[0]}
+        if model.config["abstain"]:
+            answer["abstain_reason"] = reason
         if model.config["output"] == "probabilities":
             answer["probabilities"] = outputs[0].astype(float).round(6).tolist()
         print(json.dumps(answer), flush=True)

@@ -65,6 +65,8 @@ class Translator:
 
     def __init__(self, graph: Graph, text_inputs: list[TextInput]) -> None:
         self._graph, self._inputs, self._is_siamese = graph, text_inputs, False
+        # Each text step's output, in the order in which the estimator's own steps run.
+        self.readings: list[tuple[steps.TextStep, Vectors | Ngrams]] = []
 
     def _input_of(self, step: steps.TextStep) -> TextInput:
         wanted = TextInput(step.spec, self._is_siamese)
@@ -77,7 +79,10 @@ class Translator:
             # A fine-tuned model is both. Only as the last step does it predict.
             embeds = transform or part is not parts[-1]
             is_tuned = isinstance(part.step, steps.FineTunedEncoder)
-            x = self._embed(part.step) if is_tuned and embeds else self._add(part.step, x)
+            x = self._embed(part.step) if is_tuned else self._add(part.step, x)
+            if isinstance(part.step, steps.TextStep):
+                self.readings.append((part.step, x))
+            x = _head(part.step.head, x.value) if is_tuned and not embeds else x
         return x
 
     @singledispatchmethod
@@ -109,10 +114,6 @@ class Translator:
         stack = Stack(step.spec.checkpoint.config, step.load_weights(), step.layer)
         value = pooled_states(self._graph, self._input_of(step), step.spec, stack, layers, combine)
         return Vectors(value, step.head.weight.shape[1])
-
-    @_add.register
-    def _fine_tuned(self, step: steps.FineTunedEncoder, x: None) -> Scores:
-        return _head(step.head, self._embed(step).value)
 
     @_add.register
     def _shallow(self, step: steps.ShallowNet, x: Vectors) -> Scores:
@@ -249,6 +250,19 @@ class Translator:
         lowest = scores.value.op("ReduceMin", [1]) - 1e-3
         value = self._graph.concat([scores.value, lowest]).op("Gather", columns, axis=1)
         return scores._replace(value=value, width=len(columns))
+
+
+def off_topic_distance(rule: steps.Rule, readings: list[tuple[Any, Any]]) -> Value:
+    """Return the off-topic score as (texts, 1), but for the part that the confidence adds."""
+    distances = []
+    for (step, found), geometry in zip(readings, rule.geometries, strict=True):
+        if geometry is None:
+            distances.append(found.distance(step.familiarity))
+            continue
+        units = _unit(found.value)
+        nearest = (units @ -geometry["pulls"] + geometry["offsets"]).op("ReduceMin", [1])
+        distances.append(nearest - (units @ geometry["basis"]).op("ReduceSumSquare", [1]))
+    return _weighted(distances, rule.weights) + rule.offset
 
 
 def output_of(found: Scores | Vectors) -> tuple[str, Value]:

@@ -16,6 +16,7 @@ from skbert.features._output import refuse_table_of_tokens, wants_table
 from skbert.text import read_texts
 from skbert.utils.export_steps import FrozenEncoder
 from skbert.utils.layer_axis import with_layers
+from skbert.utils.readings import Reading, tell
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -150,6 +151,7 @@ class BertLayerFeaturizer(FrozenFeaturizer):
                 layers=layers if has_numbers else None,
             )
         vectors = self._finish(states)
+        tell(Reading(self, vectors))
         if wants_table(self):
             return vectors.reshape(len(vectors), -1)
         return with_layers(vectors, layers, checkpoint.n_blocks)

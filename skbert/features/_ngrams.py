@@ -19,6 +19,7 @@ from skbert.text import Text, digests_of, read_texts
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.export_steps import TokenNgrams
+from skbert.utils.readings import Reading, is_heard, tell
 
 # A key is (first id + 1, or 0 for a lone token) << 32 | last id << 1 | whether both texts have it.
 _FIRST_SHIFT = 32
@@ -93,7 +94,11 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         check_is_fitted(self, "idf_")
         texts = read_texts(X, pairs=self._fitted_spec().pairs)
         check_columns(self, X)
-        return self._tfidf(self._keys(texts))
+        keys = self._keys(texts)
+        table = self._damped_counts(keys)
+        distances = self._distances(table, keys) if is_heard() else None
+        tell(Reading(self, rows := self._weighted(table), distances))
+        return rows
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name each column by its tokens, with " (both)" if both texts of a pair have them."""
@@ -148,14 +153,49 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         return self
 
     def _tfidf(self, keys: np.ndarray) -> sparse.csr_array:
+        return self._weighted(self._damped_counts(keys))
+
+    def _damped_counts(self, keys: np.ndarray) -> sparse.csr_array:
         table = _count(keys, self.ngrams_)
-        table.data = (1 + np.log(table.data)) * self.idf_[table.indices]
-        rows = np.repeat(np.arange(len(keys)), np.diff(table.indptr))
+        table.data = 1 + np.log(table.data)
+        return table
+
+    def _weighted(self, table: sparse.csr_array) -> sparse.csr_array:
+        """Turn counts into TF-IDF, in place."""
+        table.data *= self.idf_[table.indices]
+        rows = _rows_of(table)
         table.data /= np.sqrt(np.bincount(rows, table.data**2))[rows]
         return table
 
+    def _distances(self, table: sparse.csr_array, keys: np.ndarray) -> np.ndarray:
+        """A text is near the training texts if many of its n-grams are common among them."""
+        weights = table.data * _familiarity(self.idf_[table.indices])
+        sums = np.bincount(_rows_of(table), weights, len(keys))
+        return -sums / np.sqrt([max(len(row), 1) for row in keys])
+
     def __skbert_export__(self) -> TokenNgrams:
-        return TokenNgrams(self._fitted_spec(), self.ngrams_, self.idf_)
+        return TokenNgrams(self._fitted_spec(), self.ngrams_, self.idf_, _familiarity(self.idf_))
+
+    def __skbert_tokens__(self, text: Text) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """Return the tokens' offsets, their sides in a pair, and their shares of the text's row."""
+        spec = replace(self._fitted_spec(), ignores_segments=True, pooling=None)
+        (tokens,) = spec.tokenize([text])
+        keys = np.empty(1, dtype=object)
+        keys[0] = flat = _keys_of(tokens, is_pair=spec.pairs)
+        owners, start = [], 0
+        for window in tokens.windows:  # the two tokens of a 2-gram get half of it each
+            own, start = start + np.arange(len(window.ids)), start + len(window.ids)
+            owners.append([np.r_[own, own[:-1]], np.r_[own, own[1:]]])
+        first, last = np.hstack(owners)
+        columns, is_known = _look_up(flat, self.ngrams_)
+        counts = np.bincount(columns[is_known], minlength=len(self.ngrams_))
+        halves = (
+            is_known * self._tfidf(keys).toarray()[0, columns] / np.maximum(counts[columns], 1) / 2
+        )
+        cells = np.r_[first, last], np.r_[columns, columns]
+        shares = sparse.csr_array((np.r_[halves, halves], cells), shape=(start, len(counts)))
+        offsets = np.concatenate([window.offsets for window in tokens.windows])
+        return offsets, (flat[first == last] & _IN_SECOND > 0).astype(int), shares
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2:
@@ -178,6 +218,19 @@ class TokenizedRows:
 
     def transform(self, fitted: TokenNgramVectorizer, rows: Any) -> sparse.csr_array:
         return fitted._tfidf(self._keys[rows])
+
+    def distances(self, train: Any, test: Any) -> np.ndarray:
+        fitted, keys = self.fit(train, bigrams=self._vectorizer.bigrams), self._keys[test]
+        return fitted._distances(fitted._damped_counts(keys), keys)
+
+
+def _familiarity(idf: np.ndarray) -> np.ndarray:
+    """Return the fourth root of the share of rows that have an n-gram; or 0 if all have it."""
+    return np.exp((1 - idf) / 4) * (idf > 1)
+
+
+def _rows_of(table: sparse.csr_array) -> np.ndarray:
+    return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
 
 
 def _keys_of(text: Tokenized, *, is_pair: bool) -> np.ndarray:
@@ -206,10 +259,15 @@ def _vocabulary(keys: np.ndarray, digests: np.ndarray) -> np.ndarray:
     return np.sort(distinct[is_shared | (distinct < 1 << _FIRST_SHIFT)])
 
 
+def _look_up(keys: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each key's column, and whether it has one."""
+    keys = keys & ~_IN_SECOND
+    places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
+    return places, known[places] == keys
+
+
 def _count(keys: np.ndarray, known: np.ndarray) -> sparse.csr_array:
-    flat = np.concatenate(keys) & ~_IN_SECOND
-    places = np.minimum(np.searchsorted(known, flat), len(known) - 1)
-    is_known = known[places] == flat
+    places, is_known = _look_up(np.concatenate(keys), known)
     ends = np.r_[0, np.cumsum(is_known)][np.r_[0, np.cumsum([len(row) for row in keys])]]
     # liblinear takes only 32-bit indices.
     parts = np.ones(ends[-1]), places[is_known].astype(np.int32), ends.astype(np.int32)

@@ -1,5 +1,6 @@
 """How well the classes of an array separate. Greater is better in every score."""
 
+from skbert.metrics._choosing import nearest_of_other_classes, representatives_of
 from skbert.metrics._functions import (
     discriminability_samples,
     discriminability_score,

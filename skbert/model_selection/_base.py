@@ -147,14 +147,18 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
         if not evaluator.target.is_regression:
             self.classes_ = evaluator.target.names
 
-    def _keep_predictions(self, predicted: np.ndarray, target: Target, proba: Any = None) -> None:
-        """Keep the out-of-fold predictions, and score each class. ``proba`` is of tested rows."""
+    def _keep_predictions(
+        self, predicted: np.ndarray, target: Target, proba: Any = None, is_answered: Any = None
+    ) -> None:
+        """Keep the out-of-fold predictions, and score each class. The rest is of tested rows."""
         self.cv_predictions_, self._per_class = target.as_given(predicted), []
         if target.is_regression:
             return
         is_tested = ~np.ma.getmaskarray(predicted).reshape(len(target), -1)[:, 0]
         tested, predicted = target.take(is_tested), np.ma.getdata(predicted)[is_tested]
-        self._per_class = score_each_class(tested.y, predicted, target.names, tested.weights, proba)
+        self._per_class = score_each_class(
+            tested.y, predicted, target.names, tested.weights, proba, is_answered
+        )
         metric = self._scoring["selecting"]
         if missed := never_predicted(self._per_class, metric, is_multilabel=target.is_multilabel):
             warn(missed)

@@ -61,6 +61,7 @@ class Candidate:
     status: Status = Status.OUT_OF_TIME
     reason: str = ""
     result: Any = None
+    distances: Any = None  # for each fold, those that a tuned model gave its test rows
 
     @property
     def kind(self) -> str:
@@ -74,6 +75,11 @@ class Candidate:
     def uses_columns(self) -> bool:
         """Whether it is the sum of two ``parts``: a model of the texts, and one of the columns."""
         return "column_model" in self.params
+
+    @property
+    def tuned_distances(self) -> Any:
+        """Its own ``distances``, or those of the one tuned model among its parts."""
+        return self.distances or next(filter(None, (p.tuned_distances for p in self.parts)), None)
 
     @property
     def n_folds(self) -> int:

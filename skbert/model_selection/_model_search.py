@@ -19,8 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 from skbert.backends import resolve_device
 from skbert.cache import check_cache
 from skbert.ensemble import check_described_labels, texts_of_labels
-from skbert.exceptions import BaselineWarning, DataWarning, TruncationWarning
+from skbert.exceptions import BaselineWarning, DataWarning, InputError, TruncationWarning
 from skbert.export import require_extra
+from skbert.model_selection._abstention import HeldOut, add_rule, check_target_accuracy
 from skbert.model_selection._base import BaseSearch
 from skbert.model_selection._budget import Budget
 from skbert.model_selection._candidate import Candidate
@@ -38,25 +39,30 @@ from skbert.model_selection._guessing import (
 from skbert.model_selection._importance import column_summary
 from skbert.model_selection._latency import ONNX, RUNTIMES
 from skbert.model_selection._leaderboard import Leaderboard
-from skbert.model_selection._out_of_fold import OutOfFoldScores, logit_model
+from skbert.model_selection._out_of_fold import OutOfFoldScores
 from skbert.model_selection._plan import score_candidates
 from skbert.model_selection._probes import make_probe
 from skbert.model_selection._progress import Progress
-from skbert.model_selection._results import ModelSearchResult
+from skbert.model_selection._results import ModelSearchResult, rule_of
 from skbert.model_selection._table import SearchTable, describe_columns
 from skbert.model_selection._time_folds import TimeFolds
-from skbert.model_selection._winner import check_something_can_win, refit_winner, warn_of_failures
+from skbert.model_selection._winner import (
+    check_something_can_win,
+    prepare_for_serving,
+    refit_winner,
+    warn_of_failures,
+)
 from skbert.model_selection.kinds import KINDS, Columns
 from skbert.text import Inputs, read_texts
 from skbert.utils.choices import check_choice
-from skbert.utils.confidence import Threshold, judge_confidence, threshold_for
+from skbert.utils.confidence import Threshold, answered_rows, threshold_for
 from skbert.utils.target import Target
 from skbert.utils.warnings import Ignored, ignoring, warn
 
 # Up to this many rows, counting right answers is too noisy to tell close contenders apart.
 _MAX_ROWS_FOR_LOG_LOSS = 2000
 # Each fold of each candidate would raise these. The winner's refit raises them once.
-_REPEATED: tuple[Ignored, ...] = (
+REPEATED_WARNINGS: tuple[Ignored, ...] = (
     ConvergenceWarning,
     DataWarning,
     TruncationWarning,
@@ -121,6 +127,9 @@ class ModelSearchCV(BaseSearch):
         helps. A dict gives descriptions for some or all labels. None uses no names.
     calibrate : bool, default=True
         Fit a temperature on out-of-fold scores; with several labels, a threshold for each too.
+    target_accuracy : float or None, default=None
+        The winner's ``abstain_reason`` calls an answer "uncertain" unless it is confident enough
+        for this accuracy. With None it only points out texts that are off topic.
     error_score : "raise" or float, default=np.nan
         A candidate that fails is a row with this score, which cannot win. A ``FitFailedWarning``
         and the recommendation give the cause. With "raise", the error ends the search.
@@ -154,6 +163,9 @@ class ModelSearchCV(BaseSearch):
         predictions when they are "shuffled" among the rows.
     cv_predictions_ : ndarray
         The winner's out-of-fold predictions; masked for rows that its folds did not test.
+    cv_probabilities_ : ndarray of shape (n, n_classes)
+        The winner's out-of-fold probabilities. Rows that its folds did not test have those of the
+        best candidate that did, or else NaN. Not set for regression.
     classes_ : ndarray
     n_splits_ : int
 
@@ -168,7 +180,7 @@ class ModelSearchCV(BaseSearch):
     """
 
     __module__ = "skbert"
-    _state_version = 3
+    _state_version = 4
 
     models: Any = "auto"
     _: KW_ONLY
@@ -188,6 +200,7 @@ class ModelSearchCV(BaseSearch):
     max_length: int | None = None
     label_names: Any = "auto"
     calibrate: bool = True
+    target_accuracy: float | None = None
     error_score: Any = np.nan
     cache: Any = "auto"
     device: str = "auto"
@@ -230,8 +243,9 @@ class ModelSearchCV(BaseSearch):
 
     @available_if(is_classifier)
     def threshold(self, accuracy: float = 0.95) -> Threshold:
-        """Return the least confidence at which held-out predictions reach ``accuracy``.
+        """Return the least confidence at which predictions reach ``accuracy``.
 
+        It has a margin for the number of held-out rows, so that it holds about nine times in ten.
         The confidence is the predicted class's probability; with several labels a row, that of
         exactly the predicted set.
 
@@ -247,12 +261,25 @@ class ModelSearchCV(BaseSearch):
         held = self._held_out
         return threshold_for(accuracy, held["confidence"], held["is_right"], held["weights"])
 
+    def abstain_reason(self, X: Any) -> np.ndarray:
+        """Return for each row "off_topic", "uncertain", or "" if its prediction can be used."""
+        return self._abstaining().abstain_reason(X)
+
+    def off_topic_score(self, X: Any) -> np.ndarray:
+        """Return each row's distance from the training texts. 0 is typical; over 1, off topic."""
+        return self._abstaining().off_topic_score(X)
+
+    def _abstaining(self) -> Any:
+        if not hasattr(self._winner(), "abstain_reason"):
+            raise ValueError("This winner has no rule for abstaining. Fit it with calibrate=True.")
+        return self._winner()
+
     def _search(self, X: Any, y: Any, cv: Any, groups: Any, sample_weight: Any) -> None:
         budget = Budget(self.time_limit)
         progress = Progress(self.verbose, budget)
         with config_context(transform_output="default"), progress.never_silent():
             context, spares = self._prepare(X, y, cv, groups, sample_weight, budget, progress)
-            with ignoring(*_REPEATED):
+            with ignoring(*REPEATED_WARNINGS):
                 fixed, context.perfect_score = score_fixed_answer(context), perfect_score(context)
                 for encoder in () if self.models == "auto" else context.encoders:
                     encoder.open(context.inputs.X, budget)
@@ -264,7 +291,7 @@ class ModelSearchCV(BaseSearch):
                 context.leaderboard.table()  # now, so that its time is not taken from the refit's
             winner, fitted = refit_winner(context, beats_guessing=beats_guessing)
             warn_of_failures(context)
-            with ignoring(*_REPEATED):
+            with ignoring(*REPEATED_WARNINGS):
                 self._keep(context, winner, fitted)
         self.baselines_, self._is_informative = baselines, beats_guessing
         self._column_summary = columns
@@ -290,6 +317,7 @@ class ModelSearchCV(BaseSearch):
             "beats_guessing": self._is_informative,
             "leaderboard": self._table,
             "held_out": self._held_out,
+            **rule_of(self.best_estimator_),
             "column_summary": self._column_summary,
         }
         return ModelSearchResult.of(self._common_result() | own)
@@ -319,6 +347,10 @@ class ModelSearchCV(BaseSearch):
             texts_of_labels(self.label_names, [])
         if not (self.max_length is None or isinstance(self.max_length, Integral)):
             raise ValueError(f"max_length must be a whole number or None; got {self.max_length!r}.")
+        check_target_accuracy(self.target_accuracy, is_regression=not is_classifier(self))
+        if self.target_accuracy is not None and not self.calibrate:
+            message = "{option} needs calibrated probabilities. Leave it out, or calibrate them."
+            raise InputError(message, option="target_accuracy")
         check_choice("runtime", self.runtime, RUNTIMES)
         if self.runtime == ONNX:
             require_extra()
@@ -423,19 +455,40 @@ class ModelSearchCV(BaseSearch):
         self._estimators = {each.name: context.kinds[each.kind].build(each) for each in built}
         self.best_name_, self._description = winner.name, kind.describe(winner.params)
         self._description += Columns.describe(winner.params)
-        self._revision, self._held_out, proba = winner.encoder.checkpoint.revision, {}, None
-        if not target.is_regression:
-            # The winner's own result skips a calibration that changes no prediction.
-            scores = OutOfFoldScores(winner.result.raw, kind.calibrator, evaluator, context.groups)
-            rows, logits = scores.tested(winner.n_folds)
-            model, tested = logit_model(target), target.take(rows)
-            proba = model.predict_proba(logits)
-            judged = judge_confidence(proba, model.predict(logits), tested.y, target.classes)
-            self._held_out = {"rows": rows, **judged, "weights": tested.weights}
-        self._keep_predictions(winner.result.predictions(evaluator.folds, target), target, proba)
+        self._revision, held = winner.encoder.checkpoint.revision, _held_out_of(winner, context)
+        X = context.table.frame if context.table else context.inputs.X
+        add_rule(fitted, X, target, held, self.target_accuracy)
+        prepare_for_serving(fitted)
+        self._held_out, is_answered = held.judged, None
+        self.__dict__.pop("cv_probabilities_", None)
+        if held.proba is not None:
+            self.cv_probabilities_ = _probabilities_of_all_rows(held, context)
+            is_answered = answered_rows(held.judged, getattr(fitted, "min_confidence", None))
+        predicted = winner.result.predictions(evaluator.folds, target)
+        self._keep_predictions(predicted, target, held.proba, is_answered)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "best_estimator_" in state:
             state |= {"_per_class": [], "_description": ""}
         if version < 3 and "best_estimator_" in state:
             state |= {"_is_by_time": False, "_column_summary": []}
+        if version < 4 and "best_estimator_" in state:
+            state["cv_probabilities_"] = None
+
+
+def _held_out_of(candidate: Candidate, context: SearchContext) -> HeldOut:
+    # A candidate's own result skips a calibration that changes no prediction.
+    calibrator = context.kinds[candidate.kind].calibrator
+    scores = OutOfFoldScores(candidate.result.raw, calibrator, context.evaluator, context.groups)
+    return HeldOut.of(scores, context.evaluator, candidate.tuned_distances)
+
+
+def _probabilities_of_all_rows(held: HeldOut, context: SearchContext) -> np.ndarray:
+    board, target = context.leaderboard, context.target
+    found = np.full((len(target), len(target.classes)), np.nan, np.float32)
+    most = max(each.n_folds for each in board.scored())
+    if most > len(held.folds):
+        other = _held_out_of(board.best([c for c in board.scored() if c.n_folds == most]), context)
+        found[other.judged["rows"]] = other.proba
+    found[held.judged["rows"]] = held.proba
+    return found

@@ -31,6 +31,10 @@ class Result:
     baselines: dict[str, Any]
     per_class: list[Row] = field(default_factory=list)
     cv_predictions: list[Any]
+    # The model's rule for abstaining. A target that no confidence reaches has no min_confidence.
+    target_accuracy: float | None = None
+    min_confidence: float | None = None
+    detects_off_topic: bool = False
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Self:
@@ -108,6 +112,12 @@ class ModelSearchResult(SearchResult):
     def __post_init__(self) -> None:
         if not self.best_description:  # an earlier release stored none
             self.best_description = KINDS[self.best_params["kind"]].describe(self.best_params)
+
+
+def rule_of(model: Any) -> dict[str, Any]:
+    """Return a result's fields about a model's rule for abstaining."""
+    found = {name: getattr(model, name, None) for name in ("target_accuracy", "min_confidence")}
+    return to_plain(found) | {"detects_off_topic": getattr(model, "off_topic", None) is not None}
 
 
 def read_result(plain: dict[str, Any]) -> SearchResult:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.exceptions import FitFailedWarning
 
-from skbert.ensemble import fit_with_weights
+from skbert.ensemble import AbstainingRegressor, fit_with_weights
 from skbert.exceptions import InputError, ModelError, SkbertWarning
 from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._context import SearchContext
@@ -83,6 +83,7 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
         eligible.remove(winner)
         reserve = min((other.cost.refit_seconds for other in eligible), default=-math.inf)
         estimator = context.kinds[winner.kind].build(winner)
+        estimator = AbstainingRegressor(estimator) if target.is_regression else estimator
         estimator = with_deadline(estimator, time.time() + left - reserve)
         context.progress.doing = f"fitting {winner.name} on all rows"
         context.progress.say(context.progress.doing)
@@ -98,11 +99,10 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
             else:
                 context.note_failure(error, [winner])
         else:
-            _prepare_for_serving(fitted)
             return winner, fitted
 
 
-def _prepare_for_serving(estimator: Any) -> None:
+def prepare_for_serving(estimator: Any) -> None:
     """Drop the deadline, and a cache on disk, which would slow each answer down.
 
     This reaches the fitted clones inside too, which ``set_params`` does not.
@@ -117,4 +117,4 @@ def _prepare_for_serving(estimator: Any) -> None:
     )
     for part in (*vars(estimator).values(), *steps):
         if hasattr(part, "get_params"):
-            _prepare_for_serving(part)
+            prepare_for_serving(part)

@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 
 from skbert.backends import open_checkpoint, resolve_device
 from skbert.encoder import EncoderSpec
+from skbert.ensemble import MAX_ROWS_MEASURED
 from skbert.exceptions import SkbertWarning
 from skbert.neural._auto import auto_settings
 from skbert.neural._fine_tune import BertFineTuneClassifier, BertFineTuneRegressor, FineTuner
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 _TIMED_ON_CPU, _TIMED_ON_GPU = (4, 3000), (16, 300_000)
 # The texts' mean length is measured on this many rows, or on fewer that have this many tokens.
 _ROWS_MEASURED, _TOKENS_MEASURED = 500, 200_000
-# The frozen pass for the head, and a prediction, in units of a training pass over the same rows.
+# The passes for the head and for the off-topic detector, and a prediction, in units
+# of a training pass over the same rows.
 _FORWARD_COST = 0.33
 
 
@@ -90,7 +92,8 @@ class Pace(NamedTuple):
             n_rows, 1, depth, self.width, "contrastive" if n_rows < 100 else "head"
         )["max_epochs"]
         epochs = max(epochs // 2, 1) if is_shared else epochs
-        n_passed = epochs * n_rows + _FORWARD_COST * (min(n_rows, MAX_PROBED_ROWS) + n_tested)
+        n_forward = min(n_rows, MAX_PROBED_ROWS) + min(n_rows, MAX_ROWS_MEASURED) + n_tested
+        n_passed = epochs * n_rows + _FORWARD_COST * n_forward
         base, more = self.seconds_per_token
         return self.seconds_to_start + n_passed * self.length * (base + more * depth)
 

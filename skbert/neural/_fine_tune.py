@@ -19,6 +19,7 @@ from skbert.neural._probe_head import set_head_to_probe
 from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
 from skbert.text import read_texts
 from skbert.utils.export_steps import FineTunedEncoder
+from skbert.utils.readings import Reading, is_heard, tell
 from skbert.utils.warnings import warn
 
 if TYPE_CHECKING:
@@ -99,6 +100,13 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
         check_input_features(self, input_features)
         width = self.net_.module_.head.in_features
         return np.array([f"tuned_{unit}" for unit in range(width)], dtype=object)
+
+    def _outputs(self, X: Any, **options: Any) -> np.ndarray:
+        if options or not is_heard():
+            return super()._outputs(X, **options)
+        vectors = super()._outputs(X, embed=True)
+        tell(Reading(self, vectors))
+        return self.net_.head_outputs(vectors)
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
         rows = super()._read_rows(X, y, sample_weight)

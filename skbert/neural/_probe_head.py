@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from skbert.linear import logistic_folds, logistic_label_folds, ridge_folds
-from skbert.utils.target import Task
+from skbert.utils.target import Task, stratified_order
 
 if TYPE_CHECKING:
     from skbert.training import Net, Rows
@@ -30,7 +30,7 @@ def set_head_to_probe(net: "Net", rows: "Rows", task: Task, *, keep_C: bool = Fa
     """After training, keep the earlier C: cross-validation on the training rows would leak."""
     import torch
 
-    order = _stratified_order(rows.strata)[:MAX_PROBED_ROWS]
+    order = stratified_order(rows.strata)[:MAX_PROBED_ROWS]
     order = order[np.argsort([text.n_tokens for text in rows.X[order]], kind="stable")]
     net.module_.eval()
     vectors = np.concatenate(list(net.outputs(rows.X[order], embed=True)))
@@ -69,7 +69,7 @@ def fit_head(
 def _choose_regularization(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, task: Task) -> float:
     """Return the C that has the least held-out loss."""
     strata = Y.argmax(axis=1) if task.is_single_label else np.zeros(len(X), dtype=int)
-    some = _stratified_order(strata)[:_MAX_ROWS_TO_CHOOSE]
+    some = stratified_order(strata)[:_MAX_ROWS_TO_CHOOSE]
     some = some[np.argsort(strata[some], kind="stable")]
     if len(some) < 2 * _N_FOLDS:
         return _CS[len(_CS) // 2]
@@ -85,15 +85,6 @@ def _choose_regularization(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, ta
             outputs = X[held] @ solution[:, :-1].T + solution[:, -1]
             losses[position] += (task.losses(outputs, Y[held]) * weights[held]).sum()
     return _CS[int(np.argmin(losses))]
-
-
-def _stratified_order(strata: np.ndarray) -> np.ndarray:
-    """Shuffle so that every prefix has all the classes, in about their true proportions."""
-    order = np.random.default_rng(0).permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
-    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
-    shares = (np.arange(len(order)) - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
-    return order[np.argsort(shares, kind="stable")]
 
 
 def _solve(

@@ -5,6 +5,7 @@ from skbert.utils.per_class import never_predicted
 from skbert.utils.wording import OptionWording
 
 _ROWS_PRINTED = 12
+_OF_COVERAGE = "The coverage is the share of rows that are answered, and the accuracy is of those."
 
 
 def class_table(result: Result, limit: int) -> tuple[list[list[str]], str]:
@@ -16,10 +17,15 @@ def class_table(result: Result, limit: int) -> tuple[list[list[str]], str]:
     if len(rows) > limit:
         remark = f"These are the {limit} of {len(rows)} with the lowest F1."
         rows = sorted(rows, key=lambda row: (row["f1"], -row["support"]))[:limit]
-    table = [[noun, "precision", "recall", "F1", "support", ""]]
+    titles = {"precision": "precision", "recall": "recall", "f1": "F1"}
+    if "coverage" in rows[0]:
+        titles |= {"coverage": "coverage", "answered_accuracy": "accuracy"}
+        remark += " " * bool(remark) + _OF_COVERAGE
+    table = [[noun, *titles.values(), "support", ""]]
     for row in rows:
-        scores = ["-" if row[k] is None else f"{row[k]:.3f}" for k in ("precision", "recall", "f1")]
-        mark = "" if row["n_predicted"] else "never predicted"
+        scores = ["-" if row[k] is None else f"{row[k]:.3f}" for k in titles]
+        mark = "never answered" * (row.get("n_answers") == 0)
+        mark = mark if row["n_predicted"] else "never predicted"
         table.append([row["class"], *scores, f"{row['support']:,}", mark])
     return table, remark
 

@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from skbert.utils.confidence import calibration_error, threshold_for
+from skbert.utils.confidence import (
+    MIN_COVERAGE,
+    SUGGESTED_ACCURACY,
+    calibration_error,
+    threshold_for,
+)
+from skbert.utils.wording import OptionWording, fill_in
 
-_WANTED_ACCURACY = 0.95
-_MIN_COVERAGE = 0.05
+_NAMES_LISTED = 5
 
 
 def calibration_errors(result: Any) -> dict[str, float | None]:
@@ -22,19 +27,65 @@ def calibration_errors(result: Any) -> dict[str, float | None]:
 def on_confidence(result: Any, where: str) -> str:
     if not result.held_out:
         return ""
-    level, coverage = threshold_for(_WANTED_ACCURACY, *_rows(result))
     text = f"{where}, its confidence is off by {calibration_error(*_rows(result)):.3f} on average."
     if worst := _worst_class(result):
         text += f" The probability of {worst['class']!r:.40} is off the most, by "
         text += f"{worst['calibration_error']:.3f}."
+    return text
+
+
+def on_abstaining(
+    result: Any, word_option: OptionWording | None, n_off_topic: int | None = None
+) -> str:
+    """Describe the model's own rule, or else suggest one. Name any class that it never gives."""
+    sentences = [_on_threshold(result, word_option)] if result.held_out else []
+    silent = [
+        row["class"] for row in result.per_class if row["support"] and row.get("n_answers") == 0
+    ]
+    if silent and any(row["n_answers"] for row in result.per_class):
+        more = f" and {len(silent) - _NAMES_LISTED} more" if silent[_NAMES_LISTED:] else ""
+        names = ", ".join(f"{name!r:.40}" for name in silent[:_NAMES_LISTED])
+        sentences.append(
+            f"None of those answers is {names}{more}, so no row would be routed there."
+        )
+    if n_off_topic is not None:
+        sentences.append(f"It calls {n_off_topic:,} of the {result.n_rows:,} rows off topic.")
+    elif result.detects_off_topic:
+        sentences.append(
+            "It calls a text off topic if it lies further out than 95% of the held-out ones."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _on_threshold(result: Any, word_option: OptionWording | None) -> str:
+    confidence, is_right, weights = _rows(result)
+    wanted, least = result.target_accuracy, result.min_confidence
+    if wanted is not None and least is None:
+        problem = f"No confidence is enough to be {_percent(wanted)} right"
+        return f"{problem}, so it calls every answer uncertain."
+    if least is not None:
+        kept = weights * np.asarray(result.held_out.get("is_answered", confidence >= least))
+        aim = "" if wanted is None else f"To be {_percent(wanted)} right, it answers only"
+        text = f"{aim or 'It answers only'} with a confidence of {least:.3f} or more"
+        if not kept.any():
+            return f"{text}, and so none of these rows."
+        share, accuracy = kept.sum() / weights.sum(), kept @ is_right / kept.sum()
+        return f"{text}: that is {share:.0%} of the rows, and {accuracy:.1%} of those are right."
+    level, coverage = threshold_for(SUGGESTED_ACCURACY, confidence, is_right, weights)
     if coverage == 1:
-        return text
-    if coverage < _MIN_COVERAGE:
-        return f"{text} It is not {_WANTED_ACCURACY:.0%} right even where it is most confident."
-    return (
-        f"{text} To be right {_WANTED_ACCURACY:.0%} of the time, take only answers with a "
-        f"confidence of {level:.3f} or more: that is {coverage:.0%} of the rows."
+        return ""
+    if coverage < MIN_COVERAGE:
+        return f"It is not surely {SUGGESTED_ACCURACY:.0%} right even where it is most confident."
+    advice = (
+        f"To be right {SUGGESTED_ACCURACY:.0%} of the time, take only answers with a confidence "
+        f"of {level:.3f} or more: that is {coverage:.0%} of the rows. For a model that does so "
+        f"itself, fit with {{option:{SUGGESTED_ACCURACY}}}."
     )
+    return fill_in(advice, {"option": "target_accuracy"}, word_option)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def _rows(result: Any) -> list[np.ndarray]:

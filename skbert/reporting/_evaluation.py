@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from skbert.cache import check_cache
-from skbert.ensemble import table_model_in
+from skbert.ensemble import OFF_TOPIC, table_model_in
 from skbert.exceptions import DataWarning, InputError
-from skbert.model_selection import Result, find_training_rows
-from skbert.reporting._confidence import calibration_errors, on_confidence
+from skbert.model_selection import Result, find_training_rows, rule_of
+from skbert.reporting._confidence import calibration_errors, on_abstaining, on_confidence
 from skbert.reporting._metrics import Answers
 from skbert.reporting._predictions import predictions_of
 from skbert.reporting._report import Report
 from skbert.reporting._text import figures_for
 from skbert.text import Spans, read_texts, spans_if_any
-from skbert.utils.confidence import judge_confidence
+from skbert.utils.confidence import answered_rows, judge_confidence, label_support
 from skbert.utils.label_lists import as_matrix, label_names_of
 from skbert.utils.labels import spelled_as
 from skbert.utils.per_class import never_predicted, score_each_class
@@ -41,6 +41,7 @@ class Evaluation(Result):
     unscored_labels: list[str]
     n_rows_trained_on: int | None
     held_out: dict[str, Any]
+    n_off_topic: int | None = None
 
 
 class EvaluationReport(Report):
@@ -54,7 +55,7 @@ class EvaluationReport(Report):
     def _page_contents(self) -> dict[str, Any]:
         from skbert.reporting._models_page import model_page
 
-        return model_page(self._result, self._X, self._y) | {
+        return model_page(self._result, self._search, self._X, self._y) | {
             "question": "How good is the model on",
             "table_id": "scores",
             "predictor": "The model, on these rows",
@@ -109,7 +110,7 @@ def evaluate(
     """
     check_cache(cache)
     model = getattr(model, "best_estimator_", model)
-    answers = _read_answers(model, X, y)
+    answers, reasons = _read_answers(model, X, y)
     unscored: list[str] = []
     if labels is not None:
         answers, unscored = _only_labels(answers, labels)
@@ -123,11 +124,17 @@ def evaluate(
     known = _rows_trained_on(model, table.texts_of(X) if table else X, spans, cache)
     problems = _problems(is_unseen, unseen, classes, known, unscored)
     scores = _scores(answers, getattr(model, "scoring_", None))
-    metric, per_class = next(iter(scores)), []
+    metric, per_class, held = next(iter(scores)), [], _confidence(answers)
+    n_off_topic = (
+        None if getattr(model, "off_topic", None) is None else int((reasons == OFF_TOPIC).sum())
+    )
+    is_answered = answered_rows(held, None) if held else None
+    if getattr(model, "min_confidence", None) is not None:
+        is_answered = held["is_answered"] = reasons == ""
     if not target.is_regression:
         names = [*classes.tolist(), *unseen]
         per_class = score_each_class(
-            target.y, answers.predicted, names, target.weights, answers.proba
+            target.y, answers.predicted, names, target.weights, answers.proba, is_answered
         )
     # No other fit would help with a label that the model never saw.
     per_seen_class = per_class[: len(per_class) - len(unseen)]
@@ -147,23 +154,27 @@ def evaluate(
         unscored_labels=unscored,
         n_rows_trained_on=None if known is None else len(known),
         cv_predictions=target.as_given(answers.predicted).tolist(),
-        held_out=_confidence(answers),
+        held_out=held,
+        n_off_topic=n_off_topic,
+        **rule_of(model),
     )
     paragraphs = [
         _headline(metric, scores[metric], result.baselines, len(target)),
         missed and missed.reword(word_option),
         on_confidence(result, "Here"),
+        on_abstaining(result, word_option, n_off_topic),
         _UNCHECKED if known is None and hasattr(model, "training_id_") else "",
     ]
     findings = calibration_errors(result) | {
         "warnings": [str(problem) for problem in problems] if warnings is None else list(warnings),
         "recommendation": [paragraph for paragraph in paragraphs if paragraph],
     }
-    return EvaluationReport(result, None, X, target.as_given(target.y), **findings)
+    return EvaluationReport(result, model, X, target.as_given(target.y), **findings)
 
 
-def _read_answers(model: Any, X: Any, y: Any) -> Answers:
-    predicted, proba, classes = predictions_of(model, X)
+def _read_answers(model: Any, X: Any, y: Any) -> tuple[Answers, Any]:
+    """Return also the model's reasons to abstain, if it has a rule."""
+    predicted, proba, classes, reasons = predictions_of(model, X)
     task = "regression" if is_regressor(model) else "classification"
     names = label_names_of(model)
     target = Target.read(y, len(predicted), task, may_be_constant=True, label_names=names)
@@ -183,7 +194,7 @@ def _read_answers(model: Any, X: Any, y: Any) -> Answers:
         target = Target.read(y, len(y), task, may_be_constant=True)
     if target.is_multilabel and names is None:  # scikit-learn's models name the columns variously
         classes = target.classes
-    return Answers(target, predicted, proba, classes)
+    return Answers(target, predicted, proba, classes), reasons
 
 
 def _only_labels(answers: Answers, labels: Any) -> tuple[Answers, list[str]]:
@@ -227,6 +238,12 @@ def _confidence(answers: Answers) -> dict[str, Any]:
     if answers.proba is None:
         return {}
     judged = judge_confidence(answers.proba, answers.predicted, answers.target.y, answers.classes)
+    target = answers.target
+    if target.is_single_label:  # a label that the model never saw has no column, so pass its own
+        own = np.repeat(judged["of_label"][:, None], len(target.classes), axis=1)
+        judged["support"] = label_support(own, target.codes)
+    else:
+        judged["support"] = label_support(answers.proba, target.y)
     return {"rows": np.arange(len(answers.target)), **judged, "weights": answers.target.weights}
 
 

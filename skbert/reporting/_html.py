@@ -56,7 +56,7 @@ def shown_rows(X: Any, labels: Any, predicted: Any) -> tuple[pd.DataFrame, str]:
     """Return each row's label, prediction, number and text, and what the number counts."""
     rows = pd.DataFrame({"label": labels, "predicted": pd.Series(predicted, dtype=object)})
     index = X.index if isinstance(X, pd.Series | pd.DataFrame) else rows.index
-    rows["line"], rows["text"] = list(index), _as_shown(X)
+    rows["position"], rows["line"], rows["text"] = rows.index, list(index), _as_shown(X)
     return rows, "line" if index.name == "line" else "row"
 
 

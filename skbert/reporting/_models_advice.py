@@ -5,7 +5,7 @@ from typing import Any
 from skbert.model_selection import ModelSearchResult, Status
 from skbert.reporting._classes import on_unpredicted
 from skbert.reporting._columns import on_columns
-from skbert.reporting._confidence import on_confidence
+from skbert.reporting._confidence import on_abstaining, on_confidence
 from skbert.reporting._text import figures_of
 from skbert.utils.wording import OptionWording, fill_in
 
@@ -45,6 +45,7 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
     caveat = (
         f"The top score is the best of {len(rows)} tries, so expect a little less on new texts."
     )
+    caveat = caveat if rows[1:] else ""
     if n_late and result.time_limit:
         caveat += f" There was no time for {n_late} more that could win: to try them, pass "
         caveat += f"{{time_limit_option:{4 * result.time_limit:.0f}}}."
@@ -55,7 +56,8 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
         f"{_why(result, rows, best, has_failures=bool(failures))} Guessing scores {figure(floor)}.",
         on_columns(result),
         on_confidence(result, "On held-out rows"),
-        fill_in(caveat, options, word_option),
+        on_abstaining(result, word_option),
+        fill_in(caveat.strip(), options, word_option),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
 

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from skbert import plot
+from skbert.reporting._highlights import highlight
 from skbert.reporting._html import N_EXAMPLES, as_sets, confusion, largest_errors, shown_rows
 
 
-def model_page(result: Any, X: Any, y: Any, **displays: Any) -> dict[str, Any]:
+def model_page(result: Any, model: Any, X: Any, y: Any, **displays: Any) -> dict[str, Any]:
     if held := result.held_out:
         rows, weights = (held["confidence"], held["is_right"]), held["weights"]
         displays["reliability"] = plot.ReliabilityDisplay(*rows, weights=weights)
         displays["coverage"] = plot.CoverageDisplay(*rows, weights=weights)
     mistakes = {} if y is None else _mistakes(result, X, y)
+    if model is not None and X is not None and mistakes.get("examples"):
+        highlight(mistakes["examples"], model, X, result.cv_predictions)
     return {"template": "models.html", "displays": displays} | mistakes
 
 
@@ -32,8 +35,9 @@ def _mistakes(result: Any, X: Any, y: Any) -> dict[str, Any]:
     if target.is_single_label:
         found |= confusion(tested, sorted({*tested.label, *tested.predicted}))
     if held:
-        judged = rows.iloc[held["rows"]].assign(**{k: held[k] for k in ("confidence", "of_label")})
-        wrong = judged[~np.array(held["is_right"])].sort_values("of_label", kind="stable")
+        support = held.get("support", held["of_label"])  # an earlier release stored none
+        judged = rows.iloc[held["rows"]].assign(confidence=held["confidence"], support=support)
+        wrong = judged[~np.array(held["is_right"])].sort_values("support", kind="stable")
         wrong = wrong[(wrong.text == "") | ~wrong.text.duplicated()]
         found |= {"examples": wrong[:N_EXAMPLES].to_dict("records")}
     return found

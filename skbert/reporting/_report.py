@@ -90,7 +90,7 @@ class Report:
 
     def __repr__(self) -> str:
         table, remark = printed_class_table(self._result)
-        classes = "\n".join([*aligned(table, n_left=1), remark]).rstrip()
+        classes = "\n".join([*aligned(table, n_left=1), textwrap.fill(remark, 79)]).rstrip()
         paragraphs = self._plain["recommendation"]
         advice = (textwrap.fill(text, 79, break_on_hyphens=False) for text in paragraphs)
         blocks = [self._heading(), "\n".join(self._printed_scores()), classes, *advice]

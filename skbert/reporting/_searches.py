@@ -121,7 +121,8 @@ class ModelReport(Report):
 
     def _heading(self) -> str:
         result = self._result
-        work = f"{result.n_candidates} candidates scored in {result.seconds:.0f} s"
+        noun = "candidate" if result.n_candidates == 1 else "candidates"
+        work = f"{result.n_candidates} {noun} scored in {result.seconds:.0f} s"
         return f"{super()._heading()}; {describe_folds(result)}; {work}"
 
     def _score_table(self) -> list[list[str]]:
@@ -155,7 +156,7 @@ class ModelReport(Report):
         result, search, X, y = self._result, self._search, self._X, self._y
         rows = result.leaderboard
         display = LeaderboardDisplay(rows, chosen=result.best_name, score_name=result.scoring)
-        return model_page(result, X, y, leaderboard=display) | {
+        return model_page(result, search, X, y, leaderboard=display) | {
             "question": "Which model for",
             "table_id": "leaderboard",
             "column_table": column_table(result),

@@ -16,7 +16,7 @@ from skbert.training._randomness import seeded
 from skbert.training._rows import Batch, Loader, Rows
 from skbert.training._step import Step, halved
 from skbert.training._updates import Recipe, Updater
-from skbert.utils.tensors import like
+from skbert.utils.tensors import like, to_device
 
 _STEPS_BETWEEN_CHECKS = 32
 # A prediction takes at least this many rows at once there, which keeps the card busy.
@@ -124,6 +124,10 @@ class Net(NeuralNet):
                 )
             done += len(batch)
             yield outputs
+
+    def head_outputs(self, vectors: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return self.module_.apply_head(to_device(vectors, self.device)).cpu().numpy()
 
     def validation_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
         self._set_training(False)

@@ -5,7 +5,7 @@ The exporter reads that record and none of the estimator's attributes. It refuse
 subclass, which inherits the method but may compute something else.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ class FineTunedEncoder(TextStep):
 class TokenNgrams(TextStep):
     keys: np.ndarray
     idf: np.ndarray
+    familiarity: np.ndarray  # what each n-gram takes off a text's distance
 
 
 @dataclass
@@ -166,3 +167,16 @@ class Table(MetaStep):
 @dataclass
 class SideBySide(MetaStep):
     weights: list[float]
+
+
+class Rule(NamedTuple):
+    """What ``__skbert_rule__`` of the outermost model returns: when that model abstains.
+
+    ``geometries`` and ``weights`` have an entry for each text step, in the order in which they run.
+    """
+
+    min_confidence: float | None
+    geometries: Sequence[dict[str, np.ndarray] | None] = ()
+    weights: Sequence[float] = ()
+    confidence_weight: float = 0.0
+    offset: float = 0.0

@@ -11,16 +11,23 @@ _NAMES_LISTED = 5
 
 
 def score_each_class(
-    y: np.ndarray, predicted: np.ndarray, classes: Any, weights: np.ndarray, proba: Any = None
+    y: np.ndarray,
+    predicted: np.ndarray,
+    classes: Any,
+    weights: np.ndarray,
+    proba: Any = None,
+    is_answered: Any = None,
 ) -> list[dict[str, Any]]:
     """Return a row of plain data for each class or label. A score that is not defined is None.
 
     ``y`` and ``predicted`` hold a class for each row, or are 0/1 matrices with a column for each of
     ``classes``. ``support`` and ``n_predicted`` count rows; the scores are weighted. ``proba`` may
-    lack the last columns, for classes that the model never saw.
+    lack the last columns, for classes that the model never saw. With ``is_answered``, ``coverage``
+    is the share of a class's rows that are answered, and ``answered_accuracy`` is of those.
     """
     rows, is_counted = [], weights > 0
     codes = {label: code for code, label in enumerate(np.asarray(classes).tolist())}
+    is_right = (y == predicted).reshape(len(y), -1).all(axis=1)
     if y.ndim == 1:
         y, predicted = (np.array([codes[label] for label in a.tolist()]) for a in (y, predicted))
     for label, code in codes.items():
@@ -39,6 +46,13 @@ def score_each_class(
                 "calibration_error": error,
             }
         )
+        if is_answered is not None:
+            answered, right = (
+                float(weights[is_true & is_answered & f].sum()) for f in (True, is_right)
+            )
+            rows[-1]["coverage"] = answered / true if true else None
+            rows[-1]["answered_accuracy"] = right / answered if answered else None
+            rows[-1]["n_answers"] = int((is_said & is_answered & is_counted).sum())
     return rows
 
 

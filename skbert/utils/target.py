@@ -203,6 +203,15 @@ class Target:
         return np.column_stack([weigh_classes(class_weight, one, self.weights) for one in self.y.T])
 
 
+def stratified_order(strata: np.ndarray) -> np.ndarray:
+    """Shuffle so that every prefix has all the classes, in about their true proportions."""
+    order = np.random.default_rng(0).permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    shares = (np.arange(len(order)) - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
+    return order[np.argsort(shares, kind="stable")]
+
+
 def find_positive(positive: Any, classes: Any) -> Any:
     """Return the one of two classes that has the value of ``positive``."""
     if classes is None or len(classes) != 2:

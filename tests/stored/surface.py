@@ -14,6 +14,7 @@ from skbert.cli._arguments import build_parser
 
 FOLDER = Path(__file__).parent / "surfaces"
 MODULES = ["", ".datasets", ".exceptions", ".geometry", ".metrics", ".plot", ".cli"]
+MODULES += [".inspection"]
 MODULES += [".features", ".model_selection", ".neural", ".storage"]
 
 

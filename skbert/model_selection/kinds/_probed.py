@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from skbert.ensemble import LabelSimilarityClassifier, similarity_weights
+from skbert.ensemble import MAX_ROWS_MEASURED, LabelSimilarityClassifier, similarity_weights
 from skbert.model_selection._calibration import Calibrator
 from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._fitters import FoldFit, ProbeFitter
@@ -80,7 +80,7 @@ class Probed(Kind):
     def probe_costs(self, candidate: Candidate, width: int) -> tuple[float, float]:
         """Return the seconds of a first scoring, once the vectors are at hand, and of a refit."""
         fold = self.context.probe_seconds(width)
-        refit = _REFIT_COST * fold + self.pass_seconds(candidate, is_cached=True)
+        refit = _REFIT_COST * fold + self._refit_passes(candidate)
         return fold * self.context.folds_at_once(fold), refit
 
     def score(self, candidate: Candidate, n_folds: int | None = None) -> None:
@@ -97,8 +97,13 @@ class Probed(Kind):
         solving = _REFIT_COST * outputs.seconds[0]
         candidate.set_cost(
             fit_seconds=solving + self.pass_seconds(candidate),
-            refit_seconds=solving + self.pass_seconds(candidate, is_cached=True),
+            refit_seconds=solving + self._refit_passes(candidate),
         )
+
+    def _refit_passes(self, candidate: Candidate) -> float:
+        """The off-topic detector reads some of the rows again."""
+        n_passes = 1 + min(MAX_ROWS_MEASURED / len(self.context.inputs), 1)
+        return n_passes * self.pass_seconds(candidate, is_cached=True)
 
     def key_of(self, candidate: Candidate) -> tuple[Any, ...]:
         return *super().key_of(candidate), self.context.label_texts

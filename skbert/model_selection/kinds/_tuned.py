@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skbert.model_selection._abstention import WholeModelFitter
 from skbert.model_selection._candidate import Candidate, Status
 from skbert.model_selection._context import ROWS_TIMED, SearchContext
-from skbert.model_selection._depths import TunedFitter, tuner_like, with_deadline
+from skbert.model_selection._depths import tuner_like, with_deadline
 from skbert.model_selection._encoders import Encoder
 from skbert.model_selection._latency import least_labels, measure_latencies
 from skbert.model_selection._outlook import Forecast, Outlook, Step
@@ -98,16 +99,15 @@ class Tuned(Kind):
         refit = timer.refit_seconds(depth) if timer else 0.0
         # Allow for a refit as long as expected, but not for the margin on that.
         estimator = with_deadline(estimator, time.time() + context.spare_seconds(0.8 * refit))
-        outputs = self.fit_folds(
-            candidate, TunedFitter(estimator, [depth], context.inputs.X), n_folds
-        )
+        outputs = self.fit_folds(candidate, WholeModelFitter(estimator, context.inputs.X), n_folds)
         seconds = outputs.seconds[-1] * len(context.inputs) / context.n_trained
         if timer:
             timer.learn(depth, outputs.seconds[-1])
         candidate.set_cost(
             fit_seconds=seconds, refit_seconds=timer.refit_seconds(depth) if timer else seconds
         )
-        self.record(candidate, outputs)
+        scores, candidate.distances = WholeModelFitter.split(outputs)
+        self.record(candidate, scores)
 
     def _untried(self, encoder: Encoder) -> Iterator[Candidate]:
         """A depth is no quicker than a lower or a frozen one, and fails where a lower one did."""
