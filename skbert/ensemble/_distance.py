@@ -49,7 +49,8 @@ def fit_geometry(vectors: Any, groups: np.ndarray) -> Geometry:
     _, lengths, directions = np.linalg.svd(unit_rows(units - means[codes]), full_matrices=False)
     rank = min(_MAX_RANK, len(units) // _ROWS_PER_DIRECTION, units.shape[1] // 2)
     variances = lengths**2 + 1e-9
-    rest = variances[rank:].sum() / (units.shape[1] - rank)
+    # The floor is for texts so alike that the leading directions hold all their differences.
+    rest = max(variances[rank:].sum(), 0.01 * variances.sum()) / (units.shape[1] - rank)
     basis = directions[:rank].T * np.sqrt(np.maximum(1 - (rest / variances[:rank]) ** _POWER, 0))
     pulls = means - means @ basis @ basis.T
     found = {"basis": basis, "pulls": 2 * pulls.T, "offsets": 1 + (means * pulls).sum(axis=1)}

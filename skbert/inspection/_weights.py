@@ -61,7 +61,10 @@ def exact_weights(
         settings = {"prefix": spec.prefix, "max_length": spec.max_length}
         tokens = copy.copy(step).set_params(pooling=None, **settings).transform(document.text)
         offsets, sides = tokens.offsets[0], np.zeros(len(tokens[0]), dtype=int)
-        of_tokens = scores(rest, tokens[0]) @ direction / len(offsets)
+        usual = getattr(rest[0][0] if isinstance(rest[0], Pipeline) else rest[0], "mean_", None)
+        usual = np.zeros(tokens[0].shape[1]) if usual is None else usual
+        found = scores(rest, np.vstack([tokens[0], usual])) @ direction
+        of_tokens = (found[:-1] - found[-1]) / max(len(offsets), 1)
     weights = np.zeros(len(document.words))
     for side in range(len(document.text)):
         own = np.flatnonzero([word.side == side for word in document.words])

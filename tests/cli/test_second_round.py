@@ -32,7 +32,7 @@ def fitted(command):
 def test_the_review_sheet_has_both_lists_with_the_files_lines(fitted, name):
     table, fit = fitted
     assert "to check and" in fit(name).err
-    sheet = pd.read_excel(name) if name.endswith("xlsx") else pd.read_csv(name)
+    sheet = pd.read_excel(name, engine="calamine") if name.endswith("xlsx") else pd.read_csv(name)
     to_check, to_label = (sheet[sheet.task == task] for task in ("check the label", "add a label"))
     row = to_check[to_check.line == 6].iloc[0]  # after the header, and a cell of two lines
     assert (row.label, row.predicted) == ("coffee", "door")
@@ -46,8 +46,8 @@ def test_the_review_sheet_has_both_lists_with_the_files_lines(fitted, name):
 def test_predict_gives_reasons_and_words(fitted, command):
     fitted[1]("review.csv")
     rows = {
-        "summary": ["it is not my coffee", OFF_TOPIC[0], ""],
-        "description": "",
+        "summary": ["it is not my a coffee", OFF_TOPIC[0], ""],
+        "description": ["we you to in of the", "", ""],
         "reporter": "Bo",
     }
     pd.DataFrame(rows).to_csv("new.csv", index=False)

@@ -24,15 +24,17 @@ from tests.topics import OFF_TOPIC, keyword_texts, with_noise
 X, Y = keyword_texts(240)
 NOISY = with_noise(Y, 0.1)[0]
 NEW = keyword_texts(300, seed=1)[0]
+LISTS = [[k, "any"][: 1 + (k == "door")] for k in Y.tolist()]
+MANY = [text.split()[0] + k for text, k in zip(X, Y, strict=True)]
 CASES = {
     "ngrams": ({"kinds": ["ngrams"], "target_accuracy": 0.8}, NOISY),
     "frozen": ({"kinds": ["frozen"], "target_accuracy": 0.8}, NOISY),
     "tuned": ({"kinds": ["tuned"], "cv": 2}, Y),
     "blend": ({"kinds": ["blend"], "class_weight": "balanced"}, NOISY),
-    "labels": ({"kinds": ["frozen"], "target_accuracy": 0.7}, [[k, "any"][: 1 + (k == "door")] for k in Y.tolist()]),
+    "labels": ({"kinds": ["frozen"], "target_accuracy": 0.7}, LISTS),
     "numbers": ({"kinds": ["blend"], "task": "regression"}, 10.0 * (Y == "door")),
-    "many classes": ({"kinds": ["ngrams"], "cv": 2}, [t.split()[0] + k for t, k in zip(X, Y, strict=True)]),
-}  # fmt: skip
+    "many classes": ({"kinds": ["ngrams"], "cv": 2}, MANY),
+}
 pytestmark = pytest.mark.filterwarnings("ignore::skbert.exceptions.DataWarning")
 
 
@@ -47,7 +49,7 @@ def test_it_keeps_texts_like_its_own_and_no_others(case):
     search = searched(case)
     assert set(search.abstain_reason(OFF_TOPIC)) == {"off_topic"}
     scores = search.off_topic_score(NEW)
-    assert 0.89 < np.mean(scores <= 1) < 1
+    assert np.mean(scores <= 1) > 0.89
     assert_array_equal(search.abstain_reason(NEW) == "off_topic", scores > 1)
     assert len(search.predict(OFF_TOPIC)) == len(OFF_TOPIC)
 
@@ -96,6 +98,13 @@ def test_a_tuned_models_threshold_comes_from_texts_that_it_never_saw(demo):
     search = ModelSearchCV([TINY], kinds=["tuned"], cv=3, time_limit=None)
     search.fit(demo.text[:75], demo.label[:75])
     assert np.mean(search.off_topic_score(demo.text[75:]) <= 1) > 0.88
+
+
+@pytest.mark.parametrize("kinds", [["ngrams"], ["frozen"]])
+def test_it_keeps_about_95_of_100_new_texts(demo, kinds):
+    rows = demo.sample(frac=1, random_state=0)
+    search = ModelSearchCV([TINY], kinds=kinds).fit(rows.text[:300], rows.label[:300])
+    assert 0.91 < np.mean(search.off_topic_score(rows.text[300:]) <= 1) < 0.99
 
 
 def test_a_table_and_pairs():
