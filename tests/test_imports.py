@@ -12,7 +12,7 @@ ROWS = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/architecture.md").
 MAY_IMPORT = {package: re.findall(r"`(\w+)`", allowed) for package, allowed in ROWS}
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("skbert/*/__init__.py"))
 # The command may use only what users can, and the writers of their files.
-FOR_THE_COMMAND = {*skbert.__all__, "__version__", "datasets", "exceptions", "tables"}
+FOR_THE_COMMAND = {*skbert.__all__, "__version__", "datasets", "exceptions", "inspection", "tables"}
 
 
 def reachable(package):

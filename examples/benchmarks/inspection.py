@@ -42,13 +42,12 @@ def off_topic(arguments):
         )
         for limit, options in LIMITS.items():
             search = skbert.ModelSearchCV(time_limit=arguments.time_limit, **options)
-            model = search.fit(train[text].tolist(), train[label]).best_estimator_
+            seconds, _ = timed(partial(search.fit, train[text].tolist(), train[label]))
+            model = search.best_estimator_
             own, far = model.off_topic_score(texts), model.off_topic_score(others)
-            print(f"{name}, {limit}: {search.best_name_}")
+            print(f"{name}, {limit}: {search.best_name_}, found in {seconds:.0f} s")
             print(f"  rejected with 95% kept: {np.mean(far > np.quantile(own, 0.95)):.3f}")
-            print(
-                f"  its own threshold keeps {np.mean(own <= 1):.3f} and rejects {np.mean(far > 1):.3f}"
-            )
+            print(f"  its threshold keeps {np.mean(own <= 1):.3f}, rejects {np.mean(far > 1):.3f}")
             added_latency(model, texts[:200])
             removal(model, texts[:100])
 

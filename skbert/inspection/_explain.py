@@ -59,8 +59,8 @@ def explain(model: Any, X: Any, *, labels: Any = None, max_passes: int = 128) ->
     >>> ngrams = skbert.TokenNgramVectorizer("google/bert_uncased_L-2_H-128_A-2")
     >>> model = make_pipeline(ngrams, LinearSVC()).fit(["A fine day", "A foul day"], ["up", "down"])
     >>> words = skbert.inspection.explain(model, ["What a foul morning"])
-    >>> words.loc[words.weight.idxmax(), ["word", "start", "end"]].tolist()
-    ['foul', 7, 11]
+    >>> words.nlargest(1, "weight")[["word", "start", "end"]].to_dict("records")
+    [{'word': 'foul', 'start': 7, 'end': 11}]
     """
     if not (isinstance(max_passes, Integral) and max_passes >= 2):
         raise ValueError(f"max_passes must be a whole number, 2 or more; got {max_passes!r}.")

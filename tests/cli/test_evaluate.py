@@ -1,6 +1,7 @@
 """evaluate scores what fit learned, in fit's metric, and says how each class fares."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def test_a_class_that_is_never_predicted_is_named_with_the_remedy(command, fit, 
         ),
     ):
         text = " ".join(run("--report", "page.html").out.split())
-        assert "task - 0.000 0.000 9 never predicted" in text
+        assert re.search(r"task - 0.000 0.000 (0.000 - )?9 never predicted", text)
         assert "never predicts 'task', though that is the label of 9 row(s)" in text
         assert "--scoring balanced_accuracy and --class-weight balanced" in text
         with open("page.html") as page:  # noqa: PTH123

@@ -121,6 +121,7 @@ def test_predict_gives_the_top_classes_and_withholds_unsure_answers(fit, command
         "top_1_probability",
         "top_2",
         "top_2_probability",
+        "abstain_reason",
     ]
     assert_allclose(
         table[["top_2_probability", "top_1_probability"]], np.sort(chances)[:, -2:], atol=1e-7

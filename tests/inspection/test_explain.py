@@ -113,12 +113,13 @@ def test_a_tables_texts_and_columns(kinds):
     for word in words[words.column.isin(TEXT)].itertuples():
         assert table[word.column][word.row][word.start : word.end] == word.word
     top, teams = top_words(words), table.team[:40].to_numpy()
-    assert np.mean(top.word[teams == "security"] == "007") > 0.9
+    is_by_007 = (table.reporter[:40] == "007").to_numpy()
+    assert np.mean(top.word[is_by_007] == "007") > 0.9
     assert np.mean(top.column[teams == "planning"] == "points") > 0.7
     is_of_topic = np.isin(teams, ["train", "coffee", "door"])
     assert np.mean(top.word[is_of_topic] == teams[is_of_topic]) > 0.8
     shown = skbert.predict_table(search, inputs(table)[:40], explain=True).explanation
-    assert shown[teams == "security"].str.contains("reporter=007").all()
+    assert shown[is_by_007].str.contains("reporter=007").all()
 
 
 def test_mistakes(words_model):

@@ -49,8 +49,12 @@ def test_an_average_has_the_planted_share():
 @given(st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=1), st.floats(0.1, 1))
 def test_the_threshold_is_the_least_that_is_enough(rows, accuracy):
     confidence, is_right = np.array([c / 8 for c, _ in rows]), np.array([r for _, r in rows])
-    enough = [c for c in confidence if is_right[confidence >= c].mean() >= accuracy - 1e-12]
-    least = min(enough, default=np.inf)
+
+    def is_enough(answers):
+        margin = 1.5 * np.sqrt(accuracy * (1 - accuracy) / len(answers))
+        return accuracy < 1 and answers.mean() - margin >= accuracy
+
+    least = min((c for c in confidence if is_enough(is_right[confidence >= c])), default=np.inf)
     found = threshold_for(accuracy, confidence, is_right, np.ones(len(rows)))
     assert found == (least, pytest.approx((confidence >= least).mean()))
 

@@ -21,7 +21,7 @@ import skbert
 from skbert import BertLayerFeaturizer, ModelSearchCV
 from skbert.datasets import load_demo
 from skbert.exceptions import BaselineWarning, InputError, ModelError
-from skbert.model_selection import _depths, _encoders, _model_search
+from skbert.model_selection import _abstention, _encoders, _model_search
 from skbert.model_selection._calibration import Calibration, Calibrator
 from skbert.model_selection._evaluator import Evaluator
 from tests.models import write_model
@@ -224,10 +224,10 @@ def test_any_scorer_and_class_weights(small):
 
 @lenient
 def test_a_failure_is_a_row_with_its_reason(small, tmp_path, monkeypatch):
-    def diverges(estimator, depths, *rows):
+    def diverges(estimator, *rows):
         raise ValueError("The loss turned NaN.")
 
-    monkeypatch.setattr(_depths, "outputs_by_depth", diverges)
+    monkeypatch.setattr(_abstention, "fit_weighted", diverges)
     featurizer = BertLayerFeaturizer(small, pooling="max")
     search = ModelSearchCV([small, featurizer], time_limit=None, cv=2, cache=None)
     with pytest.warns(FitFailedWarning, match="tuned/small/0 and 3 more failed.*turned NaN"):

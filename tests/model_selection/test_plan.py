@@ -10,8 +10,8 @@ import skbert
 from skbert import ModelSearchCV
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.model_selection import _budget, _model_search, _vectors, _winner
+from skbert.model_selection._abstention import WholeModelFitter
 from skbert.model_selection._candidate import Candidate, Cost
-from skbert.model_selection._depths import TunedFitter
 from skbert.model_selection._fitters import FoldFit
 from skbert.model_selection._leaderboard import Leaderboard
 from skbert.model_selection._outlook import Step
@@ -44,12 +44,13 @@ class World:
         return self.accuracy[depth] >= LUCK
 
     def tune(self, fitter, target, folds):
-        (depth,) = fitter.depths
+        depth = fitter.estimator.layer
         for _, test in folds:
             self.runs.append(depth)
             self.now += 1 + 40 * depth
             said = (Y ^ ~self.is_right(depth))[test]
-            yield FoldFit.of_raw_outputs([np.eye(2)[said] * 3], target, 1 + 40 * depth)
+            outputs = [np.eye(2)[said] * 3, np.zeros((len(test), 2))]
+            yield FoldFit.of_raw_outputs(outputs, target, 1 + 40 * depth)
 
     def refit(self, estimator, X, y, sample_weight):
         layers = [
@@ -65,7 +66,7 @@ class World:
 def world(monkeypatch):
     world = World()
     monkeypatch.setattr(_budget, "time", world)
-    monkeypatch.setattr(TunedFitter, "fit_folds", lambda *arguments: world.tune(*arguments))
+    monkeypatch.setattr(WholeModelFitter, "fit_folds", lambda *arguments: world.tune(*arguments))
     monkeypatch.setattr(Pace, "seconds", lambda _, depth, n, *rest: 1 + depth * n / 20)
     monkeypatch.setattr(_tuned, "measure_pace", lambda *arguments: Pace(1, 1, 0, (0, 0)))
     monkeypatch.setattr(_tuned.Tuned, "_latency", lambda _, candidate: 1.0 + candidate.layer)
@@ -73,6 +74,7 @@ def world(monkeypatch):
     monkeypatch.setattr(_vectors, "measure_latencies", lambda *arguments: [1.0, 5.0])
     monkeypatch.setattr(_model_search, "_MAX_ROWS_FOR_LOG_LOSS", 0)  # the world plants accuracies
     monkeypatch.setattr(_winner, "fit_with_weights", world.refit)
+    monkeypatch.setattr(_model_search, "add_rule", lambda *arguments: None)  # nothing is fitted
     return world
 
 
