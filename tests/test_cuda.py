@@ -15,36 +15,22 @@ from sklearn.pipeline import make_pipeline
 
 import skbert
 from skbert import BertFineTuneClassifier, BertLayerFeaturizer, LayerSearchCV
-from skbert.backends import _graphs, _trainable
 from skbert.model_selection import _fitters, _latency, _probes
-from skbert.training import Net
 from skbert.utils.process import PROCESS
 from tests.models import FAMILIES, TINY, reference_vectors, write_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-BERT_SHAPED = ["bert", "distilbert", "roberta", "xlm-roberta", "minilm", "mpnet", "causal-bert"]
-
-
-def relative_error(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
-def weights_of(estimator):
-    return torch.cat([p.detach().flatten().cpu() for p in estimator.net_.module_.parameters()])
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_gives_the_cpus_states(model_folder, family, texts):
     name = model_folder(family)
     expected, featurizer = reference_vectors(name, texts), BertLayerFeaturizer(name, layer="all")
-    error = relative_error(featurizer.fit_transform(texts), expected)
-    assert 1e-5 < error < 0.004 if family in BERT_SHAPED else error < 1e-5
-    exact = featurizer.set_params(precision="float32").transform(texts)
-    assert_allclose(exact, expected, atol=1e-4)
+    assert_allclose(featurizer.fit_transform(texts), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("pooling", ["mean", "max", None])
-def test_many_batches_in_flight(bert, demo, pooling):
+def test_many_batches(bert, demo, pooling):
     texts = [f"{text} {k}" for k in range(20) for text in demo.text]
     options = {"pooling": pooling, "layer": [0, 4], "long_texts": "chunk", "max_length": 16}
     found, expected = (
@@ -53,67 +39,28 @@ def test_many_batches_in_flight(bert, demo, pooling):
         )
         for device in ("cuda", "cpu")
     )
-    assert_allclose(found, expected, atol=0.03)
+    assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "mpnet", "modernbert"])
 @pytest.mark.parametrize(
     "options", [{}, {"mix": "softmax", "accumulate": 3}, {"freeze": 1, "pooling": "cls"}]
 )
-def test_graphs_train_as_the_plain_pass_does(model_folder, family, options, demo, monkeypatch):
-    texts, y, recorded = demo.text[:90], demo.label[:90], []
-    model = BertFineTuneClassifier(model_folder(family), precision="float32", **options)
-    record = _graphs.GraphedBlocks._record
-    monkeypatch.setattr(
-        _graphs.GraphedBlocks, "_record", lambda *a: recorded.append(1) or record(*a)
+def test_it_trains_as_the_cpu_does(model_folder, family, options, demo):
+    texts, y = demo.text[:90], demo.label[:90]
+    model = BertFineTuneClassifier(model_folder(family), loss="head", head_init="random", **options)
+    found, expected = (
+        model.set_params(device=device).fit(texts, y).decision_function(texts)
+        for device in ("cuda", "cpu")
     )
-    graphed = clone(model).set_params(loss="head", head_init="random").fit(texts, y)
-    assert recorded
-    monkeypatch.setattr(_trainable, "graph_shape", lambda lengths: None)
-    for device in ("cuda", "cpu"):
-        plain = clone(graphed).set_params(device=device).fit(texts, y)
-        assert_allclose(graphed.decision_function(texts), plain.decision_function(texts), atol=2e-3)
-
-
-def test_graphs_draw_dropout_from_the_seed(bert, demo):
-    def fit(seed):
-        model = BertFineTuneClassifier(bert, encoder_dropout=True, random_state=seed, batch_size=40)
-        model.set_params(precision="float32", loss="head", max_epochs=4, learning_rate=1e-6)
-        return model.fit(demo.text[:40], demo.label[:40]).history_[:, "train_loss"]
-
-    first = fit(0)
-    assert_allclose(fit(0), first, rtol=1e-4)
-    assert not np.allclose(fit(1), first, rtol=1e-3)
-    assert np.ptp(first) > 1e-3 * first[0]  # each replay draws anew
-
-
-@pytest.mark.parametrize("precision", ["auto", "float16"])
-@pytest.mark.parametrize("has_graphs", [True, False])
-@pytest.mark.parametrize(
-    "options", [{"loss": "head"}, {"loss": "contrastive"}, {"sparse_updates": False}]
-)
-@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-def test_a_step_never_waits(bert, demo, precision, has_graphs, options, monkeypatch):
-    step = Net.train_step
-
-    def strict(net, batch):
-        torch.cuda.set_sync_debug_mode("error" if len(net.history) > 1 else "default")
-        try:
-            return step(net, batch)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
-    monkeypatch.setattr(Net, "train_step", strict)
-    monkeypatch.setattr(_trainable, "graph_shape", lambda n: (16, 64) if has_graphs else None)
-    model = BertFineTuneClassifier(bert, precision=precision, max_epochs=2, **options)
-    assert len(model.fit(demo.text[:64], demo.label[:64]).history_) == 2
+    assert_allclose(found, expected, atol=2e-3)
 
 
 def test_a_full_card_halves_the_batches(tmp_path, demo):
     name = write_model(tmp_path, intermediate_size=8192, num_hidden_layers=2)
     texts, y = [f"{text} {k}" for k in range(4) for text in demo.text], np.tile(demo.label, 4)
-    featurizer = BertLayerFeaturizer(name, cache=None, precision="float32")
-    tuner = BertFineTuneClassifier(name, batch_size=800, max_epochs=1, precision="float32")
+    featurizer = BertLayerFeaturizer(name, cache=None)
+    tuner = BertFineTuneClassifier(name, batch_size=800, max_epochs=1)
     expected = featurizer.fit_transform(texts), clone(tuner).fit(texts, y).predict_proba(texts)
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 400 * 2**20
@@ -130,7 +77,7 @@ def test_a_full_card_halves_the_batches(tmp_path, demo):
 @pytest.mark.parametrize("probe", ["logistic", "ridge"])
 def test_a_search_solves_its_folds_on_the_card(bert, demo, probe, monkeypatch):
     on_cuda, solve = [], _probes.Probe.solve
-    monkeypatch.setattr(_fitters, "_MIN_PRODUCTS_ON_CUDA", 0)
+    monkeypatch.setattr(_fitters, "_MIN_PRODUCTS_ON_DEVICE", 0)
     monkeypatch.setattr(
         _probes.Probe,
         "solve",
@@ -138,7 +85,7 @@ def test_a_search_solves_its_folds_on_the_card(bert, demo, probe, monkeypatch):
     )
     scores = []
     for device in ("cpu", "cuda"):
-        featurizer = BertLayerFeaturizer(bert, device=device, precision="float32")
+        featurizer = BertLayerFeaturizer(bert, device=device)
         search = LayerSearchCV(featurizer, probe=probe, baselines=False).fit(demo.text, demo.label)
         scores.append(search.cv_results_["mean_test_score"])
     assert on_cuda == [False] * 5 + [True] * 5

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
+from sklearn.base import clone
 from timing import fastest, parser, race, read, timed
 from training import with_trainer
 
@@ -51,7 +52,7 @@ def encoding(model, arguments):
     peer = SentenceTransformer(model, device="cuda", model_kwargs={"dtype": torch.float16})
     for name in ("emotion-train", "cfimdb-train"):
         texts = read(arguments.data, name).text.tolist()
-        featurizer = BertLayerFeaturizer(model, verbose=False).fit(texts)
+        featurizer = BertLayerFeaturizer(model, precision="float16", verbose=False).fit(texts)
 
         def with_empty_cache(featurizer=featurizer, texts=texts):
             for store in skbert.cache.open_stores("auto"):
@@ -60,7 +61,7 @@ def encoding(model, arguments):
 
         ours = {
             "skbert, cache=None": partial(
-                BertLayerFeaturizer(model, cache=None, verbose=False).fit(texts).transform, texts
+                clone(featurizer).set_params(cache=None).fit(texts).transform, texts
             ),
             "skbert, which also caches all 13 layers": with_empty_cache,
         }
@@ -114,7 +115,9 @@ def search(model, arguments):
 def fine_tuning(model, arguments):
     df = read(arguments.data, "emotion-8964")
     texts, y = df.text.tolist(), np.unique(df.label, return_inverse=True)[1].tolist()
-    ours = BertFineTuneClassifier.from_paper(model, max_length=32, max_epochs=1, precision="auto")
+    ours = BertFineTuneClassifier.from_paper(
+        model, max_length=32, max_epochs=1, precision="bfloat16"
+    )
     theirs = partial(with_trainer, layer=12, name=model, use_cpu=False, bf16=True)
     ours.fit(texts[:64], y[:64])
     theirs(texts[:64], y[:64], padding=False)
@@ -132,12 +135,12 @@ def scores(model, arguments):
     """Compare 16 bits with float32. Fine-tuning is tested on every fifth row of a training file."""
     for name in ("emotion-8964", "trec-train", "clinc-10shot"):
         df, by_layer, tuned = read(arguments.data, name), [], []
-        for precision in ("auto", "float32"):
+        for precision, of_training in (("float16", "bfloat16"), ("float32", "float32")):
             featurizer = BertLayerFeaturizer(arguments.scored_model, precision=precision)
             found = LayerSearchCV(featurizer, baselines=False, refit=False, verbose=False)
             by_layer.append(found.fit(df.text, df.label).summary()["accuracy"].to_numpy())
             test, train = df[::5], df.drop(df.index[::5])
-            tuner = BertFineTuneClassifier(arguments.scored_model, precision=precision)
+            tuner = BertFineTuneClassifier(arguments.scored_model, precision=of_training)
             tuned.append(
                 [
                     tuner.set_params(random_state=seed)

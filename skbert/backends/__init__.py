@@ -15,14 +15,7 @@ from skbert.backends._checkpoint import (
 )
 from skbert.backends._cost import count_parameters
 from skbert.backends._declared import ACTIVATIONS, Declared, declaration_stamp, read_declared
-from skbert.backends._devices import (
-    auto_as_float32,
-    checked_device,
-    needs_check,
-    resolve_device,
-    resolve_precision,
-    usable_device,
-)
+from skbert.backends._devices import checked_device, needs_check, resolve_device, usable_device
 from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._included import (
     CutModel,

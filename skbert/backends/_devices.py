@@ -1,13 +1,10 @@
-"""Choose the device that a model runs on, and the precision that it computes in."""
+"""Choose the device that a model runs on."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from skbert.backends._families import BLOCK_PARTS
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.utils.process import PROCESS
 from skbert.utils.warnings import warn
@@ -15,8 +12,6 @@ from skbert.utils.warnings import warn
 # "auto" takes this device only after a batch has given the same numbers as on the CPU.
 _UNTESTED = "mps"
 _TOLERANCE = 1e-3
-_AMPERE = (8, 0)  # the first cards with bfloat16 and flash attention
-_is_exact = ContextVar("skbert_is_exact", default=False)
 
 
 def resolve_device(device: Any) -> str:
@@ -37,32 +32,6 @@ def resolve_device(device: Any) -> str:
             message, option="device", device=device, cause=str(error).splitlines()[0]
         ) from error
     return str(chosen)
-
-
-def resolve_precision(precision: str, device: str, checkpoint: Any, *, trains: bool = False) -> str:
-    """Let "auto" be 16 bits only where scores were measured to stay the same; see docs/gpu.md.
-
-    float16 has the finer steps, and bfloat16 has the range that gradients need.
-    """
-    if precision != "auto":
-        return precision
-    may_reduce = device.startswith("cuda") and not _is_exact.get()
-    if may_reduce and checkpoint.config.model_type in BLOCK_PARTS:
-        import torch
-
-        if torch.cuda.get_device_capability(device) >= _AMPERE:
-            return "bfloat16" if trains else "float16"
-    return "float32"
-
-
-@contextmanager
-def auto_as_float32() -> Iterator[None]:
-    """Within this, a model gives the numbers that it would give on a CPU."""
-    token = _is_exact.set(True)
-    try:
-        yield
-    finally:
-        _is_exact.reset(token)
 
 
 def usable_device(device: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from skbert.backends._attention import attend
 from skbert.backends._interface import Emit
 from skbert.backends._layout import Layout
 from skbert.backends._windows import Windows
@@ -35,7 +35,9 @@ def modernbert_layers(
         low, high = heads[:2].chunk(2, dim=-1)
         queries, keys = heads[:2] * cos + torch.cat([-high, low], dim=-1) * sin
         rate = config.attention_dropout * model.training
-        mixed = attend(queries, keys, heads[2], masks[block.attention_type], rate)
+        mixed = F.scaled_dot_product_attention(
+            queries, keys, heads[2], masks[block.attention_type], rate
+        )
         mixed = layout.unpad(mixed.transpose(1, 2).reshape(real.numel(), -1))
         hidden = hidden + block.attn.out_drop(block.attn.Wo(mixed))
         hidden = hidden + block.mlp(block.mlp_norm(hidden))

@@ -1,7 +1,5 @@
 """A fast forward pass for BERT-shaped models, on sequences that are joined without padding."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skbert.backends._attention import attend, attend_to_all, has_flash_attention
 from skbert.backends._families import BLOCK_PARTS
 from skbert.backends._interface import Emit
 from skbert.backends._windows import Windows
@@ -100,12 +97,12 @@ class PackedRunner:
         emit(start, hidden)
         if start == stop:
             return
-        attention = self._attention(windows)
+        runs = self._runs(windows)
         # One buffer serves both wide products of all blocks: fresh memory costs page faults.
         widest = max(len(self._blocks[0].qkv.bias), len(self._blocks[0].expand.bias))
         wide, narrow = hidden.new_empty(len(hidden) * widest), torch.empty_like(hidden)
         for layer in range(start + 1, stop + 1):
-            hidden = self._run_block(self._blocks[layer - 1], hidden, attention, wide, narrow)
+            hidden = self._run_block(self._blocks[layer - 1], hidden, runs, wide, narrow)
             emit(layer, hidden)
 
     def _embed(self, windows: Windows) -> Tensor:
@@ -127,28 +124,23 @@ class PackedRunner:
         in_window = counted[1:] - np.repeat(counted[windows.bounds[:-1]], windows.lengths)
         return in_window * real + self._padding_id
 
-    def _attention(self, windows: Windows) -> Callable[[Tensor, Tensor], Tensor]:
-        """Return a function of the queries, keys and values side by side, and of a buffer."""
+    def _runs(self, windows: Windows) -> list[_Run]:
         table, longest = self._distance_table, int(windows.lengths.max())
-        if table is None and has_flash_attention(self._table, self._n_heads):
-            bounds = to_device(windows.bounds.astype(np.int32), self._table.device)
-            return lambda qkv, _: attend_to_all(qkv, self._n_heads, bounds, longest)
         bias = None if table is None else distance_bias(table, longest)
-        runs = [
+        return [
             _Run(n, len(list(run)), None if bias is None else bias[..., :n, :n].contiguous())
             for n, run in groupby(windows.lengths.tolist())
         ]
-        return partial(self._attend_by_length, runs)
 
     def _run_block(
         self,
         block: _Block,
         hidden: Tensor,
-        attention: Callable[..., Tensor],
+        runs: list[_Run],
         wide: Tensor,
         narrow: Tensor,
     ) -> Tensor:
-        mixed = attention(_project(hidden, block.qkv, wide), narrow)
+        mixed = self._attend_by_length(runs, _project(hidden, block.qkv, wide), narrow)
         hidden = self._add_and_normalize(hidden, mixed, block.attention_out, block.attention_norm)
         expanded = self._activate(_project(hidden, block.expand, wide))
         return self._add_and_normalize(hidden, expanded, block.contract, block.output_norm)
@@ -159,7 +151,7 @@ class PackedRunner:
         for length, count, bias in runs:
             rows = slice(start, start + length * count)
             heads = qkv[rows].view(count, length, 3, self._n_heads, -1).permute(2, 0, 3, 1, 4)
-            mixed = attend(heads[0], heads[1], heads[2], bias)
+            mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias)
             out[rows].view(count, length, self._n_heads, -1).copy_(mixed.transpose(1, 2))
             start = rows.stop
         return out

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers.activations import ACT2FN
 
-from skbert.backends._attention import attend
 from skbert.backends._layout import Layout
 from skbert.backends._modernbert import modernbert_layers
 from skbert.backends._packed import block_parts, distance_bias
@@ -58,7 +57,7 @@ def run_blocks(
         queries = to_heads(query(hidden) if only_kept_queries else layout.pad(query(hidden)))
         if only_kept_queries and mask.shape[2] > 1:
             mask = keep(layout.unpad(mask.transpose(1, 2).flatten(0, 1)))[:, :, None]
-        mixed = attend(queries, keys, values, mask, of_attention)
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, of_attention)
         mixed = mixed.transpose(1, 2).reshape(-1, config.hidden_size)
         mixed = mixed if only_kept_queries else layout.unpad(mixed)
         hidden = attention_norm(hidden + F.dropout(attention_out(mixed), after_attention))

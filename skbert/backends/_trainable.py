@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from skbert.backends._checkpoint import Checkpoint, encoder_of
 from skbert.backends._families import PACKED_FAMILIES
-from skbert.backends._graphs import GraphedBlocks, graph_shape
 from skbert.backends._layout import Layout
 from skbert.backends._library import find_blocks, padded_inputs
 from skbert.backends._packed_training import run_blocks
@@ -23,9 +22,6 @@ from skbert.utils.warnings import warn
 
 class TunedEncoder(nn.Module):
     """Holds a transformers model of its own: ``pretrained``'s weights, or blank ones to fill."""
-
-    _graphs: GraphedBlocks | None = None  # made by the first small step on CUDA
-    _may_use_graphs = True
 
     def __init__(
         self, files: dict[str, bytes], pretrained: Checkpoint | None, freeze: int, pooling: str
@@ -72,10 +68,6 @@ class TunedEncoder(nn.Module):
         run = self._run_packed if self.is_packed else self._run_padded
         return run(batch, kept, every_layer=every_layer)
 
-    def drop_graphs(self) -> None:
-        """Free their memory, and record no others."""
-        self._graphs, self._may_use_graphs = None, False
-
     def blocks_above(self) -> dict[Tensor, int]:
         """Count the blocks above each parameter. A final norm belongs to the top block."""
         stack = encoder_of(self.model)
@@ -96,16 +88,7 @@ class TunedEncoder(nn.Module):
         embedded = self.model.embeddings(**{k: v for k, v in inputs.items() if k.endswith("_ids")})
         layout = Layout.of(batch.lengths, embedded.device)
         hidden = layout.unpad(embedded.flatten(0, 1))
-        shape = graph_shape(batch.lengths) if hidden.is_cuda and self._may_use_graphs else None
-        if not (shape and torch.is_grad_enabled() and self._trains_top_block()):
-            return run_blocks(self.model, hidden, layout, kept, every_layer=every_layer)
-        self._graphs = self._graphs or GraphedBlocks(self.model)
-        layout = Layout.of(batch.lengths, hidden.device, shape)
-        layers = self._graphs(hidden, layout, every_layer=every_layer)
-        return layers if kept is None else [layer.index_select(0, kept) for layer in layers]
-
-    def _trains_top_block(self) -> bool:
-        return self.n_blocks > 0 and next(find_blocks(self.model)[-1].parameters()).requires_grad
+        return run_blocks(self.model, hidden, layout, kept, every_layer=every_layer)
 
     def _run_padded(
         self, batch: Windows, kept: Tensor | None, *, every_layer: bool

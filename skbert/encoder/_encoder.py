@@ -1,6 +1,5 @@
 """Answer a request for states from the cache, and compute what it lacks."""
 
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -15,9 +14,7 @@ from skbert.backends import Window, Windows
 from skbert.cache import CachedVectors, claim_each, open_stores
 from skbert.encoder._forward import (
     Outcome,
-    RunningJob,
     batch_tokens,
-    finish_job,
     on_checked_device,
     run_job,
 )
@@ -218,26 +215,15 @@ class _Request:
         stays_here = is_small or in_dask_task() or not self._spec.checkpoint.is_portable
         n_workers = 1 if stays_here else effective_n_jobs(self._n_jobs)
         if n_workers == 1:
-            yield from self._run_here(jobs)
+            yield from ((work, run_job(work.job, self._spec)) for work in jobs)
             return
         # Dispatch in rounds, so that results cannot pile up faster than the cache takes them.
         while some := list(islice(jobs, _JOBS_PER_WORKER * n_workers)):
             # Use the same settings as a search does, or joblib would start new workers.
             parallel = Parallel(self._n_jobs, return_as="generator")
-            outcomes = parallel(delayed(finish_job)(work.job, self._spec) for work in some)
+            outcomes = parallel(delayed(run_job)(work.job, self._spec) for work in some)
             for outcome, work in zip(outcomes, some, strict=True):
                 yield work, outcome
-
-    def _run_here(self, jobs: Iterator[Work]) -> Iterator[tuple[Work, Outcome]]:
-        """Queue the next job before waiting for one, so that the device is never idle."""
-        queue: deque[tuple[Work, RunningJob]] = deque()
-        for work in jobs:
-            queue.append((work, run_job(work.job, self._spec)))
-            while len(queue) > 1 or (queue and queue[0][1].is_done):
-                done, running = queue.popleft()
-                yield done, running.wait()
-        for work, running in queue:
-            yield work, running.wait()
 
     def _accept(self, work: Work, outcome: Outcome) -> None:
         rows, job = work

@@ -16,22 +16,17 @@ from skbert.encoder._windows import TokenizedTexts
 from skbert.text import Text
 from skbert.utils.process import PROCESS
 from skbert.utils.ragged import runs_within
-from skbert.utils.tensors import HostCopy, out_of_memory
+from skbert.utils.tensors import out_of_memory
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _TEXTS_CHECKED = 8
-# Larger batches are no faster on these devices.
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
-# The limit on other devices, and wherever every token's state has to be copied back.
-_MODEST_BATCH_TOKENS = 16384
 
 
 def batch_tokens(spec: ResolvedSpec) -> int:
     """Return the tokens in a batch, which are fewer once the device has run out of memory."""
-    usual = _BATCH_TOKENS.get(spec.device_type, _MODEST_BATCH_TOKENS)
-    usual = usual if spec.pooling else min(usual, _MODEST_BATCH_TOKENS)
+    usual = 2048 if spec.device == "cpu" else 16384  # on a CPU, larger batches are no faster
     return min(usual, PROCESS.batch_limits.get((spec.checkpoint, spec.device), usual))
 
 
@@ -54,45 +49,12 @@ class Outcome(NamedTuple):
     states: np.ndarray | None
 
 
-class RunningJob:
-    """A job that is queued on its device. Meanwhile the host can do other work."""
-
-    def __init__(self, job: Job, spec: ResolvedSpec) -> None:
-        self._job, self._spec = job, spec
-        self._values: list[HostCopy] = []
-        self._states: list[HostCopy] = []
-        self._sums: list[HostCopy] = []
-
-    def add_batch(self, values: Tensor, states: Tensor | None) -> None:
-        total = values.sum()  # it shows any NaN or infinity
-        kept = [] if states is None else [HostCopy(states.float())]
-        self._values.append(HostCopy(values))
-        self._states += kept
-        self._sums.append(HostCopy(total))
-
-    @property
-    def is_done(self) -> bool:
-        return self._sums[-1].has_arrived
-
-    def wait(self) -> Outcome:
-        spec = self._spec
-        if not all(np.isfinite(total.wait()) for total in self._sums):
-            overflows = spec.precision == "float16"
-            fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
-            raise ValueError(
-                f"{spec.checkpoint.source!r} gave NaN or infinite states in {spec.precision}. "
-                f"{fix}."
-            )
-        values = join_windows(_joined(self._values, axis=1), self._job.texts, spec)
-        return Outcome(values, _joined(self._states, axis=0) if self._states else None)
-
-
-def run_job(job: Job, spec: ResolvedSpec) -> RunningJob:
+def run_job(job: Job, spec: ResolvedSpec) -> Outcome:
     """A batch for which the device has no memory is halved, and so are all later ones."""
     import torch
 
     runner = backends.get_runner(spec.checkpoint, spec.device, spec.precision, job.stop)
-    running, windows, done = RunningJob(job, spec), job.texts.windows, 0
+    windows, done, pooled, states = job.texts.windows, 0, [], []
     with torch.no_grad(), torch.autocast(spec.device_type, enabled=False):
         while done < len(windows):
             count = _batch_size(windows.lengths[done:], batch_tokens(spec), is_padded=runner.pads)
@@ -103,19 +65,22 @@ def run_job(job: Job, spec: ResolvedSpec) -> RunningJob:
                 resumed = torch.from_numpy(job.resumed[tokens].copy())
             try:
                 values, last = _run_batch(runner, batch, job, resumed, spec)
-                running.add_batch(values, last if job.keep_states and runner.can_resume else None)
             except torch.OutOfMemoryError as error:
                 if count == 1:
                     raise out_of_memory(spec.device) from error
                 size = batch.lengths.max() * count if runner.pads else batch.lengths.sum()
                 PROCESS.batch_limits[spec.checkpoint, spec.device] = int(size) // 2
-            else:
-                done += count
-    return running
-
-
-def finish_job(job: Job, spec: ResolvedSpec) -> Outcome:
-    return run_job(job, spec).wait()
+                continue
+            if not values.sum().isfinite():
+                raise _overflow(spec)
+            done += count
+            pooled.append(values.cpu().numpy())
+            if job.keep_states and runner.can_resume:
+                states.append(last.float().cpu().numpy())
+    joined = pooled[0] if len(pooled) == 1 else np.concatenate(pooled, axis=1)
+    return Outcome(
+        join_windows(joined, job.texts, spec), np.concatenate(states) if states else None
+    )
 
 
 def on_checked_device(spec: ResolvedSpec, texts: Sequence[Text], depth: int) -> ResolvedSpec:
@@ -127,7 +92,7 @@ def on_checked_device(spec: ResolvedSpec, texts: Sequence[Text], depth: int) -> 
     job = Job(TokenizedTexts.of_windows(tokens.windows.take(tokens.bounds[:-1])), 0, depth, [depth])
 
     def run(device: str) -> np.ndarray:
-        return finish_job(job, replace(trial, device=device)).values
+        return run_job(job, replace(trial, device=device)).values
 
     return replace(spec, device=backends.checked_device(run, key=(spec.checkpoint, depth)))
 
@@ -169,6 +134,9 @@ def _run_batch(
     return values, last
 
 
-def _joined(copies: list[HostCopy], axis: int) -> np.ndarray:
-    arrays = [copy.wait() for copy in copies]
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=axis)
+def _overflow(spec: ResolvedSpec) -> ValueError:
+    overflows = spec.precision == "float16"
+    fix = "Use precision='bfloat16' or 'float32'" if overflows else "Check its weights"
+    return ValueError(
+        f"{spec.checkpoint.source!r} gave NaN or infinite states in {spec.precision}. {fix}."
+    )

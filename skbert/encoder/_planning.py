@@ -31,7 +31,6 @@ class Planner:
     Every layer that a pass goes through is kept, which serves a descending grid. The token states
     where it stops are kept too, and an ascending grid resumes from them. If a text comes back for a
     deeper layer and those states are gone, a search is under way, and the text is run to the top.
-    CUDA keeps no token states, because it computes them faster than they can be copied.
 
     ``is_missing`` has a row for each of the request's texts, and a column for each of the model's
     layers. ``n_vectors`` counts those of one layer that will have to share the cache.
@@ -52,9 +51,7 @@ class Planner:
         self._layer_bytes = n_vectors * self._vector_bytes
         is_search = stores is not None and spec.checkpoint.revision in PROCESS.searched_revisions
         self._visits = stores.visits if stores and is_search else None
-        self._states = (
-            stores.states if stores and is_search and spec.device_type != "cuda" else None
-        )
+        self._states = stores.states if stores and is_search else None
         self._visited = np.full(len(texts), -1)  # the deepest layer that an earlier pass reached
         if self._visits is not None:
             rows = np.flatnonzero(is_missing.any(axis=1))

@@ -22,7 +22,6 @@ from skbert.backends import (
     needs_check,
     read_declared,
     resolve_device,
-    resolve_precision,
 )
 from skbert.encoder._layers import is_whole
 from skbert.encoder._windows import TokenizedTexts, make_windows
@@ -82,7 +81,7 @@ class EncoderSpec:
         spec = replace(self, **overrides)
         check_choice("pooling", spec.pooling, ("auto", *POOLINGS, None))
         check_choice("long_texts", spec.long_texts, ("truncate", "chunk", "error"))
-        check_choice("precision", spec.precision, ("auto", "float32", "bfloat16", "float16"))
+        check_choice("precision", spec.precision, ("float32", "bfloat16", "float16"))
         check_choice("special_tokens", spec.special_tokens, (True, False))
         if not isinstance(spec.prefix, str | None):
             raise ValueError(f"prefix must be a string or None; got {spec.prefix!r}.")
@@ -97,14 +96,12 @@ class EncoderSpec:
             name: str(value) if isinstance(value, str) else value
             for name, value in vars(spec).items()
         }
-        device = resolve_device(spec.device)
         values.update(
             revision=checkpoint.revision,
             special_tokens=bool(spec.special_tokens) or spec.pooling in ("cls", "last"),
             pairs=bool(spec.pairs),
             max_length=_resolve_max_length(spec, checkpoint, declared, runs_model),
-            device=device,
-            precision=resolve_precision(values["precision"], device, checkpoint),
+            device=resolve_device(spec.device),
         )
         return ResolvedSpec(
             **values,

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
-from skbert.backends import auto_as_float32
 from skbert.exceptions import InputError, TruncationWarning
 from skbert.export._inputs import TextInput
 from skbert.export._parts import parts_of, table_of, with_inner_parts
@@ -93,7 +92,6 @@ def expected_outputs(model: Any, X: list[Any], config: dict[str, Any]) -> np.nda
     with (
         ignoring(TruncationWarning, "X does not have valid feature names"),
         config_context(transform_output="default"),
-        auto_as_float32(),
     ):
         outputs = np.asarray(getattr(model, method)(X), dtype=np.float64).reshape(len(X), -1)
     is_margin = task is Task.CLASSES and outputs.shape[1] == 1
@@ -158,7 +156,7 @@ def equal_outputs(
 def check_off_topic_scores(exported: Any, model: Any, texts: list[Any]) -> None:
     if getattr(model, "off_topic", None) is None:
         return
-    with ignoring(TruncationWarning, "X does not have valid feature names"), auto_as_float32():
+    with ignoring(TruncationWarning, "X does not have valid feature names"):
         expected = model.off_topic_score(texts)
     gaps = np.abs(exported.judge(texts)[1] - expected) / np.maximum(np.abs(expected), 1)
     if not gaps.max() <= _TOLERANCE_OF_OFF_TOPIC:

@@ -59,9 +59,8 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         user's cache folder. None turns caching off.
     device : str, default="auto"
         A torch device. "auto" takes CUDA or MPS where present.
-    precision : {"auto", "float32", "bfloat16", "float16"}, default="auto"
-        The type that the model computes in. "auto" is float16 for a BERT-shaped model on a recent
-        NVIDIA card, and otherwise float32. The output is always float32.
+    precision : {"float32", "bfloat16", "float16"}, default="float32"
+        The type that the model computes in. The output is always float32.
     revision : str or None, default=None
         A branch, tag or commit. None is the copy already downloaded, or else the latest.
     n_jobs : int or None, default=None

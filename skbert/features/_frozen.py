@@ -43,7 +43,7 @@ class FrozenFeaturizer(TextInputMixin, TransformerMixin, VersionedEstimator):
     max_length: int | None = None
     cache: str | os.PathLike[str] | None = "auto"
     device: str = "auto"
-    precision: str = "auto"
+    precision: str = "float32"
     revision: str | None = None
     n_jobs: int | None = None
     verbose: bool | str = "auto"

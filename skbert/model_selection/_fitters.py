@@ -20,7 +20,8 @@ from skbert.utils.private_api import take
 from skbert.utils.target import Target
 
 # Rows, columns, outputs and folds. With fewer, a step takes the host less than its launches would.
-_MIN_PRODUCTS_ON_CUDA = 2**25
+_MIN_PRODUCTS_ON_DEVICE = 2**25
+_SOLVING_DEVICES = ("cuda",)  # MPS has no float64, which the solvers need
 
 
 class FoldFit(NamedTuple):
@@ -100,10 +101,10 @@ class ProbeFitter:
             yield FoldFit([(row[fold], X_test) for row in models], seconds)
 
     def _solve(self, X: np.ndarray, target: Target, trains: list[np.ndarray]) -> list[list[Any]]:
-        """Use CUDA where the problem is large enough to gain, and the card has room for it."""
+        """Use the device where the problem is large enough to gain, and there is room for it."""
         n_outputs = 1 if target.is_regression else len(target.classes)
-        is_large = X.size * n_outputs * len(trains) >= _MIN_PRODUCTS_ON_CUDA
-        if is_large and (device := resolve_device(self.device)).startswith("cuda"):
+        is_large = X.size * n_outputs * len(trains) >= _MIN_PRODUCTS_ON_DEVICE
+        if is_large and (device := resolve_device(self.device)).startswith(_SOLVING_DEVICES):
             import torch
 
             with suppress(torch.OutOfMemoryError):

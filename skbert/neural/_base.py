@@ -40,7 +40,6 @@ class NeuralEstimator(VersionedEstimator):
     _first_defaults: ClassVar[dict[str, Any]] = {}
     # A caller that reads only logits turns this off, which saves a pass over the training rows.
     _needs_proba = True
-    _precision = "float32"  # that of predictions; the recipe has that of training
 
     learning_rate: float | str = "auto"
     batch_size: int | str = 16
@@ -153,6 +152,7 @@ class NeuralEstimator(VersionedEstimator):
 
         expect_model_in_worker()
         callbacks = prepare_callbacks(self.callbacks, has_validation=self.early_stopping)
+        self._precision = getattr(self, "precision", "float32")
         self._batch_size, self._placed_for = int(self._setting("batch_size")), self.device
         device = self._checked_device(rows.X)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))

@@ -61,9 +61,8 @@ _PARTS = {
             Batches in each step of the optimiser.
         prefix, max_length, long_texts, revision
             As in :class:`BertLayerFeaturizer`.
-        precision : {"auto", "float32", "bfloat16", "float16"}, default="auto"
-            Mixed precision, meant for a GPU. The weights stay float32. "auto" trains a BERT-shaped
-            model in bfloat16 on a recent NVIDIA card, and always predicts in float32.
+        precision : {"float32", "bfloat16", "float16"}, default="float32"
+            Mixed precision, meant for a GPU. The weights stay float32.
         learning_rate : float or "auto", default="auto"
             AdamW's rate for the top block. "auto" follows the rows, the depth and the width.
         """,

@@ -44,7 +44,6 @@ _PAPER: dict[str, Any] = {
     "encoder_dropout": True,
     "sparse_updates": False,
     "group_by_length": False,
-    "precision": "float32",
 }
 
 

@@ -99,7 +99,6 @@ class BertMultitaskEstimator(TextInputMixin, EncoderTuning):
     __module__ = "skbert"
     _automatic = ("learning_rate", "head_learning_rate")
     _first_defaults: ClassVar[dict[str, Any]] = {
-        "precision": "float32",
         "prefix": "",
         "learning_rate": 2**-17,
         "head_learning_rate": None,

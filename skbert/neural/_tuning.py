@@ -4,17 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from sklearn.utils.validation import check_is_fitted
 
-from skbert.backends import (
-    describe_model,
-    open_checkpoint,
-    resolve_device,
-    resolve_precision,
-    write_model,
-)
+from skbert.backends import describe_model, open_checkpoint, write_model
 from skbert.encoder import (
     POOLINGS,
     EncoderSpec,
@@ -25,10 +19,6 @@ from skbert.encoder import (
 from skbert.neural._base import NeuralEstimator
 from skbert.text import Text
 from skbert.utils.choices import check_choice
-
-if TYPE_CHECKING:
-    pass
-
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 
@@ -53,7 +43,7 @@ class EncoderTuning(NeuralEstimator):
     pairs: bool = False
     max_length: int | None = None
     long_texts: str = "truncate"
-    precision: str = "auto"
+    precision: str = "float32"
     revision: str | None = None
     head_learning_rate: float | str | None = "auto"
     mix_learning_rate: float | str = "auto"
@@ -78,8 +68,6 @@ class EncoderTuning(NeuralEstimator):
         from skbert.training import has_scheduler
 
         settings = super()._effective_parameters() | {"prefix": self.prefix or ""}
-        device, checkpoint = resolve_device(self.device), self._fitted_spec().checkpoint
-        settings["precision"] = resolve_precision(self.precision, device, checkpoint, trains=True)
         if has_scheduler(self.callbacks):  # ours would overwrite its rates at every step
             settings |= {"lr_schedule": "constant", "warmup": 0.0}
         return settings
@@ -94,8 +82,7 @@ class EncoderTuning(NeuralEstimator):
             )
         # The net does its own pooling, which has more choices than the frozen encoder's.
         pooling = "auto" if self.pooling == "auto" else "mean"
-        self._precision = "float32" if self.precision == "auto" else self.precision
-        spec = EncoderSpec.of(self).resolve(checkpoint, pooling=pooling, precision=self._precision)
+        spec = EncoderSpec.of(self).resolve(checkpoint, pooling=pooling)
         # A declared pooling was trained for the last layer only.
         is_trained = self.layer_ == checkpoint.n_blocks and spec.pooling in POOLINGS
         pooling = str(spec.pooling) if is_trained and self.pooling == "auto" else self.pooling

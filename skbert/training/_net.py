@@ -19,8 +19,6 @@ from skbert.training._updates import Recipe, Updater
 from skbert.utils.tensors import like, to_device
 
 _STEPS_BETWEEN_CHECKS = 32
-# A prediction takes at least this many rows at once there, which keeps the card busy.
-_ROWS_ON_CUDA = 256
 
 
 class StopTraining(Exception):
@@ -28,10 +26,7 @@ class StopTraining(Exception):
 
 
 class Net(NeuralNet):
-    """Trains on ``Rows``, with seeded batches. Without a ``recipe`` it only predicts.
-
-    ``precision`` is that of its predictions.
-    """
+    """Trains on ``Rows``, with seeded batches. Without a ``recipe`` it only predicts."""
 
     callbacks: Any
     train_split: Any
@@ -95,11 +90,11 @@ class Net(NeuralNet):
         return Loader(dataset, batches, recipe.accumulate, training=True)
 
     def infer(self, x: Batch, **options: Any) -> Tensor:
-        return self.run_module(x.inputs, self.precision, **options)
+        return self.run_module(x.inputs, **options)
 
-    def run_module(self, inputs: np.ndarray, precision: str, **options: Any) -> Tensor:
-        is_reduced = precision != "float32"
-        dtype = getattr(torch, precision) if is_reduced else None
+    def run_module(self, inputs: np.ndarray, **options: Any) -> Tensor:
+        is_reduced = self.precision != "float32"
+        dtype = getattr(torch, self.precision) if is_reduced else None
         with torch.autocast(self.device.partition(":")[0], dtype, enabled=is_reduced):
             outputs = self.module_(inputs, **options)
         return outputs.float() if is_reduced else outputs
@@ -108,12 +103,12 @@ class Net(NeuralNet):
         self, inputs: np.ndarray, *, checks: bool = True, **options: Any
     ) -> Iterator[np.ndarray]:
         """Yield the module's raw outputs, batch by batch. Safe from many threads."""
-        size, done = max(self.batch_size, _ROWS_ON_CUDA * self.device.startswith("cuda")), 0
+        size, done = self.batch_size, 0
         while done < len(inputs):
             batch = inputs[done : done + size]
             try:
                 with torch.no_grad():
-                    outputs = self.run_module(batch, self.precision, **options).cpu().numpy()
+                    outputs = self.run_module(batch, **options).cpu().numpy()
             except torch.OutOfMemoryError as error:
                 size = halved(len(batch), self.device, error)
                 continue

@@ -43,7 +43,6 @@ class Step:
                     self._batches,
                 )
             self._net.updater_.drop_gradients()
-            self._net.updater_.drop_graphs()
 
     def end(self) -> list[Batch]:
         """Return the step's batches, and begin the next step."""
@@ -79,4 +78,4 @@ class Step:
         net = self._net
         options = {"embed": True} if net.is_contrastive else {}
         with seeded(net.device, net.recipe.seed, *place):
-            return net.run_module(inputs, net.recipe.precision, **options)
+            return net.run_module(inputs, **options)

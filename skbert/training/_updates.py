@@ -136,12 +136,7 @@ class Updater:
         self.n_done = values["n_done"]
         self._scaler.load_state_dict(values["scaler"])
 
-    def drop_graphs(self) -> None:
-        if self._table is not None:
-            self._module.encoder.drop_graphs()
-
     def close(self) -> None:
-        self.drop_graphs()
         if self._used_rows is not None:
             self._used_rows.set_sparse(False)
 

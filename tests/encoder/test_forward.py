@@ -59,13 +59,3 @@ def test_texts_that_are_tokenised_in_many_chunks(bert, texts, monkeypatch):
         found = BertLayerFeaturizer(bert, layer="all", cache=None).fit_transform(X)
     assert caught[0].message.fields["rows"] == [40]
     assert_allclose(found, reference_vectors(bert, X, max_length=64), atol=1e-4)
-
-
-def test_a_job_is_queued_before_the_last_is_waited_for(bert, demo, monkeypatch):
-    events, run_job, wait = [], _encoder.run_job, _forward.RunningJob.wait
-    monkeypatch.setattr(_forward.RunningJob, "is_done", False)
-    monkeypatch.setattr(_encoder, "run_job", lambda *a: events.append("run") or run_job(*a))
-    monkeypatch.setattr(_forward.RunningJob, "wait", lambda job: events.append("wait") or wait(job))
-    found = BertLayerFeaturizer(bert, cache=None).fit_transform(demo.text)
-    assert events[:5] == ["run", "run", "wait", "run", "wait"]
-    assert_allclose(found[::100], reference_vectors(bert, demo.text[::100])[:, -1], atol=1e-4)

@@ -174,7 +174,9 @@ def test_tensors_give_numpys_solutions(device, problem):
         (lambda X: logistic_folds(X, Y, counts, weights, [0.1, 0.01]), 0.02),
         (lambda X: logistic_label_folds(X, Y, counts, lambda label: weights, [0.1]), 0.02),
     ]:
-        found, expected = solve(torch.tensor(X, device=device)), solve(X)
+        features, expected = torch.tensor(X, device=device), solve(X)
+        with torch.device("meta"):  # a tensor that is not made on the features' device then fails
+            found = solve(features)
         ones = np.column_stack([X, np.ones(len(X))])
         assert_allclose(found @ ones.T, expected @ ones.T, atol=tolerance)
 

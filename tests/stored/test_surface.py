@@ -10,14 +10,12 @@ from tests.stored.surface import FOLDER, describe
 
 TUNING = """pooling head_init loss learning_rate head_learning_rate embedding_learning_rate
 head_weight_decay batch_size max_epochs lr_schedule warmup max_grad_norm dropout encoder_dropout
-sparse_updates group_by_length prefix precision"""
+sparse_updates group_by_length prefix"""
 CHANGED_DEFAULTS = {
     "BertFineTuneClassifier": TUNING,
     "BertFineTuneRegressor": TUNING,
-    "BertLayerFeaturizer": "pooling prefix precision",
-    "BertSpanFeaturizer": "precision",
-    "BertMultitaskEstimator": """learning_rate head_learning_rate lr_schedule warmup prefix
-        precision""",
+    "BertLayerFeaturizer": "pooling prefix",
+    "BertMultitaskEstimator": "learning_rate head_learning_rate lr_schedule warmup prefix",
     "BiLSTMClassifier": "batch_size max_epochs",
     "LayerSearchCV": "calibrate",
     "ShallowClassifier": "max_epochs",

@@ -11,9 +11,15 @@ from skorch.callbacks import Callback
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skbert import BertFineTuneClassifier, BertMultitaskEstimator
+from skbert import (
+    BertFineTuneClassifier,
+    BertLayerFeaturizer,
+    BertMultitaskEstimator,
+    LayerSearchCV,
+)
 from skbert.backends import TunedEncoder
 from skbert.datasets import stack_tasks
+from skbert.model_selection import _fitters, _probes
 from skbert.training import Net
 from tests.neural.test_multitask import TASKS, make_data
 
@@ -139,3 +145,24 @@ def test_a_device_too_small_for_one_text(bert, texts, labels, small_device):
     for head_init in ("probe", "random"):
         with pytest.raises(ValueError, match=r"too little free memory.*device='cpu'"):
             BertFineTuneClassifier(bert, head_init=head_init).fit(texts, labels)
+
+
+@pytest.mark.parametrize("probe", ["logistic", "ridge"])
+@pytest.mark.parametrize("is_full", [False, True])
+def test_a_search_solves_on_its_device_if_there_is_room(bert, demo, probe, is_full, monkeypatch):
+    search = LayerSearchCV(BertLayerFeaturizer(bert, device="cpu"), probe=probe, baselines=False)
+    expected = search.fit(demo.text[:200], demo.label[:200]).cv_results_["mean_test_score"]
+    tensors, solve = [], _probes.Probe.solve
+
+    def watched(probe, X, *rest):
+        tensors.append(torch.is_tensor(X))
+        if is_full and tensors[-1]:
+            raise torch.OutOfMemoryError
+        return solve(probe, X, *rest)
+
+    monkeypatch.setattr(_probes.Probe, "solve", watched)
+    monkeypatch.setattr(_fitters, "_MIN_PRODUCTS_ON_DEVICE", 0)
+    monkeypatch.setattr(_fitters, "_SOLVING_DEVICES", ("cpu",))
+    found = search.fit(demo.text[:200], demo.label[:200]).cv_results_["mean_test_score"]
+    assert tensors == ([True, False] if is_full else [True]) * 5
+    assert_allclose(found, expected, atol=0.006)
