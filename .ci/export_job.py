@@ -54,8 +54,10 @@ def models():
 
     search = skbert.ModelSearchCV([TINY], kinds=["frozen", "blend"], time_limit=None, cv=2)
     blend = search.fit(X, Y).leaderboard().query("kind == 'blend'").name.iloc[0]
-    model = search.candidate(blend).fit(X, Y)
-    yield "shipped", model, TEXTS
+    model = skbert.refit(search.candidate(blend).fit(X, Y), X, Y)
+    model.set_params(min_confidence=float(np.median(model.predict_proba(X[:20]).max(axis=1))))
+    assert set(model.abstain_reason([*X[:20], *TEXTS])) == {"", "uncertain", "off_topic"}
+    yield "shipped", model, [*X[:20], *TEXTS]
     yield "int8", model, X[:10]
 
     names = [
@@ -124,6 +126,9 @@ def write():
         }
         if hasattr(model, "predict_proba"):
             cases[name]["probabilities"] = model.predict_proba(rows).tolist()
+        winner = getattr(model, "best_estimator_", model)
+        if getattr(winner, "off_topic", None) and name != "int8":
+            cases[name]["abstain_reason"] = winner.abstain_reason(rows).tolist()
 
     for name, model, rows in models():
         skbert.export_onnx(model, name, quantize="int8" if name == "int8" else None)
@@ -193,6 +198,7 @@ def check_service():
         finally:
             server.kill()
     assert answer["predictions"] == case["prediction"]
+    assert answer["abstain_reasons"] == case["abstain_reason"]
     print("The service answers rightly")
 
 

@@ -31,7 +31,8 @@ ROWS_PER_CLASS = 10
 # A whole model search or a Dask cluster takes several seconds, however small the data is. The
 # README's commands are left unmarked, so that one such search always runs.
 SLOW_CODE = {"best-model.md", "getting-started.md", "scale.md", "tables.md", "cluster.py"}
-SLOW_COMMANDS = {"command.md", "getting-started.md", "shipping.md", "tables.md"}
+SLOW_CODE |= {"second-round.md"}
+SLOW_COMMANDS = {"command.md", "getting-started.md", "second-round.md", "shipping.md", "tables.md"}
 
 
 def with_examples(examples, slow):
@@ -82,7 +83,8 @@ def as_a_reader(twelve_blocks, one_block, monkeypatch, tmp_path, demo, small_dem
     small_demo.to_csv("labelled.csv", index=False)
     demo.groupby("label").tail(4).to_csv("test.csv", index=False)
     demo[["text"]][:20].to_csv("new.csv", index=False)
-    tickets(120).rename(columns={"team": "assignee"}).to_csv("tickets.csv", index=False)
+    for name, rows in (("tickets", tickets(120)), ("held-out-tickets", tickets(40, seed=2))):
+        rows.rename(columns={"team": "assignee"}).to_csv(f"{name}.csv", index=False)
     tickets(9, seed=1).drop(columns=["date", "team"]).to_csv("new-tickets.csv", index=False)
     small_demo.set_axis(["Message", "Kind"], axis=1).to_excel("labelled.xlsx", index=False)
     (tmp_path / "words.conllu").write_text(corpus := as_conllu(*tagged_words(15)), "utf-8")
