@@ -48,8 +48,16 @@ def off_topic(arguments):
             print(f"{name}, {limit}: {search.best_name_}, found in {seconds:.0f} s")
             print(f"  rejected with 95% kept: {np.mean(far > np.quantile(own, 0.95)):.3f}")
             print(f"  its threshold keeps {np.mean(own <= 1):.3f}, rejects {np.mean(far > 1):.3f}")
+            in_int8(model, texts[:300] + others[:300])
             added_latency(model, texts[:200])
             removal(model, texts[:100])
+
+
+def in_int8(model, texts):
+    with tempfile.TemporaryDirectory() as name:
+        skbert.export_onnx(model, Path(name, "int8"), quantize="int8")
+        found = open_export(Path(name, "int8")).abstain_reason(texts)
+    print(f"  int8 gives the same reason for {np.mean(found == model.abstain_reason(texts)):.3f}")
 
 
 def added_latency(model, texts):

@@ -42,7 +42,8 @@ def labels_of(model: Any) -> list[Any] | None:
 
 def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str | None) -> None:
     graph = Graph(is_int8=quantize == "int8")
-    translator = Translator(graph, inputs)
+    rule = model.__skbert_rule__() if hasattr(model, "__skbert_rule__") else None
+    translator = Translator(graph, inputs, has_detector=bool(rule and rule.weights))
     found = translator.run(model)
     name, value = output_of(found)
     task, thresholds, output_type = "embeddings", None, FLOAT
@@ -55,7 +56,6 @@ def write_files(model: Any, inputs: list[TextInput], folder: Path, quantize: str
         elif found.task.is_multilabel:
             thresholds = [0.5 if name == "probabilities" else 0.0] * found.width
     graph.output(name, value, int(np.prod(found.shape)), output_type)
-    rule = model.__skbert_rule__() if hasattr(model, "__skbert_rule__") else None
     if rule is not None and rule.weights:
         graph.output("off_topic", off_topic_distance(rule, translator.readings), 1, FLOAT)
     proto = graph.finish()

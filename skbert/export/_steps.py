@@ -63,8 +63,9 @@ class Scores(NamedTuple):
 class Translator:
     """Has a method for each type of step, which adds it to the graph and returns its output."""
 
-    def __init__(self, graph: Graph, text_inputs: list[TextInput]) -> None:
+    def __init__(self, graph: Graph, text_inputs: list[TextInput], *, has_detector: bool) -> None:
         self._graph, self._inputs, self._is_siamese = graph, text_inputs, False
+        self._has_detector = has_detector
         # Each text step's output, in the order in which the estimator's own steps run.
         self.readings: list[tuple[steps.TextStep, Vectors | Ngrams]] = []
 
@@ -79,9 +80,9 @@ class Translator:
             # A fine-tuned model is both. Only as the last step does it predict.
             embeds = transform or part is not parts[-1]
             is_tuned = isinstance(part.step, steps.FineTunedEncoder)
-            x = self._embed(part.step) if is_tuned else self._add(part.step, x)
+            x, reading = self._embed(part.step) if is_tuned else [self._add(part.step, x)] * 2
             if isinstance(part.step, steps.TextStep):
-                self.readings.append((part.step, x))
+                self.readings.append((part.step, reading))
             x = _head(part.step.head, x.value) if is_tuned and not embeds else x
         return x
 
@@ -102,7 +103,8 @@ class Translator:
         found = Vectors(value, step.width, len(step.layers) if step.has_layer_axis else None)
         return found._replace(value=_flat(_unit(found.stacked()))) if step.normalize else found
 
-    def _embed(self, step: steps.FineTunedEncoder) -> Vectors:
+    def _embed(self, step: steps.FineTunedEncoder) -> tuple[Vectors, Vectors]:
+        """Return what the head reads, and what the detector reads, which is never a maximum."""
         mix = step.mix_weights
         n_mixed = 1 if mix is None else len(mix)
         layers = [0] * step.concat_embedding + list(range(step.layer + 1))[-n_mixed:]
@@ -112,8 +114,14 @@ class Translator:
             return self._graph.concat([*states[:-n_mixed], mixed])
 
         stack = Stack(step.spec.checkpoint.config, step.load_weights(), step.layer)
-        value = pooled_states(self._graph, self._input_of(step), step.spec, stack, layers, combine)
-        return Vectors(value, step.head.weight.shape[1])
+        spec, width = step.spec, step.head.weight.shape[1]
+        if self._has_detector and spec.pooling == "max":
+            spec = replace(spec, pooling="mean_max")
+        value = pooled_states(self._graph, self._input_of(step), spec, stack, layers, combine)
+        if not (self._has_detector and spec.pooling == "mean_max"):
+            return Vectors(value, width), Vectors(value, width)
+        half = width if step.spec.pooling == "max" else width // 2
+        return Vectors(value.cut(-width, None, 1), width), Vectors(value.cut(0, half, 1), half)
 
     @_add.register
     def _shallow(self, step: steps.ShallowNet, x: Vectors) -> Scores:

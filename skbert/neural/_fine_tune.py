@@ -103,9 +103,10 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
     def _outputs(self, X: Any, **options: Any) -> np.ndarray:
         if options or not is_heard():
             return super()._outputs(X, **options)
-        vectors = super()._outputs(X, embed=True)
-        tell(Reading(self, vectors))
-        return self.net_.head_outputs(vectors)
+        # A maximum follows a text's length more than its topic, so only the mean is reported.
+        module, vectors = self.net_.module_, super()._outputs(X, embed=True, with_mean=True)
+        tell(Reading(self, vectors[:, : vectors.shape[1] // (1 + ("max" in module.pooling))]))
+        return self.net_.head_outputs(vectors[:, -module.width :])
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
         rows = super()._read_rows(X, y, sample_weight)

@@ -42,12 +42,17 @@ class EncoderModule(nn.Module):
         every_layer = every_layer or self.concat_embedding
         return self.encoder(windows, only=only, every_layer=every_layer), np.array(counts)
 
-    def pool(self, layers: Sequence[Tensor], counts: np.ndarray, mix: Mix | None) -> Tensor:
-        """Return a vector for each text. The windows of a long text count as in the featurizer."""
+    def pool(
+        self, layers: Sequence[Tensor], counts: np.ndarray, mix: Mix | None, with_mean: bool = False
+    ) -> Tensor:
+        """Return a vector for each text. The windows of a long text count as in the featurizer.
+
+        ``with_mean`` puts the mean in front of a maximum that has none.
+        """
         tokens = layers[-1] if mix is None else mix(layers)
         if self.concat_embedding:
             tokens = torch.cat([layers[0], tokens], dim=1)
-        modes = {"max": ["max"], "mean_max": ["mean", "max"]}.get(self.pooling, ["mean"])
+        modes = ["mean"] * (with_mean or self.pooling != "max") + ["max"] * ("max" in self.pooling)
         if len(tokens) == 0:
             return tokens.new_zeros(len(counts), tokens.shape[1] * len(modes))
         rows = torch.arange(len(tokens), device=tokens.device)
@@ -93,8 +98,11 @@ class FineTuneModule(EncoderModule):
             self.encoder.eval()
         return self
 
-    def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
-        vectors = self.pool(*self.encode(texts, every_layer=self.mix is not None), self.mix)
+    def forward(
+        self, texts: Sequence[Tokenized], embed: bool = False, with_mean: bool = False
+    ) -> Tensor:
+        layers, counts = self.encode(texts, every_layer=self.mix is not None)
+        vectors = self.pool(layers, counts, self.mix, with_mean)
         return vectors if embed else self.apply_head(vectors)
 
     def apply_head(self, vectors: Tensor) -> Tensor:
@@ -109,9 +117,12 @@ class EveryDepthModule(FineTuneModule):
         self.depths = depths
         self.head = nn.ModuleList(copy.deepcopy(self.head) for _ in depths)
 
-    def forward(self, texts: Sequence[Tokenized], embed: bool = False) -> Tensor:
+    def forward(
+        self, texts: Sequence[Tokenized], embed: bool = False, with_mean: bool = False
+    ) -> Tensor:
         layers, counts = self.encode(texts, every_layer=True)
-        vectors = torch.stack([self.pool(layers[: k + 1], counts, None) for k in self.depths], 1)
+        pooled = [self.pool(layers[: k + 1], counts, None, with_mean) for k in self.depths]
+        vectors = torch.stack(pooled, 1)
         return vectors if embed else self.apply_head(vectors)
 
     def apply_head(self, vectors: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from skbert.ensemble import _distance, distances_of, fit_geometry, unit_rows
 from skbert.exceptions import SkbertWarning
 from skbert.export._folder import open_export
 from skbert.utils.confidence import threshold_for
+from skbert.utils.readings import readings_of
 from tests.models import TINY
 from tests.tickets import TEXT, inputs, tickets
 from tests.topics import OFF_TOPIC, keyword_texts, with_noise
@@ -91,6 +92,24 @@ def test_the_encoder_runs_once_for_the_answer_and_the_reason(work, tmp_path):
     work.clear()
     assert "abstain_reason" in skbert.predict_table(model, NEW[:7])
     assert len(work) == 7
+
+
+@pytest.mark.parametrize("pooling", ["max", "mean_max"])
+@pytest.mark.parametrize("long_texts", ["truncate", "chunk"])
+def test_the_detector_reads_the_mean_of_a_model_that_pools_by_maximum(
+    pooling, long_texts, tmp_path
+):
+    tuner = skbert.BertFineTuneClassifier(TINY, layer=0, pooling=pooling, long_texts=long_texts)
+    model = skbert.refit(skbert.CalibratedClassifier(tuner.set_params(max_length=8)), X, Y, cv=2)
+    model.estimator_.save_pretrained(tmp_path / "tuned")
+    mean = skbert.BertLayerFeaturizer(
+        str(tmp_path / "tuned"), layer=0, pooling="mean", long_texts=long_texts, max_length=8
+    )
+    assert_allclose(readings_of(model, NEW)[0].vectors, mean.fit_transform(NEW), atol=1e-5)
+    assert_allclose(model.judge(NEW).proba, model.predict_proba(NEW), atol=1e-5)
+    skbert.export_onnx(model, tmp_path / "onnx")
+    found = open_export(tmp_path / "onnx").judge(NEW)[1]
+    assert_allclose(found, model.off_topic_score(NEW), atol=2e-3, rtol=1e-3)
 
 
 def test_a_tuned_models_threshold_comes_from_texts_that_it_never_saw(demo):
