@@ -98,6 +98,7 @@ def as_a_reader(twelve_blocks, one_block, monkeypatch, tmp_path, demo, small_dem
 
 @pytest.mark.parametrize("name", with_examples(CODE, SLOW_CODE))
 @pytest.mark.filterwarnings("ignore::skbert.exceptions.BaselineWarning")
+@pytest.mark.filterwarnings("ignore:No confidence is enough")  # the stand-in model is a poor one
 def test_the_code_runs(name, request):
     code = "\n".join(CODE[name])
     if "LocalCluster" in code:

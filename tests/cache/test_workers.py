@@ -50,7 +50,7 @@ def logged(tmp_path):
 
             def logging(job, settings):
                 with log.open("a") as file:
-                    print((job.stop - job.start) * len(job.texts), file=file)
+                    print((job.stop - job.start) * len(job.texts.too_long), file=file)
                 return run_job(job, settings)
 
             _encoder.run_job = logging

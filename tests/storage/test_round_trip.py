@@ -285,10 +285,20 @@ def test_a_model_of_ngrams_predicts_without_torch(bert, demo, tmp_path):
     pd.DataFrame({"text": texts}).to_csv(tmp_path / "rows.csv", index=False)
     script = """
 import sys, skbert.cli
-assert skbert.cli.main(["predict", "model.skbert", "rows.csv", "-o", "out.csv"]) == 0
+assert skbert.cli.main(["predict", "model.skbert", "rows.csv", "--output", "out.csv"]) == 0
 assert not {"torch", "transformers"} & set(sys.modules)
 import sklearn.externals.array_api_compat.torch  # it was hidden only for a moment
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     found = pd.read_csv(tmp_path / "out.csv").filter(like="probability")
     assert_allclose(found, model.predict_proba(texts), atol=1e-6)
+
+
+def test_a_featurizer_loads_where_its_device_is_missing(bert, texts, tmp_path):
+    featurizer = skbert.BertLayerFeaturizer(bert)
+    expected = featurizer.fit_transform(texts)
+    with pytest.warns(skbert.exceptions.SkbertWarning, match="runs on the CPU"):
+        unpickled = pickle.loads(pickle.dumps(featurizer.set_params(device="cuda:99")))
+    skbert.save(featurizer, tmp_path / "model.skbert")
+    for loaded in (unpickled, skbert.load(tmp_path / "model.skbert")):
+        assert_allclose(loaded.transform(texts), expected, atol=1e-6)

@@ -25,11 +25,11 @@ FORK = """
     tokenizer, is_inside = featurizer._fitted_checkpoint().tokenizer, threading.Event()
     inner = tokenizer._tokenizer
     def slowly(*columns, **options):
-        tokenizer._tokenizer = inner
+        tokenizer._loaded = inner
         is_inside.set()
         threading.Event().wait(0.2)
         return inner(*columns, **options)
-    tokenizer._tokenizer = slowly
+    tokenizer._loaded = slowly
     threading.Thread(target=tokenizer, args=[["a"]]).start()
     is_inside.wait()
     print(in_a_child(), torch.get_num_threads())
