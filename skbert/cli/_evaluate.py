@@ -60,6 +60,7 @@ def rows_for(table: Any, saved: SavedModel, model: Any) -> tuple[Any, Any]:
 
 def read_as_in_fit(args: Namespace, saved: SavedModel, messages: Messages) -> Any:
     """Read the columns that the model was fitted on, if the file has them."""
+    messages.name_rows(())  # those of a file that was read before do not apply
     metadata = saved.metadata
     task = metadata.task or "classification"
     options = options_for(read_table, args, task=task) | saved.columns

@@ -31,7 +31,7 @@ class Messages:
 
     def __init__(self, args: Namespace) -> None:
         self._options = set(vars(args))
-        if args.command == "evaluate":  # its advice names options of the next fit
+        if args.command in ("evaluate", "refit"):  # their advice names options of the next fit
             self._options |= {"scoring", "class_weight"}
         self._is_quiet = getattr(args, "quiet", False)
         self._held: list[str] | None = []

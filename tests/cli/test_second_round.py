@@ -77,6 +77,17 @@ def test_refit_learns_a_new_class_and_compares(fitted, command):
     assert "To be 70% right" in out
 
 
+def test_refit_names_each_files_own_lines(fitted, command):
+    table, fit = fitted
+    fit("review.csv")
+    tickets(20, seed=1).query("team != 'planning'").to_csv("test.csv", index=False)
+    outcome = command("refit", "m.skbert", "tickets.csv", "--save", "new", "--test", "test.csv")
+    assert outcome.status == 0, outcome.err
+    assert (
+        f"Left out {len(table) - 100} of {len(table)} rows with no label (line 103," in outcome.err
+    )
+
+
 def test_mistakes_cost_no_training(fitted, command, tmp_path):
     fitted[1]("review.csv")
     refit = ["refit", "m.skbert", "tickets.csv", "--save"]
