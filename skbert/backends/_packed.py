@@ -133,19 +133,14 @@ class PackedRunner:
         ]
 
     def _run_block(
-        self,
-        block: _Block,
-        hidden: Tensor,
-        runs: list[_Run],
-        wide: Tensor,
-        narrow: Tensor,
+        self, block: _Block, hidden: Tensor, runs: list[_Run], wide: Tensor, narrow: Tensor
     ) -> Tensor:
-        mixed = self._attend_by_length(runs, _project(hidden, block.qkv, wide), narrow)
-        hidden = self._add_and_normalize(hidden, mixed, block.attention_out, block.attention_norm)
+        self._attend(_project(hidden, block.qkv, wide), runs, out=narrow)
+        hidden = self._add_and_normalize(hidden, narrow, block.attention_out, block.attention_norm)
         expanded = self._activate(_project(hidden, block.expand, wide))
         return self._add_and_normalize(hidden, expanded, block.contract, block.output_norm)
 
-    def _attend_by_length(self, runs: list[_Run], qkv: Tensor, out: Tensor) -> Tensor:
+    def _attend(self, qkv: Tensor, runs: list[_Run], out: Tensor) -> None:
         """Sequences of one length form a regular block, so attention needs no mask."""
         start = 0
         for length, count, bias in runs:
@@ -154,7 +149,6 @@ class PackedRunner:
             mixed = F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias)
             out[rows].view(count, length, self._n_heads, -1).copy_(mixed.transpose(1, 2))
             start = rows.stop
-        return out
 
     def _add_and_normalize(
         self, residual: Tensor, branch: Tensor, linear: _Affine, norm: _Affine

@@ -12,12 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from skbert.backends import Window, Windows
 from skbert.cache import CachedVectors, claim_each, open_stores
-from skbert.encoder._forward import (
-    Outcome,
-    batch_tokens,
-    on_checked_device,
-    run_job,
-)
+from skbert.encoder._forward import Outcome, batch_tokens, on_checked_device, run_job
 from skbert.encoder._planning import Planner, Work, fits
 from skbert.encoder._pooling import pooled_tokens
 from skbert.encoder._spec import ResolvedSpec

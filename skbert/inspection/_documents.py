@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from skbert.ensemble import table_model_in
-from skbert.text import Text, as_frame, read_texts
+from skbert.text import Text, as_frame, read_texts_or_pairs
 from skbert.utils.cells import cell_text
 from skbert.utils.scripts import UNSPACED
 
@@ -43,10 +43,7 @@ class Document(NamedTuple):
 
 def texts_of(model: Any, X: Any) -> list[Text]:
     table = table_model_in(model)
-    X = X if table is None else table.texts_of(X)
-    first = next(iter(X), None) if isinstance(X, list | tuple) else None
-    is_pair = getattr(X, "shape", ())[1:] == (2,) or isinstance(first, tuple | list)
-    return read_texts(X, pairs=is_pair)
+    return read_texts_or_pairs(X if table is None else table.texts_of(X))
 
 
 def documents_of(model: Any, X: Any) -> list[Document]:

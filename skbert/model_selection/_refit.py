@@ -30,7 +30,7 @@ from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs
 from skbert.model_selection._scoring import make_scoring
 from skbert.model_selection._training_rows import remember_training_rows
 from skbert.model_selection._winner import prepare_for_serving
-from skbert.text import Inputs, as_frame, read_texts
+from skbert.text import Inputs, as_frame, read_texts_or_pairs
 from skbert.utils.progress import check_verbose
 from skbert.utils.target import REGRESSION, Target
 from skbert.utils.warnings import ignoring
@@ -97,8 +97,7 @@ def refit(
     table = table_model_in(old)
     X = X if table is None else as_frame(X)
     texts = X if table is None else table.texts_of(X)
-    is_pair = np.asarray(texts, dtype=object).shape[1:] == (2,)
-    inputs = Inputs.of(texts, read_texts(texts, pairs=is_pair))
+    inputs = Inputs.of(texts, read_texts_or_pairs(texts))
     task = REGRESSION if is_regressor(old) else "classification"
     target = Target.read(y, len(inputs), task, sample_weight).with_relative_weights()
     with config_context(transform_output="default"):

@@ -70,8 +70,7 @@ def measure_encoder(context: SearchContext, encoder: Encoder, make_probe: Any) -
     ``make_probe`` returns a fitted linear model for vectors of a given width.
     """
     X, n_times_longer = context.text_to_time(encoder)
-    is_on_cpu = resolve_device(encoder.featurizer.device) == "cpu"
-    sample, share = context.texts_to_time(encoder, _CHARACTERS_TIMED * (1 if is_on_cpu else 25))
+    sample, share = context.texts_to_time(encoder, _CHARACTERS_TIMED)
     featurizer = clone(encoder.featurizer).set_params(cache=None).fit(X)
 
     def at(layer: int, device: str = featurizer.device) -> Any:

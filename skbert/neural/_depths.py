@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from skbert.backends import open_checkpoint, resolve_device
+from skbert.backends import open_checkpoint
 from skbert.encoder import EncoderSpec
 from skbert.ensemble import MAX_ROWS_MEASURED
 from skbert.exceptions import SkbertWarning
@@ -19,8 +19,8 @@ from skbert.utils.warnings import ignoring
 if TYPE_CHECKING:
     from skbert.training import Rows
 
-# The batches and the tokens that are timed. On a GPU, a step of few tokens is hardly quicker.
-_TIMED_ON_CPU, _TIMED_ON_GPU = (4, 3000), (16, 300_000)
+_BATCHES_TIMED = 4
+_TOKENS_TIMED = 3000
 # The texts' mean length is measured on this many rows, or on fewer that have this many tokens.
 _ROWS_MEASURED, _TOKENS_MEASURED = 500, 200_000
 # The passes for the head and for the off-topic detector, and a prediction, in units
@@ -107,8 +107,6 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
     options = EncoderSpec.of(estimator).params_for(BertFineTuneRegressor)
     trial = BertFineTuneRegressor(**options)
     trial.set_params(pooling="auto", head_init="random", max_epochs=1, verbose=False)
-    is_on_cpu = resolve_device(estimator.device) == "cpu"
-    n_batches, n_tokens = _TIMED_ON_CPU if is_on_cpu else _TIMED_ON_GPU
     rng, rates = np.random.default_rng(0), []
     with ignoring(SkbertWarning):  # the real fits give the same warnings
         sample = take(X, rng.integers(n_rows, size=_ROWS_MEASURED))
@@ -120,10 +118,10 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
                 break
         # A step on long texts would take long, so only their starts are timed.
         length = float(np.mean(lengths))
-        limit = min(int(trial.max_length_), n_tokens // n_batches // 2)
+        limit = min(int(trial.max_length_), _TOKENS_TIMED // _BATCHES_TIMED // 2)
         trial.set_params(long_texts="truncate", max_length=limit)
-        size = int(np.clip(n_tokens / n_batches / np.clip(length, 1, limit), 2, size))
-        rows = np.arange(size * n_batches) % _ROWS_MEASURED
+        size = int(np.clip(_TOKENS_TIMED / _BATCHES_TIMED / np.clip(length, 1, limit), 2, size))
+        rows = np.arange(size * _BATCHES_TIMED) % _ROWS_MEASURED
         for layer in (0, depth):
             watch, start = Stopwatch(), time.perf_counter()
             trial.set_params(layer=layer, batch_size=size, callbacks=[watch])
@@ -134,8 +132,7 @@ def measure_pace(estimator: Any, X: Any, n_rows: int, depth: int) -> Pace:
                     raise
                 rates.append(0.0)  # some families cannot run without a block
                 continue
-            # The first step allocates memory, and on a GPU the first of each shape is recorded.
-            seconds, tokens = np.transpose(watch.laps_[1:])
+            seconds, tokens = np.transpose(watch.laps_[1:])  # the first step allocates
             rates.append(float(np.median(seconds / np.maximum(tokens, 1))))
             overhead = time.perf_counter() - start - rates[-1] * tokens.sum()
     return Pace(length, width, overhead, (rates[0], max(rates[1] - rates[0], 0) / max(depth, 1)))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skbert.text import Text, name_row, read_texts
+from skbert.text import Text, name_row, read_texts, read_texts_or_pairs
 
 KINDS = ("classification", "regression", "paraphrase", "similarity")
 KINDS_OF_LABELS = ("classification", "paraphrase")
@@ -141,9 +141,7 @@ def read_column(y: Any, n_rows: int) -> np.ndarray:
 
 
 def _read_plain_texts(X: Any) -> np.ndarray:
-    rows = np.asarray(X, dtype=object)
-    is_pair = rows.shape[1:] == (2,) or (rows.size > 0 and isinstance(rows.flat[0], tuple | list))
-    texts = read_texts(X, pairs=is_pair)
+    texts = read_texts_or_pairs(X)
     return np.array([(*text, None)[:2] for text in texts], dtype=object)
 
 

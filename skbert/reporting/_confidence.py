@@ -10,9 +10,8 @@ from skbert.utils.confidence import (
     calibration_error,
     threshold_for,
 )
+from skbert.utils.per_class import list_classes
 from skbert.utils.wording import OptionWording, fill_in
-
-_NAMES_LISTED = 5
 
 
 def calibration_errors(result: Any) -> dict[str, float | None]:
@@ -39,14 +38,10 @@ def on_abstaining(
 ) -> str:
     """Describe the model's own rule, or else suggest one. Name any class that it never gives."""
     sentences = [_on_threshold(result, word_option)] if result.held_out else []
-    silent = [
-        row["class"] for row in result.per_class if row["support"] and row.get("n_answers") == 0
-    ]
+    silent = [row for row in result.per_class if row["support"] and row.get("n_answers") == 0]
     if silent and any(row["n_answers"] for row in result.per_class):
-        more = f" and {len(silent) - _NAMES_LISTED} more" if silent[_NAMES_LISTED:] else ""
-        names = ", ".join(f"{name!r:.40}" for name in silent[:_NAMES_LISTED])
         sentences.append(
-            f"None of those answers is {names}{more}, so no row would be routed there."
+            f"None of those answers is {list_classes(silent)}, so no row would be routed there."
         )
     if n_off_topic is not None:
         sentences.append(f"It calls {n_off_topic:,} of the {result.n_rows:,} rows off topic.")

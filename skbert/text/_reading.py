@@ -41,6 +41,13 @@ def read_texts(X: Any, *, pairs: bool) -> list[Text]:
     return list(zip(*columns, strict=True))
 
 
+def read_texts_or_pairs(X: Any) -> list[Text]:
+    """Let the shape of ``X`` say whether its rows are pairs."""
+    rows = np.asarray(X, dtype=object)
+    is_pair = rows.shape[1:] == (2,) or (rows.size > 0 and isinstance(rows.flat[0], tuple | list))
+    return read_texts(X, pairs=is_pair)
+
+
 def replace_surrogates(text: str) -> str:
     """Replace unpaired surrogates, such as half of an emoji, which tokenizers refuse."""
     return _SURROGATE.sub("\ufffd", text)

@@ -18,11 +18,8 @@ class SeenRows:
     """
 
     def __init__(self, readers: list[Any], ids: np.ndarray) -> None:
-        self.table, self._readers, self._padding_id = (
-            readers[0].weight,
-            readers,
-            readers[0].padding_idx,
-        )
+        self.table, self._readers = readers[0].weight, readers
+        self._padding_id = readers[0].padding_idx
         # Checkpoints have a row for token 0, with which batches are padded.
         self._ids = to_device(np.union1d(ids, [0]).astype(np.int64), self.table.device)
         self.rows = nn.Parameter(self.table.detach()[self._ids])

@@ -52,7 +52,7 @@ class Net(NeuralNet):
     def initialize_optimizer(self, triggered_directly: Any = None) -> Self:
         self.updater_: Any = None
         if self.recipe is not None:
-            self.updater_ = Updater(self.module_, self.recipe, self.device)
+            self.updater_ = Updater(self.module_, self.recipe, self.device, self.precision)
             self.step_ = Step(self)
         self.optimizer_ = self.updater_ and self.updater_.optimizer
         return self
@@ -163,7 +163,7 @@ class Net(NeuralNet):
         return self.recipe is not None and self.recipe.loss == "contrastive"
 
     def divergence(self, what: str) -> ValueError:
-        if self.recipe is not None and self.recipe.precision == "float16":
+        if self.precision == "float16":
             other = "use precision='bfloat16'"
         elif hasattr(self.module_, "encoder"):
             other = "set max_grad_norm=1.0"

@@ -35,7 +35,6 @@ class Recipe:
     loss: str = "head"
     sparse_updates: bool = False
     group_by_length: bool = False
-    precision: str = "float32"
 
     def mix_rate(self) -> float:
         if self.mix_learning_rate != "auto":
@@ -58,7 +57,7 @@ class Recipe:
 
 
 class Updater:
-    def __init__(self, module: Any, recipe: Recipe, device: str) -> None:
+    def __init__(self, module: Any, recipe: Recipe, device: str, precision: str) -> None:
         self._module, self._recipe, self.n_done = module, recipe, 0
         self._used_rows: Any = None
         self._table = None
@@ -72,7 +71,7 @@ class Updater:
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self._stepped = [parameter for _, parameter in self.named_parameters()]
         self._scaler = torch.amp.GradScaler(
-            device.partition(":")[0], enabled=recipe.precision == "float16"
+            device.partition(":")[0], enabled=precision == "float16"
         )
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:

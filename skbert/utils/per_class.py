@@ -56,6 +56,12 @@ def score_each_class(
     return rows
 
 
+def list_classes(rows: list[dict[str, Any]]) -> str:
+    """Name the classes of the first few of these rows, and count the others."""
+    listed = ", ".join(f"{row['class']!r:.40}" for row in rows[:_NAMES_LISTED])
+    return f"{listed} and {len(rows) - _NAMES_LISTED} more" if rows[_NAMES_LISTED:] else listed
+
+
 def never_predicted(
     per_class: list[dict[str, Any]], scoring: str | None, *, is_multilabel: bool
 ) -> NeverPredictedWarning | None:
@@ -64,9 +70,7 @@ def never_predicted(
     if not missed:
         return None
     missed.sort(key=lambda row: -row["support"])
-    listed = ", ".join(f"{row['class']!r:.40}" for row in missed[:_NAMES_LISTED])
-    if len(missed) > _NAMES_LISTED:
-        listed += f" and {len(missed) - _NAMES_LISTED} more"
+    listed = list_classes(missed)
     metric = "f1_macro" if is_multilabel else "balanced_accuracy"
     advice = f"To count every class equally, fit with {{option:{metric!r}}} and "
     advice += "{class_weight_option:'balanced'}."
