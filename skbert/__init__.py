@@ -43,7 +43,7 @@ _EXPORTS = {
     "model_selection": ["LayerSearchCV", "ModelSearchCV", "refit"],
     "neural": [
         "BertFineTuneClassifier", "BertFineTuneRegressor", "BertMultitaskEstimator",
-        "BiLSTMClassifier", "ShallowClassifier",
+        "BiLSTMClassifier", "DistilledClassifier", "DistilledRegressor", "ShallowClassifier",
     ],
     "reporting": ["Report", "evaluate", "predict_table", "report"],
     "storage": ["ModelMetadata", "load", "metadata_of", "save"],

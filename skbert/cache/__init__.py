@@ -10,6 +10,7 @@ from skbert.cache._stores import (
     clear_cache,
     limit_cache,
     open_stores,
+    scratch_cache,
     share_if_dispatching,
 )
 from skbert.cache._vectors import CachedVectors

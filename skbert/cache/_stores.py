@@ -1,8 +1,9 @@
 """Turn the ``cache`` parameter into stores, and show and empty them."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +85,22 @@ def check_cache(cache: Any) -> None:
         )
 
 
+_scratch: ContextVar[Stores | None] = ContextVar("skbert_scratch_cache", default=None)
+
+
+@contextmanager
+def scratch_cache() -> Iterator[None]:
+    """In this block, all featurizers share one new store, whatever their ``cache``."""
+    token = _scratch.set(Stores(MemoryStore(2**40), MemoryStore(0), MemoryStore(0)))
+    try:
+        yield
+    finally:
+        _scratch.reset(token)
+
+
 def open_stores(cache: Any) -> Stores | None:
+    if (scratch := _scratch.get()) is not None:
+        return scratch
     if cache is None:
         return None
     remove_orphaned_folders()

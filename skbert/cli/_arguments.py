@@ -13,6 +13,7 @@ DEFAULT_MODEL = "google-bert/bert-base-uncased"
 _FORMATS = "CSV, Excel, JSON, YAML, Parquet and others, also compressed; or a folder"
 _CACHE_SIZE = "limit the cache folder's size from now on; 0 restores the default"
 _JSON = "print one JSON object"
+_UNLABELLED = "more texts for a fast model to learn from, besides the rows that have no label"
 _NO_CALIBRATE = "do not calibrate the probabilities"
 _REPORT = "write a report as one HTML page"
 _TARGET = "call an answer uncertain unless it is confident enough for this accuracy"
@@ -92,6 +93,7 @@ def _fit(parser: ArgumentParser) -> None:
     add("--kinds", metavar="LIST", default="all", help="such as ngrams,frozen (default: all)")
     purpose = "a table with the columns label and description, or none (default: the labels' names)"
     add("--label-names", metavar="FILE", default="auto", help=purpose)
+    add("--unlabelled", metavar="FILE", help=_UNLABELLED)
     add("--no-calibrate", action="store_true", help=_NO_CALIBRATE)
     add("--target-accuracy", metavar="A", type=_probability, help=f"{_TARGET} (default: none)")
     purpose = "write the rows whose labels look wrong, and unlabelled ones that are worth a label"
@@ -117,6 +119,7 @@ def _refit(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help="all the labelled rows, the earlier ones included")
     add("--save", metavar="PATH", required=True, help="where the new model goes")
     add("--include-encoder", action="store_true", help="put the encoder in the saved file too")
+    add("--unlabelled", metavar="FILE", help=_UNLABELLED)
     add("--test", metavar="FILE", help="labelled texts on which to compare the old and the new")
     add(
         "--target-accuracy",
@@ -163,6 +166,8 @@ def _export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="FOLDER", help="new, empty, or an earlier export")
     add("--quantize", choices=["int8"], help="4 times smaller, and faster; a few answers change")
+    purpose = "drop the tokens that are unlikely in texts like the training texts"
+    add("--prune-vocabulary", action="store_true", help=purpose)
     add("--check", metavar="FILE", dest="file", help="labelled texts to test the export on")
     _add_reading(parser, with_labels=True)
 

@@ -10,6 +10,7 @@ from skbert.cli._labelled import has_pairs, texts_of
 from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, encoder_options, options_for
 from skbert.cli._search_options import read_for_search
+from skbert.cli._unlabelled import read_unlabelled
 from skbert.datasets import read_table
 from skbert.exceptions import InputError
 
@@ -17,7 +18,7 @@ _MAX_LISTED = 20
 
 
 def run(args: Namespace, messages: Messages) -> None:
-    _results.check_results(args, [args.file, args.label_names])
+    _results.check_results(args, [args.file, args.label_names, args.unlabelled])
     if isinstance(args.text, list):  # the model then takes a table, as it does with features
         args.features = args.features or []
     table = read_for_search(args, messages)
@@ -37,8 +38,9 @@ def run(args: Namespace, messages: Messages) -> None:
         verbose=not args.quiet,
     )
     search = skbert.ModelSearchCV(_models(args), **options)
+    unlabelled = read_unlabelled(args, table, messages)
     messages.release()
-    search.fit(X, y, groups=table.get("group"), time=table.get("time"))
+    search.fit(X, y, groups=table.get("group"), time=table.get("time"), unlabelled=unlabelled)
     _results.hand_over_search(args, messages, search, X, table, search.best_name_)
     if not args.json:
         print("", printable(_next_command(args)), sep="\n")

@@ -13,10 +13,11 @@ from skbert.cli._messages import Messages, printable
 from skbert.cli._options import cache_of, check_outputs
 from skbert.cli._saved import SavedModel
 from skbert.cli._streams import print_result
+from skbert.cli._unlabelled import read_unlabelled
 
 
 def run(args: Namespace, messages: Messages) -> None:
-    check_outputs([args.save], [args.saved, args.file, args.test])
+    check_outputs([args.save], [args.saved, args.file, args.test, args.unlabelled])
     saved, test = SavedModel(args, messages), None
     if saved.takes_spans:
         raise ValueError("This model tags words. Train it again with skbert search.")
@@ -26,6 +27,7 @@ def run(args: Namespace, messages: Messages) -> None:
     table = read_as_in_fit(args, saved, messages)
     check_labels(table.copy(), messages)
     X, y = rows_for(table, saved, saved.model)
+    unlabelled = read_unlabelled(args, table, messages)
     messages.release()
     model = skbert.refit(
         saved.model,
@@ -33,6 +35,7 @@ def run(args: Namespace, messages: Messages) -> None:
         y,
         groups=table.get("group"),
         time=table.get("time"),
+        unlabelled=unlabelled,
         cv=args.cv,
         target_accuracy=args.target_accuracy,
         cache=cache_of(args, without_disk="auto"),

@@ -1,13 +1,12 @@
 """Write one sheet for a person: the labels to check, and the unlabelled rows to label first."""
 
-import warnings
 from typing import Any
 
 import pandas as pd
 
 import skbert
 from skbert.cli._labelled import texts_of
-from skbert.datasets import read_table
+from skbert.cli._unlabelled import rows_without_label
 from skbert.inspection import rows_to_label, suspect_labels
 from skbert.tables import open_writer
 
@@ -54,14 +53,7 @@ def _to_check(search: Any, table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _to_label(model: Any, table: pd.DataFrame) -> list[dict[str, Any]]:
-    if table.attrs["n_rows"] == len(table):
-        return []
-    options = table.attrs["source"] | {"label": False, "group": None, "time": None}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they were shown when the file was first read
-        rows = read_table(**options, line_numbers=True, verbose=False)
-    rows = rows[~rows.index.isin(table.index)]
-    if rows.empty:
+    if (rows := rows_without_label(table)).empty:
         return []
     rows = rows.iloc[rows_to_label(model, texts_of(rows), _ROWS_IN_EACH_LIST)]
     predicted = skbert.predict_table(model, texts_of(rows)).iloc[:, 0].to_numpy()

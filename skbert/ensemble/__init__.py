@@ -1,6 +1,7 @@
 """Estimators made of others: a weighted sum of their scores, and calibrated probabilities."""
 
 from skbert.ensemble._abstaining import OFF_TOPIC, AbstainingRegressor
+from skbert.ensemble._base import MetaEstimator
 from skbert.ensemble._blend import BlendClassifier, BlendRegressor
 from skbert.ensemble._calibrated import CalibratedClassifier
 from skbert.ensemble._distance import (

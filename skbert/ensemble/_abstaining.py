@@ -91,11 +91,15 @@ class Abstaining(MetaEstimator):
             for reading, geometry in zip(readings, self._geometries, strict=True)
         ]
 
-    def _fit_estimator(self, X: Any, y: Any, sample_weight: Any, task: str) -> Self:
+    def _fit_estimator(
+        self, X: Any, y: Any, sample_weight: Any, unlabelled: Any, task: str
+    ) -> Self:
         rule = self.off_topic
         if not (rule is None or (isinstance(rule, Mapping) and set(rule) == _KEYS)):
             raise ValueError(f"off_topic must be None, or what a search found; got {rule!r:.80}.")
-        self.estimator_: Any = fit_with_weights(clone(self.estimator), X, y, sample_weight)
+        self.estimator_: Any = fit_with_weights(
+            clone(self.estimator), X, y, sample_weight, unlabelled
+        )
         if rule is not None:
             target = Target.read(y, len(y), task, sample_weight)
             rows = rows_to_measure(target)
@@ -143,9 +147,12 @@ class AbstainingRegressor(RegressorMixin, Abstaining):
     _: KW_ONLY
     off_topic: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step."""
-        return self._fit_estimator(X, y, sample_weight, REGRESSION)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
+        return self._fit_estimator(X, y, sample_weight, unlabelled, REGRESSION)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the prediction of ``estimator_``, also for a text that is off topic."""

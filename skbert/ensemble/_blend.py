@@ -19,10 +19,11 @@ class _Blend(MetaEstimator):
     _: KW_ONLY
     weights: Any = (0.5, 0.5)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, unlabelled: Any) -> Self:
         check_two_weights(self.weights)
         self.first_, self.second_ = (
-            fit_with_weights(clone(part), X, y, sample_weight) for part in (self.first, self.second)
+            fit_with_weights(clone(part), X, y, sample_weight, unlabelled)
+            for part in (self.first, self.second)
         )
         return self
 
@@ -68,9 +69,12 @@ class BlendClassifier(FromScores, _Blend):
 
     __module__ = "skbert"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of each classifier. In a Pipeline, the weights go to the last step."""
-        return self._fit(X, self._read_target(X, y), sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of each classifier. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
+        return self._fit(X, self._read_target(X, y), sample_weight, unlabelled)
 
     def _logits(self, X: Any) -> Any:
         return sum(weight * self._scores_of(part, X) for weight, part in self._parts())
@@ -101,9 +105,12 @@ class BlendRegressor(RegressorMixin, _Blend):
 
     __module__ = "skbert"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of each regressor. In a Pipeline, the weights go to the last step."""
-        return self._fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of each regressor. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
+        return self._fit(X, y, sample_weight, unlabelled)
 
     def predict(self, X: Any) -> Any:
         """Return the weighted sum."""

@@ -67,8 +67,11 @@ class CalibratedClassifier(FromScores, Abstaining):
     target_accuracy: float | None = None
     off_topic: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of ``estimator``. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
         if not (isinstance(self.temperature, Real) and 0 < float(self.temperature) < np.inf):
             raise ValueError(f"temperature must be a number above 0; got {self.temperature!r}.")
         y = self._read_target(X, y)
@@ -86,7 +89,7 @@ class CalibratedClassifier(FromScores, Abstaining):
             raise ValueError(
                 f"min_confidence must be None, or 0 or more; got {self.min_confidence!r}."
             )
-        return self._fit_estimator(X, y, sample_weight, "classification")
+        return self._fit_estimator(X, y, sample_weight, unlabelled, "classification")
 
     def _answer(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         margins, logits = self._margins_and_logits(X)

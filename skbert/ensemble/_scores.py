@@ -9,6 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils import Tags
+from sklearn.utils.validation import has_fit_parameter
 
 from skbert.utils.label_lists import as_answers
 from skbert.utils.private_api import take
@@ -17,8 +18,10 @@ from skbert.utils.target import Target, Task, accuracy_of
 _MIN_PROBA = 1e-7
 
 
-def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    """Fit a model; in a Pipeline, the weights go to the last step."""
+def fit_with_weights(model: Any, X: Any, y: Any, sample_weight: Any, unlabelled: Any = None) -> Any:
+    """In a Pipeline, the weights go to the last step. Only some models take ``unlabelled``."""
+    if unlabelled is not None and has_fit_parameter(model, "unlabelled"):
+        return model.fit(X, y, sample_weight=sample_weight, unlabelled=unlabelled)
     if sample_weight is None:
         return model.fit(X, y)
     if isinstance(model, Pipeline):

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbert.ensemble._base import check_two_weights
 from skbert.ensemble._scores import FromScores, fit_with_weights
-from skbert.text import as_frame, check_has_columns, text_names, texts_in
+from skbert.text import as_frame, check_has_columns, is_table, text_names, texts_in, texts_of_table
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.export_steps import Table
 from skbert.utils.target import REGRESSION, Target
@@ -23,10 +23,11 @@ def prior_of(target: Target) -> np.ndarray:
     return target.task.logits((sums + half_row) / (total + 2 * half_row))
 
 
-def table_model_in(model: Any) -> Any:
+def table_model_in(model: Any, *, is_fitted: bool = True) -> Any:
     """Return the ``TableClassifier`` or ``TableRegressor`` that reads a model's input, or None."""
+    names = ("best_estimator_", "estimator_", "student_", *["estimator"] * (not is_fitted))
     while not isinstance(model, _TableModel | None):
-        model = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
+        model = next((getattr(model, name) for name in names if hasattr(model, name)), None)
     return model
 
 
@@ -40,7 +41,7 @@ class _TableModel(MetaEstimatorMixin, VersionedEstimator):
     column_model: Any = None
     weights: Any = (1.0, 1.0)
 
-    def _fit(self, X: Any, target: Target, sample_weight: Any) -> Self:
+    def _fit(self, X: Any, target: Target, sample_weight: Any, unlabelled: Any) -> Self:
         check_two_weights(self.weights)
         frame, self.text_ = as_frame(X), text_names(self.text, pairs=self.pairs)
         others = frame.columns if self.columns is None else self.columns
@@ -52,7 +53,11 @@ class _TableModel(MetaEstimatorMixin, VersionedEstimator):
         if self.column_model is not None:
             model = clone(self.column_model)
             self.column_model_ = fit_with_weights(model, frame[self.columns_], y, sample_weight)
-        self.estimator_: Any = fit_with_weights(clone(self.estimator), texts, y, sample_weight)
+        if is_table(unlabelled):  # its other columns are not needed
+            unlabelled = texts_of_table(unlabelled, self.text_, pairs=self.pairs)
+        self.estimator_: Any = fit_with_weights(
+            clone(self.estimator), texts, y, sample_weight, unlabelled
+        )
         return self
 
     def texts_of(self, X: Any) -> list[Any]:
@@ -131,10 +136,15 @@ class TableClassifier(FromScores, _TableModel):
 
     __module__ = "skbert"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of each model. In a Pipeline, the weights go to the last step."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of each model. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
         y = self._read_target(X, y)
-        return self._fit(X, Target.read(y, len(y), "classification", sample_weight), sample_weight)
+        return self._fit(
+            X, Target.read(y, len(y), "classification", sample_weight), sample_weight, unlabelled
+        )
 
     def _logits(self, X: Any) -> np.ndarray:
         return self._sum(X, self._scores_of)
@@ -174,9 +184,14 @@ class TableRegressor(RegressorMixin, _TableModel):
 
     __module__ = "skbert"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone of each model. In a Pipeline, the weights go to the last step."""
-        return self._fit(X, Target.read(y, len(X), REGRESSION, sample_weight), sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Fit a clone of each model. In a Pipeline, the weights go to the last step.
+
+        ``unlabelled`` goes to a distilled model inside it, if there is one.
+        """
+        return self._fit(
+            X, Target.read(y, len(X), REGRESSION, sample_weight), sample_weight, unlabelled
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Return one number for each row, or several as ``y`` had them."""

@@ -3,21 +3,27 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from skbert.ensemble import distances_of, fit_geometry, groups_of, rows_to_measure, table_model_in
+from skbert.ensemble import (
+    distances_of,
+    fit_geometry,
+    fit_with_weights,
+    groups_of,
+    rows_to_measure,
+    table_model_in,
+)
 from skbert.exceptions import InputError, SkbertWarning
 from skbert.features import TokenizedRows
 from skbert.model_selection._evaluator import Evaluator
 from skbert.model_selection._fitters import FoldFit, raw_outputs
 from skbert.model_selection._folds import Fold
 from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs, logit_model
-from skbert.model_selection._probes import fit_weighted
 from skbert.utils.confidence import judge_confidence, label_support, surprise_of, threshold_for
 from skbert.utils.private_api import take
 from skbert.utils.readings import listening, readings_of
@@ -40,18 +46,20 @@ class WholeModelFitter:
     """Fits a model from its texts. A second output holds each test row's distance, if it is tuned.
 
     A tuned encoder draws its own training rows together, so only a fold's model can show how far
-    new texts lie.
+    new texts lie. ``unlabelled`` has a student's texts, by the bytes of each fold's training rows.
     """
 
     estimator: Any
     X: Any
+    unlabelled: dict[bytes, Any] = field(default_factory=dict)
     nbytes = 0
     fits_folds_together = False
 
     def fit_folds(self, target: Target, folds: list[Fold]) -> Iterator[FoldFit]:
         for train, test in folds:
             start, trained = time.perf_counter(), target.take(train)
-            model = fit_weighted(clone(self.estimator), take(self.X, train), trained)
+            rest = trained.y, trained.sample_weight, self.unlabelled.get(train.tobytes())
+            model = fit_with_weights(clone(self.estimator), take(self.X, train), *rest)
             with listening() as readings:
                 outputs = raw_outputs(model, take(self.X, test), target)
             distances = np.zeros_like(outputs)

@@ -56,8 +56,7 @@ class BaseSearch(MetaEstimatorMixin, VersionedEstimator):
         Parameters
         ----------
         X : list, array, Series or table
-            Texts in one column, or pairs in two; or with ``ModelSearchCV(text=…)``, any table.
-            ``LayerSearchCV`` takes what its featurizer does.
+            What the featurizer takes, such as texts in one column or pairs in two.
         y : array-like of shape (n,) or (n, k)
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of each fold.

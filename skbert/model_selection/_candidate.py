@@ -62,6 +62,7 @@ class Candidate:
     reason: str = ""
     result: Any = None
     distances: Any = None  # for each fold, those that a tuned model gave its test rows
+    unlabelled: Any = None  # what a student's refit learns from
 
     @property
     def kind(self) -> str:
@@ -80,6 +81,11 @@ class Candidate:
     def tuned_distances(self) -> Any:
         """Its own ``distances``, or those of the one tuned model among its parts."""
         return self.distances or next(filter(None, (p.tuned_distances for p in self.parts)), None)
+
+    @property
+    def all_unlabelled(self) -> Any:
+        """Its own ``unlabelled``, or those of the one student among its parts."""
+        return self.unlabelled or next(filter(None, (p.all_unlabelled for p in self.parts)), None)
 
     @property
     def n_folds(self) -> int:

@@ -19,7 +19,8 @@ from skbert.model_selection._leaderboard import Leaderboard
 from skbert.model_selection._out_of_fold import RawOutputs
 from skbert.model_selection._progress import Progress
 from skbert.model_selection._table import SearchTable
-from skbert.text import Inputs, Text
+from skbert.neural import Pace
+from skbert.text import Inputs, Text, as_input
 from skbert.utils.target import Target
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ class SearchContext:
 
     ``readings`` are the open ``encoders``, each at every length that is to be tried.
     ``label_texts`` stand for the labels, and are empty where the labels' names are not used.
-    If the user gave a ``table``, ``inputs`` has its texts.
+    If the user gave a ``table``, ``inputs`` has its texts. ``unlabelled`` are distinct and
+    shuffled, and none is a copy of a labelled text.
     """
 
     inputs: Inputs
@@ -62,9 +64,11 @@ class SearchContext:
     label_names: Any
     label_texts: list[str]
     table: SearchTable | None
+    unlabelled: list[Text]
     perfect_score: float = math.inf
     probe_rate: float = 0.0  # the seconds of a linear probe's fold, for each column
     readings: list[Encoder] = field(default_factory=list)
+    paces: dict[Encoder, Pace] = field(default_factory=dict)
     timed_out: set[Candidate] = field(default_factory=set)
     shown: set[Candidate] = field(default_factory=set)
     kinds: dict[str, "Kind"] = field(default_factory=dict)
@@ -84,7 +88,7 @@ class SearchContext:
 
     @cached_property
     def n_outputs(self) -> int:
-        return self.target.take(np.arange(1)).columns().shape[1]
+        return self.target.n_outputs
 
     @cached_property
     def shuffled(self) -> np.ndarray:
@@ -96,18 +100,18 @@ class SearchContext:
 
     @property
     def typical_row(self) -> list[Any]:
-        return [_as_row(self.inputs.typical)]
+        return as_input([self.inputs.typical])
 
     @property
     def shortest_row(self) -> list[Any]:
         """An ``X`` that costs nothing, to load or build a model with."""
-        return [_as_row(("a",) * len(self.inputs.typical))]
+        return as_input([("a",) * len(self.inputs.typical)])
 
     def text_to_time(self, encoder: Encoder) -> tuple[list[Any], float]:
         """Return an ``X`` of the row of median length, and how many times longer it was uncut."""
         text = self.inputs.typical
         short = _cut(text)
-        return [_as_row(short)], encoder.characters_read(text) / encoder.characters_read(short)
+        return as_input([short]), encoder.characters_read(text) / encoder.characters_read(short)
 
     def texts_to_time(self, encoder: Encoder, n_characters: int) -> tuple[list[Any], float]:
         """Return an ``X`` of about so many characters, and its share of the work on all rows."""
@@ -115,7 +119,7 @@ class SearchContext:
         ends = np.cumsum([encoder.characters_read(text) for text in short])
         n_rows = min(int(np.searchsorted(ends, n_characters)) + 1, len(short))
         total = sum(map(encoder.characters_read, self.inputs.texts))
-        return list(map(_as_row, short[:n_rows])), ends[n_rows - 1] / total
+        return as_input(short[:n_rows]), ends[n_rows - 1] / total
 
     def pass_seconds(self, encoder: Encoder, depth: int) -> float:
         """Before an encoder is timed, go by another, so that nothing is downloaded in vain."""
@@ -209,7 +213,3 @@ class SearchContext:
 
 def _cut(text: Text) -> Text:
     return tuple(part[:_MAX_CHARACTERS_TIMED] for part in text)
-
-
-def _as_row(text: Text) -> Any:
-    return text if len(text) == 2 else text[0]

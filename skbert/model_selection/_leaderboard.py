@@ -28,6 +28,7 @@ class Leaderboard:
 
     Without ``uses_latency``, ties go by the count of operations, on which all machines agree.
     With ``uses_log_loss``, the log loss decides among the candidates whose scores are close.
+    While it ``scores_slow`` candidates, those over the limit on latency are kept as teachers.
     """
 
     kinds: tuple[str, ...]
@@ -35,6 +36,7 @@ class Leaderboard:
     tolerance: float
     uses_latency: bool
     uses_log_loss: bool
+    scores_slow: bool = False
     candidates: dict[str, Candidate] = field(default_factory=dict)
 
     def add(self, candidate: Candidate) -> Candidate:
@@ -54,12 +56,21 @@ class Leaderboard:
         return [each for each in found if each.kind == kind and not each.uses_columns]
 
     def eligible(self) -> list[Candidate]:
-        return [each for each in self.scored() if not each.cost.latency_ms > self.max_latency_ms]
+        return [each for each in self.scored() if not self.is_slow(each)]
+
+    def is_slow(self, candidate: Candidate) -> bool:
+        return candidate.cost.latency_ms > self.max_latency_ms
 
     def drop_if_slow(self, candidate: Candidate) -> bool:
-        if is_slow := candidate.cost.latency_ms > self.max_latency_ms:
+        if is_dropped := self.is_slow(candidate) and not (self.scores_slow or candidate.n_folds):
             candidate.set_status(Status.DROPPED, "slower than the limit on latency")
-        return is_slow
+        return is_dropped
+
+    def stop_scoring_slow(self) -> None:
+        self.scores_slow = False
+        for each in self.candidates.values():
+            if each.status is Status.OUT_OF_TIME:
+                self.drop_if_slow(each)
 
     def best(self, candidates: list[Candidate]) -> Candidate:
         """Return the one that is expected to predict best, whatever it costs."""

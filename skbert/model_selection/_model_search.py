@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
+from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ from skbert.model_selection._winner import (
     warn_of_failures,
 )
 from skbert.model_selection.kinds import KINDS, Columns
-from skbert.text import Inputs, read_texts
+from skbert.text import Inputs, Text, is_table, read_texts, read_unlabelled, texts_of_table
 from skbert.utils.choices import check_choice
 from skbert.utils.confidence import Threshold, answered_rows, threshold_for
 from skbert.utils.target import Target
@@ -61,6 +62,7 @@ from skbert.utils.warnings import Ignored, ignoring, warn
 
 # Up to this many rows, counting right answers is too noisy to tell close contenders apart.
 _MAX_ROWS_FOR_LOG_LOSS = 2000
+_MIN_UNLABELLED_PER_ROW = 0.1
 # Each fold of each candidate would raise these. The winner's refit raises them once.
 REPEATED_WARNINGS: tuple[Ignored, ...] = (
     ConvergenceWarning,
@@ -75,9 +77,10 @@ REPEATED_WARNINGS: tuple[Ignored, ...] = (
 class ModelSearchCV(BaseSearch):
     """Find the best model for some texts in the time given, and fit it.
 
-    It compares n-grams, each frozen layer, encoders side by side, fine-tuned depths and blends, on
-    the same folds. Of the candidates that tie with the top score, the fastest wins. With at most
-    2,000 rows a score is a noisy guide, so the log loss decides among close contenders.
+    It compares n-grams, each frozen layer, encoders side by side, fine-tuned depths, blends and
+    distilled students, on the same folds. Of the candidates that tie with the top score, the
+    fastest wins. With at most 2,000 rows a score is a noisy guide, so the log loss decides among
+    close contenders.
 
     Parameters
     ----------
@@ -89,14 +92,17 @@ class ModelSearchCV(BaseSearch):
         With it, ``X`` is a table. These columns are read as one document, in this order, and every
         other column is a feature. The fitted model finds the same columns by name.
     kinds : "all" or list of str, default="all"
-        Any of "ngrams", "frozen", "joined", "tuned" and "blend".
+        Any of "ngrams", "frozen", "joined", "tuned", "blend" and "distilled". "all" includes the
+        last only if ``fit`` gets at least one unlabelled text for every ten rows. If it is named
+        and there are none, it makes texts up.
     task : {"classification", "multilabel", "regression"}, default="classification"
         Lists of names or a 0/1 matrix as ``y`` make a classification multilabel.
     time_limit : float or None, default=600
         Seconds for all of ``fit``, with the refit and without downloads. With None every candidate
         is scored on every fold, and ties go to the model with the fewest operations.
     max_latency_ms : float or None, default=None
-        The winner must answer one text of median length in this time, on one thread.
+        The winner must answer one text of median length in this time, on one thread. With
+        distillation, slower candidates are still scored, as teachers.
     runtime : {"python", "onnx"}, default="python"
         What you will ship, and so what ``latency_ms`` and ``size_mb`` describe: the estimator, or
         its float32 folder from :func:`export_onnx`.
@@ -208,6 +214,31 @@ class ModelSearchCV(BaseSearch):
     random_state: Any = 0
     verbose: bool | str = "auto"
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Any = None,
+        unlabelled: Any = None,
+    ) -> Self:
+        """Score the candidates on the folds, choose one, and fit it on all rows.
+
+        Parameters
+        ----------
+        X : list, array, Series or table
+            Texts in one column, or pairs in two; or with ``text``, any table.
+        y, groups, time, sample_weight : as in ``LayerSearchCV.fit``
+        unlabelled : list, array, Series or table, optional
+            More texts, which the best candidate answers so that a fast student can learn from it.
+            A table needs only the columns in ``text``. Copies of texts in ``X`` are left out.
+        """
+        with self._fitting(X, time) as cv:
+            self._search(X, y, cv, groups, sample_weight, unlabelled)
+        return self
+
     def leaderboard(self) -> pd.DataFrame:
         """Return a row for each candidate, the best first.
 
@@ -274,11 +305,15 @@ class ModelSearchCV(BaseSearch):
             raise ValueError("This winner has no rule for abstaining. Fit it with calibrate=True.")
         return self._winner()
 
-    def _search(self, X: Any, y: Any, cv: Any, groups: Any, sample_weight: Any) -> None:
+    def _search(
+        self, X: Any, y: Any, cv: Any, groups: Any, sample_weight: Any, unlabelled: Any = None
+    ) -> None:
         budget = Budget(self.time_limit)
         progress = Progress(self.verbose, budget)
         with config_context(transform_output="default"), progress.never_silent():
-            context, spares = self._prepare(X, y, cv, groups, sample_weight, budget, progress)
+            context, spares = self._prepare(
+                X, y, cv, groups, sample_weight, unlabelled, budget, progress
+            )
             with ignoring(*REPEATED_WARNINGS):
                 fixed, context.perfect_score = score_fixed_answer(context), perfect_score(context)
                 for encoder in () if self.models == "auto" else context.encoders:
@@ -368,6 +403,7 @@ class ModelSearchCV(BaseSearch):
         cv: Any,
         groups: Any,
         sample_weight: Any,
+        unlabelled: Any,
         budget: Budget,
         progress: Progress,
     ) -> tuple[SearchContext, list[Encoder]]:
@@ -403,7 +439,13 @@ class ModelSearchCV(BaseSearch):
         shared |= {"long_texts": self.long_texts, "max_length": self.max_length}
         encoders, spares = read_encoders(self.models, inputs.texts, **shared)
         stored = FoldCache(self.cache).given(inputs.texts)
+        _, more = read_unlabelled(unlabelled, partial(self._read_texts, table), inputs.digests)
         kinds = tuple(kind for kind in KINDS if kind in self._kinds())
+        if self.kinds == "all" and len(more) < _MIN_UNLABELLED_PER_ROW * len(inputs):
+            kinds = tuple(kind for kind in kinds if not KINDS[kind].learns_from_unlabelled)
+            if more:
+                progress.say(f"{len(more):,} unlabelled text(s) are too few to distil on.")
+        distils = any(KINDS[kind].learns_from_unlabelled for kind in kinds)
         max_latency_ms, tolerance = self.max_latency_ms or math.inf, float(self.tolerance)
         is_small = len(inputs) <= _MAX_ROWS_FOR_LOG_LOSS and not target.is_regression
         uses_log_loss = is_small and scoring.needs_only_predictions
@@ -411,7 +453,9 @@ class ModelSearchCV(BaseSearch):
             inputs,
             groups,
             Evaluator(target, folds, scoring, self.n_jobs, fold_cache=stored),
-            Leaderboard(kinds, max_latency_ms, tolerance, budget.is_limited, uses_log_loss),
+            Leaderboard(
+                kinds, max_latency_ms, tolerance, budget.is_limited, uses_log_loss, distils
+            ),
             budget,
             encoders,
             class_weight,
@@ -423,8 +467,13 @@ class ModelSearchCV(BaseSearch):
             label_names=self.label_names,
             label_texts=self._label_texts(target),
             table=table,
+            unlabelled=more,
         )
         return context, spares
+
+    def _read_texts(self, table: SearchTable | None, X: Any) -> list[Text]:
+        X = texts_of_table(X, table.text, pairs=self.pairs) if table and is_table(X) else X
+        return read_texts(X, pairs=self.pairs)
 
     def _label_texts(self, target: Target) -> list[str]:
         """Return a text for each label, or none where names can tell nothing."""

@@ -9,6 +9,7 @@ same forecasts serve every metric.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,10 @@ class Forecast(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Work that a kind offers. ``refit_seconds`` are needed too if the candidate then wins."""
+    """Work that a kind offers. ``refit_seconds`` are needed too if the candidate then wins.
+
+    A step that ``is_last`` builds on the others' results. They go first, but must leave it time.
+    """
 
     candidate: Candidate
     run: Callable[[], object]
@@ -59,6 +63,7 @@ class Step:
     seconds: float = 0.0
     refit_seconds: float = 0.0
     doing: str = "scoring"
+    is_last: bool = False
 
 
 class Outlook:
@@ -69,10 +74,11 @@ class Outlook:
 
     def __init__(self, context: SearchContext) -> None:
         self._context, board = context, context.leaderboard
-        rivals = board.eligible() or [c for c in board.candidates.values() if c.n_folds]
+        eligible, scored = board.eligible(), [c for c in board.candidates.values() if c.n_folds]
+        rivals = scored if board.scores_slow else eligible or scored
         self._rivals = [each for each in rivals if not each.uses_columns]
         self.leader = board.best(self._rivals) if self._rivals else None
-        self.winner = board.choose(rivals) if board.eligible() else None
+        self.winner = board.choose(eligible) if eligible else None
         self.spare_seconds = context.spare_seconds()
 
     @property
@@ -91,6 +97,7 @@ class Outlook:
 
     def gain(self, candidate: Candidate, forecast: Forecast, *, as_partner: float = 0.0) -> float:
         """Add up what it may gain by being better, by being cheaper, and ``as_partner``."""
+        forecast = Forecast(forecast.mean - self._allowance(candidate), forecast.spread)
         found = forecast.improvement()
         found += as_partner * _GAIN_OF_PARTNER * math.exp(-_FADING * max(forecast.mean, 0))
         if self.winner is None:
@@ -120,6 +127,21 @@ class Outlook:
         """Return its time, with as much of its refit as is not already set aside."""
         kept = self.winner.cost.refit_seconds if self.winner else 0.0
         return step.seconds + SAFETY * max(step.refit_seconds - kept, 0)
+
+    def _allowance(self, candidate: Candidate) -> float:
+        """Where the leader is only a teacher, a fast candidate has to beat only other fast ones."""
+        board, cost = self._context.leaderboard, candidate.cost
+        if not board.scores_slow or board.is_slow(candidate):
+            return 0.0
+        slow = (each.cost.work for each in board.candidates.values() if board.is_slow(each))
+        is_likely_slow = math.isnan(cost.latency_ms) and cost.work >= min(slow, default=math.inf)
+        return 0.0 if is_likely_slow else self._lead_over_fast
+
+    @cached_property
+    def _lead_over_fast(self) -> float:
+        board = self._context.leaderboard
+        fast = [each for each in board.eligible() if not each.uses_columns]
+        return self.behind(board.best(fast)) if fast else 0.0
 
     def _loss(self) -> float:
         """Return the leader's, but at least what one wrong row would cost."""

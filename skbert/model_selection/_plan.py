@@ -51,8 +51,16 @@ def score_candidates(context: SearchContext, spares: list[Encoder]) -> None:
 def _choose(steps: list[Step], outlook: Outlook, context: SearchContext) -> Step | None:
     """Without a time limit, every step is run, in an order that no measurement changes."""
     if not context.budget.is_limited:
-        return min(steps, key=lambda step: step.gain < math.inf, default=None)
-    spare, trivial = outlook.spare_seconds, _TRIVIAL_SHARE * context.budget.limit
+        return min(steps, key=lambda step: (step.is_last, step.gain < math.inf), default=None)
+    others, spare = [step for step in steps if not step.is_last], outlook.spare_seconds
+    last = next((step for step in steps if step.is_last and step.seconds < spare), None)
+    return _most_useful(others, spare - (last.seconds if last else 0), outlook, context) or last
+
+
+def _most_useful(
+    steps: list[Step], spare: float, outlook: Outlook, context: SearchContext
+) -> Step | None:
+    trivial = _TRIVIAL_SHARE * context.budget.limit
     seconds = {step: outlook.seconds_for(step) for step in steps}
     useful = [s for s in steps if s.gain >= _MIN_GAIN or s.seconds <= trivial or not outlook.winner]
     if not (possible := [step for step in useful if seconds[step] < spare]):

@@ -14,7 +14,7 @@ from skbert.ensemble import (
     fit_with_weights,
     table_model_in,
 )
-from skbert.exceptions import InputError
+from skbert.exceptions import DataWarning, InputError
 from skbert.model_selection._abstention import (
     HeldOut,
     WholeModelFitter,
@@ -30,10 +30,19 @@ from skbert.model_selection._out_of_fold import OutOfFoldScores, RawOutputs
 from skbert.model_selection._scoring import make_scoring
 from skbert.model_selection._training_rows import remember_training_rows
 from skbert.model_selection._winner import prepare_for_serving
-from skbert.text import Inputs, as_frame, read_texts_or_pairs
+from skbert.text import (
+    Inputs,
+    Text,
+    as_frame,
+    is_table,
+    read_texts_or_pairs,
+    read_unlabelled,
+    texts_of_table,
+)
+from skbert.utils.private_api import take
 from skbert.utils.progress import check_verbose
 from skbert.utils.target import REGRESSION, Target
-from skbert.utils.warnings import ignoring
+from skbert.utils.warnings import ignoring, warn
 
 # More held-out rows would hardly change a calibration, and each fold is a whole fit.
 _ENOUGH_ROWS = 2000
@@ -47,6 +56,7 @@ def refit(
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
+    unlabelled: Any = None,
     cv: Any = 5,
     target_accuracy: float | None = None,
     cache: Any = "auto",
@@ -62,7 +72,8 @@ def refit(
     model : fitted search, or its winner
         It may come from :func:`skbert.load`.
     X, y : all the rows to learn from, the earlier ones included
-    groups, time, sample_weight : as in ``ModelSearchCV.fit``
+    groups, time, sample_weight, unlabelled : as in ``ModelSearchCV.fit``
+        Only a distilled model uses ``unlabelled``. Its teacher is trained again too.
     cv : int, splitter or iterable of splits, default=5
         The folds for the calibration. It stops once 2,000 rows have been held out.
     target_accuracy : float, optional
@@ -100,6 +111,7 @@ def refit(
     inputs = Inputs.of(texts, read_texts_or_pairs(texts))
     task = REGRESSION if is_regressor(old) else "classification"
     target = Target.read(y, len(inputs), task, sample_weight).with_relative_weights()
+    more = _unlabelled_for(old, unlabelled, inputs.digests)
     with config_context(transform_output="default"):
         held, new = None, recipe
         if wrapper is not None:
@@ -111,8 +123,8 @@ def refit(
             scoring = make_scoring(None, True, target)
             evaluator = Evaluator(target, folds[:n_folds], scoring, verbose=verbose)
             with ignoring(*REPEATED_WARNINGS):
-                new, held = _calibrated(recipe, wrapper, X, evaluator)
-        fit_with_weights(new, X, target.as_given(target.y), target.sample_weight)
+                new, held = _calibrated(recipe, wrapper, X, more, evaluator)
+        fit_with_weights(new, X, target.as_given(target.y), target.sample_weight, more)
         if held is not None:
             with ignoring(*REPEATED_WARNINGS):
                 add_rule(new, X, target, held, target_accuracy)
@@ -122,6 +134,31 @@ def refit(
         if hasattr(old, name) and (name == "scoring_" or len(new.classes_) == 2):
             setattr(new, name, getattr(old, name))
     return new
+
+
+def _unlabelled_for(model: Any, unlabelled: Any, labelled: np.ndarray) -> Any:
+    """Return them without the copies of labelled texts, which a fold may be tested on."""
+    table = table_model_in(model)
+
+    def read(X: Any) -> list[Text]:
+        is_read = table is not None and is_table(X)
+        texts = texts_of_table(X, table.text_, pairs=table.pairs) if is_read else X
+        return read_texts_or_pairs(texts)
+
+    if len(rows := read_unlabelled(unlabelled, read, labelled)[0]):
+        return take(unlabelled, rows)
+    if n_before := _n_unlabelled(model):
+        message = (
+            "The model learned from {n_before:,} unlabelled texts, and is likely to be much worse "
+            "without any. Pass them as {option}."
+        )
+        warn(DataWarning(message, n_before=n_before, option="unlabelled"))
+    return None
+
+
+def _n_unlabelled(model: Any) -> int:
+    parts = (part for part in vars(model).values() if hasattr(part, "get_params"))
+    return getattr(model, "n_unlabelled_", 0) or sum(map(_n_unlabelled, parts))
 
 
 def _recipe_of(model: Any, cache: Any) -> tuple[Any, Any]:
@@ -139,9 +176,12 @@ def _recipe_of(model: Any, cache: Any) -> tuple[Any, Any]:
     return recipe.set_params(**dict.fromkeys(caches, cache)), wrapper
 
 
-def _calibrated(recipe: Any, wrapper: Any, X: Any, evaluator: Evaluator) -> tuple[Any, HeldOut]:
+def _calibrated(
+    recipe: Any, wrapper: Any, X: Any, unlabelled: Any, evaluator: Evaluator
+) -> tuple[Any, HeldOut]:
     """Return the unfitted model with its new calibration, and what the folds gave."""
-    target, family = evaluator.target, Family(lambda: WholeModelFitter(recipe, X))
+    by_fold = {train.tobytes(): unlabelled for train, _ in evaluator.folds}
+    target, family = evaluator.target, Family(lambda: WholeModelFitter(recipe, X, by_fold))
     (results,) = evaluator.without_scores().run([family], "Calibrating")
     raw, distances = WholeModelFitter.split(RawOutputs.of(results))
     weights = [v for k, v in recipe.get_params().items() if k.endswith("class_weight") and v]

@@ -114,7 +114,7 @@ class SearchTable:
 
     def _share_explained(self, name: str, target: Target) -> float:
         """Predict each row's label from the other rows that have the same value, or a near one."""
-        n_rows = _MAX_CELLS_CHECKED // target.take(np.arange(1)).columns().size
+        n_rows = _MAX_CELLS_CHECKED // target.n_outputs
         rows = np.random.default_rng(0).permutation(len(target))[:n_rows]
         cells = _cells(self.frame[name].iloc[rows])
         groupings = [pd.factorize(np.array(cells, dtype=object))[0]]

@@ -88,7 +88,7 @@ def refit_winner(context: SearchContext, *, beats_guessing: bool) -> tuple[Candi
         context.progress.doing = f"fitting {winner.name} on all rows"
         context.progress.say(context.progress.doing)
         try:
-            fitted = fit_with_weights(estimator, X, y, target.sample_weight)
+            fitted = fit_with_weights(estimator, X, y, target.sample_weight, winner.all_unlabelled)
         except (TimeoutError, ValueError, MemoryError, RuntimeError) as error:
             if not eligible:
                 raise

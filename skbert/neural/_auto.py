@@ -53,6 +53,12 @@ def auto_settings(
     }
 
 
+def student_settings(n_rows: int, depth: int, width: int) -> dict[str, Any]:
+    """``n_rows`` counts the unlabelled texts too."""
+    settings = auto_settings(n_rows, 1, depth, width)
+    return settings | {"pooling": "mean_max"} if depth <= 1 else settings
+
+
 def adapt_to_parameters(
     settings: dict[str, Any], parameters: dict[str, Any], depth: int
 ) -> dict[str, Any]:

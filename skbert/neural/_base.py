@@ -114,6 +114,9 @@ class NeuralEstimator(VersionedEstimator):
             value = getattr(self, name)
             setattr(self, f"{name}_", settings[name] if value == "auto" else value)
 
+    def _rows_to_train(self, labelled: "Rows") -> "Rows":
+        return labelled
+
     def _before_training(self, net: "Net", rows: "Rows") -> None:
         pass
 
@@ -160,6 +163,7 @@ class NeuralEstimator(VersionedEstimator):
         saved = None if file is None else file.read()
         seed = seed if saved is None else saved.seed
         train, valid = rows.split(self.validation_fraction if self.early_stopping else None, seed)
+        train = self._rows_to_train(train)
         net = self._make_net(device, self._recipe(train, seed))
         training = Training(net, callbacks, self.patience if self.early_stopping else None, file)
         training.run(train, valid, saved, self.verbose, self._before_training)
@@ -178,14 +182,14 @@ class NeuralEstimator(VersionedEstimator):
             self.mix_weights_: Any = np.array(weights)
 
     def _recipe(self, train: "Rows", seed: int) -> "Recipe":
-        from skbert.training import Recipe, token_ids
+        from skbert.training import Recipe
 
         settings = self._effective_parameters()
         options = {f.name: settings[f.name] for f in fields(Recipe) if f.name in settings}
         n_batches = len(train.batches(self._batch_size, np.random.default_rng(0)))
         n_steps = self._setting("max_epochs") * math.ceil(n_batches / options.get("accumulate", 1))
         return Recipe(
-            seed, n_steps, token_ids(train.X) if hasattr(self, "layer_") else None, **options
+            seed, n_steps, train.token_ids() if hasattr(self, "layer_") else None, **options
         )
 
     def _checkpoint_file(self, rows: "Rows", seed: int, device: str) -> Any:

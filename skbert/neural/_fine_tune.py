@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from skbert.backends import open_checkpoint
 from skbert.exceptions import DataWarning
 from skbert.features import TextInputMixin, check_columns, check_input_features, record_columns
-from skbert.neural._auto import adapt_to_parameters, auto_settings, has_few_rows
+from skbert.neural._auto import adapt_to_parameters, auto_settings, has_few_rows, student_settings
 from skbert.neural._base import arrays_of
 from skbert.neural._docstrings import with_shared_docs
 from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
 from skbert.neural._probe_head import set_head_to_probe
+from skbert.neural._soft_labels import SoftLabels
 from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
 from skbert.text import read_texts
 from skbert.utils.export_steps import FineTunedEncoder
@@ -57,6 +58,7 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
     )  # fmt: skip
     _first_defaults = _PAPER
     _poolings = (*EncoderTuning._poolings, "mean_max", "auto")
+    _soft_labels = None  # a student has them while it is fitted
 
     pooling: str = "auto"
     batch_size: int | str = "auto"
@@ -108,6 +110,32 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
         tell(Reading(self, vectors[:, : vectors.shape[1] // (1 + ("max" in module.pooling))]))
         return self.net_.head_outputs(vectors[:, -module.width :])
 
+    def _fit_as_student(self, X: Any, y: Any, sample_weight: Any, soft: SoftLabels | None) -> None:
+        self._soft_labels = soft
+        try:
+            self.fit(X, y, sample_weight)
+        finally:
+            del self._soft_labels
+
+    def _rows_to_train(self, labelled: "Rows") -> "Rows":
+        from skbert.training import SoftRows
+
+        if not (soft := self._soft_labels):
+            return labelled
+        spec, targets = self._fitted_spec(), labelled.y
+        if self._task.is_single_label:
+            targets = targets[:, None] == np.arange(self._architecture["n_outputs"])
+
+        def tokenize(rows: np.ndarray) -> np.ndarray:
+            return np.fromiter(spec.tokenize([soft.texts[row] for row in rows]), object, len(rows))
+
+        def teach(rows: np.ndarray) -> np.ndarray:
+            values = soft.convert(soft.values[rows])
+            is_scaled = self._task.is_regression
+            return (values - self._target_mean) / self._target_scale if is_scaled else values
+
+        return SoftRows(labelled, targets, tokenize, teach, len(soft))
+
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> "Rows":
         rows = super()._read_rows(X, y, sample_weight)
         if self.loss == "contrastive" and not self._allows_contrastive_loss():
@@ -126,9 +154,11 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
         width = open_checkpoint(self.model, self.revision_).width
         n_outputs, loss = self._architecture["n_outputs"], self.loss
         if loss == "auto":
-            is_few = has_few_rows(n_rows, n_outputs) and self.layer_ > 0
+            is_few = has_few_rows(n_rows, n_outputs) and self.layer_ > 0 and not self._soft_labels
             loss = "contrastive" if is_few and self._allows_contrastive_loss() else "head"
         settings = auto_settings(n_rows, n_outputs, self.layer_, width, loss)
+        if self._soft_labels:
+            settings = student_settings(n_rows + len(self._soft_labels), self.layer_, width)
         if self._architecture["pooling"] not in ("auto", "mean"):  # the checkpoint declares it
             settings["pooling"] = self._architecture["pooling"]
         return adapt_to_parameters(settings, self.get_params(deep=False), self.layer_)
@@ -136,6 +166,8 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
     def _checkpoint_parameters(self) -> list[dict[str, Any]]:
         """Older names also hold a setting that "auto" resolved to its first default."""
         (named,), settings = super()._checkpoint_parameters(), self._effective_parameters()
+        if self._soft_labels:
+            return [named | {"soft_labels": self._soft_labels.digest()}]
         left_out = [name for name in ("batch_size", "loss", "max_epochs") if name not in named]
         return [
             dict(sorted((named | {name: settings[name] for name in some}).items()))
@@ -148,7 +180,7 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
 
     def _before_training(self, net: "Net", rows: "Rows") -> None:
         if self.head_init == "probe":
-            set_head_to_probe(net, rows, self._task)
+            set_head_to_probe(net, rows.labelled, self._task)
 
     def _after_training(self, net: "Net", rows: "Rows") -> None:
         if self._setting("loss") == "contrastive":  # this loss does not train the head

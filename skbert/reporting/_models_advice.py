@@ -10,6 +10,10 @@ from skbert.reporting._text import figures_of
 from skbert.utils.wording import OptionWording, fill_in
 
 _LATE = (Status.OUT_OF_TIME, Status.NO_TIME_TO_REFIT)
+# An alternative is named if it is this many times faster, and gives up at most this share of the
+# winner's lead over guessing.
+_MIN_SPEED_UP, _MAX_SHARE_LOST = 3, 0.25
+_MARGIN_ON_LATENCY = 1.4
 
 
 def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> list[str]:
@@ -54,6 +58,7 @@ def recommend(result: ModelSearchResult, word_option: OptionWording | None) -> l
         *failures,
         unpredicted,
         f"{_why(result, rows, best, has_failures=bool(failures))} Guessing scores {figure(floor)}.",
+        _on_fast_alternative(result, rows, best, word_option),
         on_columns(result),
         on_confidence(result, "On held-out rows"),
         on_abstaining(result, word_option),
@@ -93,3 +98,28 @@ def _why(
         return f"{lead}, but a candidate that ties with it is both worse and slower than this one."
     reason = "the noise" if best["tied_with_best"] else "your tolerance"
     return f"{lead}, which is within {reason}, and takes {top['latency_ms']:.1f} ms."
+
+
+def _on_fast_alternative(
+    result: ModelSearchResult,
+    rows: list[dict[str, Any]],
+    best: dict[str, Any],
+    word_option: OptionWording | None,
+) -> str:
+    """Name the best of the models that are much faster than the winner."""
+    limit = best["latency_ms"] / _MIN_SPEED_UP
+    fast = next((row for row in rows if row["on_frontier"] and row["latency_ms"] <= limit), None)
+    if fast is None:
+        return ""
+    loss = fast["gap_to_best"] - best["gap_to_best"]
+    if loss > _MAX_SHARE_LOST * (best["score"] - max(result.baselines.values())):
+        return ""
+    message = (
+        "The fast alternative is {name}: it scores {loss} {side}, and is {times} times faster. To "
+        "get it, fit again with {option:{limit}}."
+    )
+    fields = {"name": fast["name"], "option": "max_latency_ms"}
+    fields |= {"loss": figures_of(result)(abs(loss)), "side": "lower" if loss >= 0 else "higher"}
+    fields["times"] = f"{best['latency_ms'] / fast['latency_ms']:.0f}"
+    fields["limit"] = format(float(format(_MARGIN_ON_LATENCY * fast["latency_ms"], ".2g")), "g")
+    return fill_in(message, fields, word_option)

@@ -17,7 +17,7 @@ from skbert.utils.label_lists import label_names_of
 # Where meta-estimators keep the estimators to which they pass X unchanged.
 _INNER = (
     "best_estimator_", "calibrated_classifiers_", "estimators_", "estimator_", "regressor_",
-    "first_", "estimator",
+    "first_", "student_", "estimator",
 )  # fmt: skip
 
 

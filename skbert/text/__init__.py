@@ -4,4 +4,12 @@ from skbert.text._duplicates import digests_of
 from skbert.text._inputs import Inputs
 from skbert.text._reading import Text, name_row, read_texts, read_texts_or_pairs, replace_surrogates
 from skbert.text._spans import Spans, read_spans, spans_if_any
-from skbert.text._tables import as_frame, check_has_columns, text_names, texts_in
+from skbert.text._tables import (
+    as_frame,
+    check_has_columns,
+    is_table,
+    text_names,
+    texts_in,
+    texts_of_table,
+)
+from skbert.text._unlabelled import as_input, made_up_rows, read_unlabelled

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def is_table(X: Any) -> bool:
+    """Tell whether ``X`` has rows, and columns that go by name."""
+    is_records = isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X)
+    return (is_records or hasattr(X, "columns")) and len(X) > 0
+
+
 def as_frame(X: Any) -> "pd.DataFrame":
     """Return a DataFrame whose columns have distinct strings as names."""
     import pandas as pd
@@ -60,3 +66,9 @@ def texts_in(frame: "pd.DataFrame", names: Sequence[str], *, pairs: bool) -> lis
         sides = (texts_in(frame, side, pairs=False) for side in (names[:-1], names[-1:]))
         return list(zip(*sides, strict=True))
     return list(map(join_texts, zip(*(frame[name].tolist() for name in names), strict=True)))
+
+
+def texts_of_table(X: Any, names: Sequence[str], *, pairs: bool) -> list[Any]:
+    """Do what ``texts_in`` does, for a table that has not been checked."""
+    check_has_columns(frame := as_frame(X), names)
+    return texts_in(frame, names, pairs=pairs)

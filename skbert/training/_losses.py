@@ -17,8 +17,10 @@ class Loss(nn.Module):
 class ClassLoss(Loss):
     task = Task.CLASSES
 
-    def forward(self, outputs: Tensor, codes: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, to_device(codes.long(), outputs.device), reduction="none")
+    def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """``truth`` has each row's class, or a probability for each class."""
+        truth = like(truth, outputs) if truth.ndim == 2 else to_device(truth.long(), outputs.device)
+        return F.cross_entropy(outputs, truth, reduction="none")
 
 
 class LabelsLoss(Loss):

@@ -72,13 +72,23 @@ class Rows(Dataset):
         held = np.sort(spare[((np.arange(n_held) + 0.5) * len(spare) / n_held).astype(int)])
         return self.take(np.setdiff1d(rows, held)), self.take(held)
 
+    @property
+    def labelled(self) -> "Rows":
+        return self
+
+    def lengths(self) -> np.ndarray:
+        return np.array([text.n_tokens for text in self.X])
+
+    def token_ids(self) -> np.ndarray:
+        return token_ids(self.X)
+
     def batches(self, size: int, rng: np.random.Generator | None) -> list[np.ndarray]:
         order = np.arange(len(self)) if rng is None else rng.permutation(len(self))
         return np.split(order, range(size, len(self), size))
 
     def batches_by_length(self, size: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Sort a few batches at a time: there is little padding, and batches still vary."""
-        lengths, found = np.array([text.n_tokens for text in self.X]), []
+        lengths, found = self.lengths(), []
         for some in self.batches(size * _BATCHES_SORTED, rng):
             ordered = some[np.argsort(lengths[some], kind="stable")]
             found += np.split(ordered, range(size, len(some), size))

@@ -188,6 +188,10 @@ class Target:
             return self.members().astype(np.float64)
         return self.y.reshape(len(self), -1).astype(np.float64)
 
+    @property
+    def n_outputs(self) -> int:
+        return self.take(np.arange(1)).columns().shape[1]
+
     def members(self) -> np.ndarray:
         """Return which rows belong to each class. Each label counts as two: on and off."""
         if self.is_single_label:

@@ -11,6 +11,7 @@ from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._latency import ONNX
 from skbert.model_selection._outlook import Forecast, Outlook, Step
 from skbert.model_selection.kinds._columns import Columns
+from skbert.model_selection.kinds._distilled import Distilled
 from skbert.model_selection.kinds._frozen import Frozen
 from skbert.model_selection.kinds._joined import Joined
 from skbert.model_selection.kinds._kind import Kind
@@ -48,7 +49,7 @@ class Blend(Kind):
                 yield Step(blend, partial(self._score, blend), gain, refit_seconds=refit)
 
     def _pairs(self, outlook: Outlook) -> Iterator[tuple[Candidate, Candidate]]:
-        """Yield the best pair of each two kinds that is within the limit on latency."""
+        """Yield the best pair of each two kinds that is fast enough, and the best as a teacher."""
         board = self.context.leaderboard
         others = [name for name in self.context.kinds if name not in (self.name, Columns.name)]
         for kinds in combinations(others, 2):
@@ -57,9 +58,11 @@ class Blend(Kind):
             fast = [
                 p for p in pairs if not (p[0].cost + p[1].cost).latency_ms > board.max_latency_ms
             ]
-            # A join already has the best frozen layer in it.
-            if pairs and kinds != (Frozen.name, Joined.name):
-                yield min(fast or pairs, key=lambda pair: firsts[pair[0]] + seconds[pair[1]])
+            # A join already has the best frozen layer in it, and a student has the best encoder.
+            is_new = kinds != (Frozen.name, Joined.name)
+            if pairs and is_new and (Distilled.name not in kinds or Ngrams.name in kinds):
+                for some in [fast or pairs, *[pairs] * board.scores_slow]:
+                    yield min(some, key=lambda pair: firsts[pair[0]] + seconds[pair[1]])
 
     def _candidate(self, first: Candidate, second: Candidate) -> Candidate:
         name = f"{self.name}/{second.name}"

@@ -68,7 +68,8 @@ class Joined(Probed):
             for each in layers:
                 latency = sum(part.cost.latency_ms for part in (*members, each))
                 is_new = all(each.encoder.whole is not other.encoder.whole for other in members)
-                if is_new and latency <= board.max_latency_ms and len(members) < _MAX_ENCODERS:
+                is_allowed = board.scores_slow or latency <= board.max_latency_ms
+                if is_new and is_allowed and len(members) < _MAX_ENCODERS:
                     members.append(each)
                     if len(members) > 1:
                         yield sorted(members, key=lambda c: self.context.readings.index(c.encoder))

@@ -31,6 +31,8 @@ class Kind:
     name: ClassVar[str]
     # Its raw outputs are no logits, so it has no probabilities until it is calibrated.
     needs_calibration: ClassVar[bool] = False
+    # It needs a teacher, and "all" includes it only where there are unlabelled texts.
+    learns_from_unlabelled: ClassVar[bool] = False
 
     def __init__(self, context: SearchContext) -> None:
         self.context = context
@@ -46,6 +48,10 @@ class Kind:
     def needs(cls, asked: list[str]) -> list[str]:
         """Return the kinds that must be scored for its sake, beside those that the user asked."""
         return []
+
+    @property
+    def most_folds(self) -> int:
+        return self.context.n_folds
 
     def steps(self, outlook: Outlook) -> Iterator[Step]:
         """Yield all the work that could be done now. The search runs one step, and asks again."""
@@ -66,9 +72,9 @@ class Kind:
         """Yield a step for each scored candidate that lacks some of the folds."""
         context = self.context
         for each in context.leaderboard.scored(self.name):
-            if each.n_folds < context.n_folds:
+            if each.n_folds < self.most_folds:
                 seconds = self.finished(each).seconds[-1]
-                n_more = min(context.folds_at_once(seconds), context.n_folds - each.n_folds)
+                n_more = min(context.folds_at_once(seconds), self.most_folds - each.n_folds)
                 run, gain = (
                     partial(self.score, each, each.n_folds + n_more),
                     outlook.gain_of_more_folds(each),

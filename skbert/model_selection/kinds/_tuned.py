@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,17 +45,18 @@ class _Timer:
         seconds = self.context.probe_seconds(self.encoder.checkpoint.width)
         self.probing = seconds * (1 + 10 * share)
 
-    def fold_seconds(self, depth: int) -> float:
-        return self._seconds(depth, *map(len, self.context.evaluator.folds[0]))
+    def fold_seconds(self, depth: int, n_unlabelled: int = 0) -> float:
+        train, test = self.context.evaluator.folds[0]
+        return self._seconds(depth, len(train) + n_unlabelled, len(test))
 
-    def refit_seconds(self, depth: int) -> float:
-        return self._seconds(depth, len(self.context.inputs), 0)
+    def refit_seconds(self, depth: int, n_unlabelled: int = 0) -> float:
+        return self._seconds(depth, len(self.context.inputs) + n_unlabelled, 0)
 
-    def learn(self, depth: int, seconds: float) -> None:
+    def learn(self, depth: int, n_unlabelled: int, seconds: float) -> None:
         if depth:
-            self.correction *= seconds / self.fold_seconds(depth)
+            self.correction *= seconds / self.fold_seconds(depth, n_unlabelled)
         else:
-            self.probing = max(self.probing + seconds - self.fold_seconds(0), 0)
+            self.probing = max(self.probing + seconds - self.fold_seconds(0, n_unlabelled), 0)
 
     def _seconds(self, depth: int, n_rows: int, n_tested: int) -> float:
         seconds = self.probing + self.pace.seconds(depth, n_rows, n_tested)
@@ -88,26 +89,33 @@ class Tuned(Kind):
                 gain = outlook.gain(candidate, forecast, as_partner=0 if known else outlook.plenty)
                 yield self._first_step(candidate, gain)
 
+    @cached_property
+    def least_folds(self) -> int:
+        n_tested = np.cumsum([len(test) for _, test in self.context.evaluator.folds])
+        return 1 + int((n_tested[:-1] < _LEAST_ROWS_TESTED).sum())
+
     def score(self, candidate: Candidate, n_folds: int) -> None:
-        context, timer, depth = self.context, self._timers.get(candidate.encoder), candidate.layer
-        if math.isnan(candidate.cost.latency_ms):
-            candidate.encoder.fetch_weights(context.budget)
-            candidate.set_cost(latency_ms=self._latency(candidate))
-        if context.leaderboard.drop_if_slow(candidate):
+        context, timer = self.context, self._timers.get(candidate.encoder)
+        if not self._check_latency(candidate):
             return
-        estimator = clone(candidate.estimator).set_params(verbose=False)
-        refit = timer.refit_seconds(depth) if timer else 0.0
+        size = candidate.layer, len(candidate.unlabelled or ())
+        refit, fitter = timer.refit_seconds(*size) if timer else 0.0, self._fitter(candidate)
         # Allow for a refit as long as expected, but not for the margin on that.
-        estimator = with_deadline(estimator, time.time() + context.spare_seconds(0.8 * refit))
-        outputs = self.fit_folds(candidate, WholeModelFitter(estimator, context.inputs.X), n_folds)
-        seconds = outputs.seconds[-1] * len(context.inputs) / context.n_trained
+        with_deadline(fitter.estimator, time.time() + context.spare_seconds(0.8 * refit))
+        outputs = self.fit_folds(candidate, fitter, n_folds)
+        growth = (len(context.inputs) + size[1]) / (context.n_trained + size[1])
+        seconds = outputs.seconds[-1] * growth
         if timer:
-            timer.learn(depth, outputs.seconds[-1])
+            timer.learn(*size, outputs.seconds[-1])
         candidate.set_cost(
-            fit_seconds=seconds, refit_seconds=timer.refit_seconds(depth) if timer else seconds
+            fit_seconds=seconds, refit_seconds=timer.refit_seconds(*size) if timer else seconds
         )
         scores, candidate.distances = WholeModelFitter.split(outputs)
         self.record(candidate, scores)
+
+    def _fitter(self, candidate: Candidate) -> WholeModelFitter:
+        estimator = clone(candidate.estimator).set_params(verbose=False)
+        return WholeModelFitter(estimator, self.context.inputs.X)
 
     def _untried(self, encoder: Encoder) -> Iterator[Candidate]:
         """A depth is no quicker than a lower or a frozen one, and fails where a lower one did."""
@@ -136,19 +144,20 @@ class Tuned(Kind):
         if (timer := self._timers.get(encoder)) is None:
             seconds = _USUAL_PASSES * context.pass_seconds(encoder, depth) + _SECONDS_TO_TIME
             return Step(candidate, partial(self._time, candidate), gain, seconds, seconds, "timing")
-        n_tested = np.cumsum([len(test) for _, test in context.evaluator.folds])
-        n_folds = 1 + int((n_tested[:-1] < _LEAST_ROWS_TESTED).sum())
-        seconds = max(n_folds - len(self.finished(candidate)), 0) * timer.fold_seconds(depth)
+        size, n_folds = (depth, len(candidate.unlabelled or ())), self.least_folds
+        seconds = max(n_folds - len(self.finished(candidate)), 0) * timer.fold_seconds(*size)
         run = partial(self.score, candidate, n_folds)
-        return Step(candidate, run, gain, seconds, timer.refit_seconds(depth), "tuning")
+        return Step(candidate, run, gain, seconds, timer.refit_seconds(*size), "tuning")
 
     def _time(self, candidate: Candidate) -> None:
         context, encoder = self.context, candidate.encoder
-        with context.attempting(*self._candidates(encoder).values()):
-            encoder.fetch_weights(context.budget)
-            X, n_rows = context.inputs.X, len(context.inputs)
-            pace = measure_pace(candidate.estimator, X, n_rows, min(2, encoder.top))
-            self._timers[encoder] = _Timer(context, encoder, pace)
+        with context.attempting(*self._by_depth[encoder].values()):
+            if encoder not in context.paces:
+                encoder.fetch_weights(context.budget)
+                tuner, depth = self._tuner(encoder, 0), min(2, encoder.top)
+                pace = measure_pace(tuner, context.inputs.X, len(context.inputs), depth)
+                context.paces[encoder] = pace
+            self._timers[encoder] = _Timer(context, encoder, context.paces[encoder])
 
     def _forecast(
         self, candidate: Candidate, known: dict[Candidate, float], outlook: Outlook
@@ -180,29 +189,34 @@ class Tuned(Kind):
         return min(starts, default=0.0) - lift
 
     def _candidates(self, encoder: Encoder) -> dict[int, Candidate]:
-        context = self.context
         if encoder not in self._by_depth:
-            tuner = tuner_like(encoder.featurizer, context.target.is_regression, context.seed, True)
-            if context.class_weight is not None:
-                tuner.set_params(class_weight=context.class_weight)
-            head_bytes = 4 * encoder.checkpoint.width * context.n_outputs
-            self._by_depth[encoder] = {
-                depth: self.add(
-                    encoder,
-                    depth,
-                    clone(tuner).set_params(layer=depth),
-                    work=encoder.work(depth),
-                    size_mb=(encoder.sizes[depth] + head_bytes) / 1e6,
-                )
-                for depth in range(int(encoder.checkpoint.needs_a_block), encoder.top + 1)
-            }
-        return self._by_depth[encoder]
+            for depth in range(int(encoder.checkpoint.needs_a_block), encoder.top + 1):
+                self._add_depth(encoder, depth, self._tuner(encoder, depth))
+        return self._by_depth.get(encoder, {})
 
-    def _latency(self, candidate: Candidate) -> float:
+    def _add_depth(self, encoder: Encoder, depth: int, estimator: Any) -> Candidate:
+        size = encoder.sizes[depth] + 4 * encoder.checkpoint.width * self.context.n_outputs
+        found = self.add(encoder, depth, estimator, work=encoder.work(depth), size_mb=size / 1e6)
+        return self._by_depth.setdefault(encoder, {}).setdefault(depth, found)
+
+    def _tuner(self, encoder: Encoder, depth: int) -> Any:
         context = self.context
-        stand_in = clone(candidate.estimator).set_params(max_epochs=1, verbose=False, device="cpu")
+        tuner = tuner_like(encoder.featurizer, context.target.is_regression, context.seed, True)
         if context.class_weight is not None:
-            stand_in.set_params(class_weight=None)
-        X, n_times_longer = context.text_to_time(candidate.encoder)
-        stand_in.fit(context.shortest_row * 2, least_labels(context.target)[:2])
-        return n_times_longer * measure_latencies([stand_in], X, context.runtime)[0]
+            tuner.set_params(class_weight=context.class_weight)
+        return tuner.set_params(layer=depth)
+
+    def _check_latency(self, candidate: Candidate) -> bool:
+        """Measure it unless that is done, and tell whether the candidate is to be scored."""
+        context, encoder = self.context, candidate.encoder
+        if math.isnan(candidate.cost.latency_ms):
+            encoder.fetch_weights(context.budget)
+            stand_in = self._tuner(encoder, candidate.layer)
+            stand_in.set_params(max_epochs=1, verbose=False, device="cpu")
+            if context.class_weight is not None:
+                stand_in.set_params(class_weight=None)
+            X, n_times_longer = context.text_to_time(encoder)
+            stand_in.fit(context.shortest_row * 2, least_labels(context.target)[:2])
+            latency = measure_latencies([stand_in], X, context.runtime)[0]
+            candidate.set_cost(latency_ms=n_times_longer * latency)
+        return not context.leaderboard.drop_if_slow(candidate)
