@@ -15,6 +15,7 @@ from skbert.ensemble._distance import (
 from skbert.ensemble._label_names import (
     LabelSimilarityClassifier,
     check_described_labels,
+    clone_for_matrix,
     similarity_weights,
     texts_of_labels,
 )

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from skbert.ensemble._base import MetaEstimator
@@ -16,9 +16,11 @@ from skbert.ensemble._distance import (
     groups_of,
     rows_to_measure,
 )
+from skbert.ensemble._label_names import clone_for_matrix
 from skbert.ensemble._scores import fit_with_weights
 from skbert.utils.confidence import surprise_of
 from skbert.utils.export_steps import Rule, Wrapper
+from skbert.utils.label_lists import label_names_of
 from skbert.utils.private_api import take
 from skbert.utils.readings import Reading, listening, readings_of
 from skbert.utils.target import REGRESSION, Target
@@ -98,7 +100,7 @@ class Abstaining(MetaEstimator):
         if not (rule is None or (isinstance(rule, Mapping) and set(rule) == _KEYS)):
             raise ValueError(f"off_topic must be None, or what a search found; got {rule!r:.80}.")
         self.estimator_: Any = fit_with_weights(
-            clone(self.estimator), X, y, sample_weight, unlabelled
+            clone_for_matrix(self.estimator, label_names_of(self)), X, y, sample_weight, unlabelled
         )
         if rule is not None:
             target = Target.read(y, len(y), task, sample_weight)

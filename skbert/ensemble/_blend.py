@@ -1,13 +1,15 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.ensemble._base import MetaEstimator, check_two_weights
+from skbert.ensemble._label_names import clone_for_matrix
 from skbert.ensemble._scores import FromScores, fit_with_weights
 from skbert.utils.export_steps import Blend
+from skbert.utils.label_lists import label_names_of
 
 
 @dataclass(eq=False, repr=False)
@@ -22,7 +24,9 @@ class _Blend(MetaEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, unlabelled: Any) -> Self:
         check_two_weights(self.weights)
         self.first_, self.second_ = (
-            fit_with_weights(clone(part), X, y, sample_weight, unlabelled)
+            fit_with_weights(
+                clone_for_matrix(part, label_names_of(self)), X, y, sample_weight, unlabelled
+            )
             for part in (self.first, self.second)
         )
         return self

@@ -42,6 +42,18 @@ def check_described_labels(label_names: Any, labels: Any) -> None:
         raise InputError(message, option="label_names", label=unknown[0], labels=f"{names!s:.200}")
 
 
+def clone_for_matrix(estimator: Any, names: np.ndarray | None) -> Any:
+    """Return a clone that will get labels with these ``names`` as the columns of a 0/1 matrix.
+
+    A ``LabelSimilarityClassifier`` inside it is told what each column stands for.
+    """
+    blank = clone(estimator)
+    for part in () if names is None else (blank, *blank.get_params().values()):
+        if isinstance(part, LabelSimilarityClassifier):
+            part.label_names = dict(enumerate(texts_of_labels(part.label_names, names)))
+    return blank
+
+
 def similarity_weights(X: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the ``coef`` and ``intercept`` that compare standardised rows with the names' vectors.
 

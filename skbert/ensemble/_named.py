@@ -2,12 +2,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skbert.ensemble._base import MetaEstimator
+from skbert.ensemble._label_names import clone_for_matrix
 from skbert.ensemble._scores import fit_with_weights, proba_of
 from skbert.utils.export_steps import Wrapper
 from skbert.utils.label_lists import as_answers
@@ -51,7 +52,9 @@ class NamedLabelsClassifier(ClassifierMixin, MetaEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a clone of ``estimator`` on the matrix of ``y``."""
         target = Target.read(y, X.shape[0] if hasattr(X, "shape") else len(X), MULTILABEL)
-        self.estimator_: Any = fit_with_weights(clone(self.estimator), X, target.y, sample_weight)
+        self.estimator_: Any = fit_with_weights(
+            clone_for_matrix(self.estimator, target.label_names), X, target.y, sample_weight
+        )
         self.classes_ = target.names
         return self
 

@@ -7,10 +7,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.ensemble._base import check_two_weights
+from skbert.ensemble._label_names import clone_for_matrix
 from skbert.ensemble._scores import FromScores, fit_with_weights
 from skbert.text import as_frame, check_has_columns, is_table, text_names, texts_in, texts_of_table
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.export_steps import Table
+from skbert.utils.label_lists import label_names_of
 from skbert.utils.target import REGRESSION, Target
 
 
@@ -56,7 +58,11 @@ class _TableModel(MetaEstimatorMixin, VersionedEstimator):
         if is_table(unlabelled):  # its other columns are not needed
             unlabelled = texts_of_table(unlabelled, self.text_, pairs=self.pairs)
         self.estimator_: Any = fit_with_weights(
-            clone(self.estimator), texts, y, sample_weight, unlabelled
+            clone_for_matrix(self.estimator, label_names_of(self)),
+            texts,
+            y,
+            sample_weight,
+            unlabelled,
         )
         return self
 

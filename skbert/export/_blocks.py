@@ -30,6 +30,15 @@ class Stack:
     config: Any
     weights: dict[str, np.ndarray]
     top: int
+    kept: np.ndarray | None = None  # the ids of a pruned vocabulary
+
+    def word_vectors(self, table: np.ndarray, ids: Value) -> Value:
+        if self.kept is None:
+            return ids.graph.rows(table, ids)
+        places = np.zeros(len(table), np.min_scalar_type(len(self.kept)))
+        places[self.kept] = np.arange(len(self.kept))
+        rows = ids.graph.op("Gather", places, ids).cast(INT64)
+        return ids.graph.rows(table[self.kept], rows)
 
     def affine(self, *names: str) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the weights of linear layers side by side, as ``x @ weight + bias`` takes them."""
@@ -73,7 +82,7 @@ def _bert(stack: Stack, tokens: Tokens) -> list[Value]:
         # Sum, because Add would be fused into SkipLayerNormalization, which is slower on a CPU.
         return x.op("Sum", other).op("LayerNormalization", *stack.affine(norm), epsilon=epsilon)
 
-    words = graph.rows(stack.weights["embeddings.word_embeddings.weight"], tokens.ids)
+    words = stack.word_vectors(stack.weights["embeddings.word_embeddings.weight"], tokens.ids)
     layers = [add_and_normalize(words, _position_embeddings(stack, tokens), "embeddings.LayerNorm")]
     if not stack.top:
         return layers
@@ -173,7 +182,7 @@ def _modernbert(stack: Stack, tokens: Tokens) -> list[Value]:
         turned = graph.concat([low * cos - high * sin, high * cos + low * sin])
         return turned.op("Reshape", [0, 0, -1])
 
-    words = graph.rows(stack.weights["embeddings.tok_embeddings.weight"], tokens.ids)
+    words = stack.word_vectors(stack.weights["embeddings.tok_embeddings.weight"], tokens.ids)
     layers, mask = [normalize(words, "embeddings.norm")], tokens.mask.cast(INT32)
     turns = {kind: _rotation(config, kind, tokens) for kind in sorted(set(kinds))}
     for block, kind in enumerate(kinds):

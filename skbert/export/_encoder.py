@@ -1,6 +1,7 @@
 """From token ids to a vector for each text: run an encoder, and pool its layers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from skbert.encoder import ResolvedSpec
 from skbert.export._blocks import Stack, Tokens, has_own_graph, hidden_states
@@ -20,7 +21,7 @@ def pooled_states(
     combine: Callable[[list[Value]], Value],
 ) -> Value:
     """Return (texts, width). Before pooling, ``combine`` merges the states of ``layers``."""
-    tokens = text_input.tokens(graph)
+    tokens, stack = text_input.tokens(graph), replace(stack, kept=text_input.kept)
     special = None if spec.special_tokens else text_input.input(graph, "special_tokens_mask")
     modes = ["mean", "max"] if spec.pooling == "mean_max" else spec.poolings
 

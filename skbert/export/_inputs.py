@@ -6,9 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from skbert.encoder import ResolvedSpec, Window, uncut_windows
 from skbert.export._blocks import Tokens
 from skbert.export._graph import FLOAT, Graph, Value
+from skbert.export._vocabulary import pruned_rules, tokens_to_keep
+from skbert.text import Spelling
 
 
 @dataclass(frozen=True)
@@ -16,11 +20,13 @@ class TextInput:
     """With ``is_siamese``, the two texts of a pair are encoded as separate rows.
 
     A model whose parts read texts differently has several. Their inputs differ by a ``suffix``.
+    If only some tokens are ``kept``, the folder's tokenizer numbers them anew.
     """
 
     spec: ResolvedSpec
     is_siamese: bool = False
     suffix: str = ""
+    kept: np.ndarray | None = None
 
     @property
     def takes_pairs(self) -> bool:
@@ -35,7 +41,8 @@ class TextInput:
         truncation = {"max_length": self.spec.max_length, "strategy": "LongestFirst", "stride": 0}
         settings = {"truncation": truncation | {"direction": "Right"}}
         is_cut = not (self.spec.is_chunked or self.spec.refuses_long_texts)
-        return json.dumps(self.rules | settings if is_cut else self.rules, separators=(",", ":"))
+        rules = self.rules if self.kept is None else pruned_rules(self.rules, self.kept)
+        return json.dumps(rules | settings if is_cut else rules, separators=(",", ":"))
 
     def has_tokenizer_of(self, other: "TextInput") -> bool:
         return self.spec.tokenizer is other.spec.tokenizer or self.rules == other.rules
@@ -69,6 +76,8 @@ class TextInput:
 
     def tokens(self, graph: Graph) -> Tokens:
         ids, mask = self.input(graph, "input_ids"), self.input(graph, "attention_mask")
+        if self.kept is not None:  # the rest of the graph works with the original ids
+            ids = graph.op("Gather", self.kept, ids)
         has_segments = self.sample.segments.any()
         segments = self.input(graph, "token_type_ids") if has_segments or self.takes_pairs else None
         return Tokens(ids, mask, segments if has_segments else None)
@@ -83,3 +92,14 @@ class TextInput:
             return None
         texts = graph.op("Range", 0, index.op("ReduceMax", keepdims=0) + 1, 1)
         return texts.new_axis(1).op("Equal", index).cast(FLOAT)
+
+
+def pruned(inputs: list[TextInput], spellings: list[Spelling]) -> list[TextInput]:
+    """Inputs that share a tokenizer keep the same tokens."""
+    prefixes = [each.spec.prefix for each in inputs]
+    found: list[TextInput] = []
+    for each in inputs:
+        kept = next((other.kept for other in found if each.has_tokenizer_of(other)), None)
+        kept = tokens_to_keep(each.rules, spellings, prefixes) if kept is None else kept
+        found.append(replace(each, kept=kept))
+    return found

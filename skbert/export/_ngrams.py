@@ -22,11 +22,12 @@ class Ngrams:
     members: Value | None
     damped: Value  # as ``shares``, but of the damped count alone
     is_real: Value
+    kept: np.ndarray  # the columns whose tokens the vocabulary has
     scale: Any = 1.0
 
     def distance(self, familiarity: np.ndarray) -> Value:
         """Return the vectorizer's distance from the training texts, as (texts, 1)."""
-        weights = self.damped.graph.op("Gather", np.r_[familiarity, 0], self.columns)
+        weights = self.damped.graph.op("Gather", np.r_[familiarity[self.kept], 0], self.columns)
         sums, sizes = (weights * self.damped).sum(1), self.is_real.cast(FLOAT).sum(1)
         if self.members is not None:
             sums, sizes = self.members @ sums, self.members @ sizes
@@ -34,7 +35,7 @@ class Ngrams:
 
     def times(self, weight: np.ndarray) -> Value:
         """Return the texts' TF-IDF rows times a matrix of (n_features, k)."""
-        table = np.pad(weight / np.reshape(self.scale, (-1, 1)), [(0, 1), (0, 0)])
+        table = np.pad((weight / np.reshape(self.scale, (-1, 1)))[self.kept], [(0, 1), (0, 0)])
         sums = self.shares.new_axis(1) @ self.shares.graph.rows(table, self.columns)
         sums, squares = sums.op("Squeeze", [1]), self.squares.sum(1)
         if self.members is not None:
@@ -54,7 +55,10 @@ def ngram_features(
 
     # The vectorizer's keys, but packed tightly enough that a row's number fits beside them.
     firsts, rest = np.divmod(known, 1 << 32)
-    known, n_keys = 2 * firsts * size + rest, 2 * size * size + 1
+    kept = np.arange(len(known))
+    if (tokens := text_input.kept) is not None:
+        kept = kept[np.isin(rest >> 1, tokens) & np.isin(firsts - 1, np.r_[-1, tokens])]
+    known, idf, n_keys = (2 * firsts * size + rest)[kept], idf[kept], 2 * size * size + 1
     keys = graph.concat([ids, (ids.cut(0, -1, axis=1) + 1) * size + ids.cut(1, None, axis=1)]) * 2
     is_real, rows = by_place(mask).op("Equal", 1), ids.positions(0).new_axis(1)
     separators = text_input.sample.ids[1:][text_input.sample.special[1:]].tolist()
@@ -77,7 +81,7 @@ def ngram_features(
     whole, weights = counts.op("Log") + 1.0, graph.op("Gather", np.r_[idf, 0], columns)
     damped = whole / counts
     shares, members = damped * weights, text_input.membership(graph)
-    return Ngrams(columns, shares, shares * whole * weights, members, damped, is_real)
+    return Ngrams(columns, shares, shares * whole * weights, members, damped, is_real, kept)
 
 
 def _count_occurrences(keys: Value) -> Value:

@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.validation import check_is_fitted
 
 from skbert.export._inputs import TextInput
+from skbert.text import Spelling
 from skbert.utils.export_steps import (
     Blend,
     Calibration,
@@ -189,3 +190,8 @@ def _text_inputs(estimator: Any) -> list[TextInput]:
     return (
         [replace(each, is_siamese=True) for each in found] if isinstance(step, Siamese) else found
     )
+
+
+def spellings_of(estimator: Any) -> list[Spelling]:
+    steps = (part.step for part in with_inner_parts(parts_of(estimator)))
+    return [step.spelling for step in steps if isinstance(step, TextStep) and step.spelling]

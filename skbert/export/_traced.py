@@ -55,11 +55,11 @@ def traced_states(stack: Stack, tokens: Tokens, layers: list[int]) -> dict[int, 
         ) from error
     finally:
         logger.setLevel(level)
-    outputs = _copy_into(tokens.ids.graph, program.model_proto.graph, inputs)
+    outputs = _copy_into(tokens.ids.graph, program.model_proto.graph, inputs, stack)
     return dict(zip(layers, outputs, strict=True))
 
 
-def _copy_into(graph: Graph, traced: Any, inputs: list[Value]) -> list[Value]:
+def _copy_into(graph: Graph, traced: Any, inputs: list[Value], stack: Stack) -> list[Value]:
     """Copy the traced nodes into ``graph``, which can quantize their tables and matrices."""
     arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in traced.initializer}
     matrices = {name for name, a in arrays.items() if a.ndim == 2 and a.dtype.kind == "f"}
@@ -75,7 +75,8 @@ def _copy_into(graph: Graph, traced: Any, inputs: list[Value]) -> list[Value]:
         kind, names = node.op_type, list(node.input)
         options = {item.name: helper.get_attribute_value(item) for item in node.attribute}
         if kind == "Gather" and names[0] in matrices and not options.get("axis"):
-            made = graph.rows(arrays[names[0]], value(names[1]))
+            is_words = len(table := arrays[names[0]]) == stack.config.vocab_size
+            made = (stack.word_vectors if is_words else graph.rows)(table, value(names[1]))
         elif kind in ("MatMul", "Gemm") and names[1] in matrices and not options.get("transA"):
             weight = arrays[names[1]].T if options.get("transB") else arrays[names[1]]
             made = graph.linear(value(names[0]), weight, *map(value, names[2:]))

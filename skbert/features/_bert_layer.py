@@ -13,7 +13,7 @@ from skbert.features._columns import check_columns
 from skbert.features._dense import output_width, with_dense_layers
 from skbert.features._frozen import FrozenFeaturizer
 from skbert.features._output import refuse_table_of_tokens, wants_table
-from skbert.text import read_texts
+from skbert.text import read_texts, spelling_of
 from skbert.utils.export_steps import FrozenEncoder
 from skbert.utils.layer_axis import with_layers
 from skbert.utils.readings import Reading, tell
@@ -24,7 +24,7 @@ class BertLayerFeaturizer(FrozenFeaturizer):
     """Turn texts into the hidden states of a frozen encoder, at any layer.
 
     States are cached and shared by every clone, so a grid search over ``layer`` costs about one
-    pass of the encoder. Nothing is learned from the data, so nothing leaks between folds.
+    pass of the encoder. They do not depend on the other rows, so nothing leaks between folds.
 
     Parameters
     ----------
@@ -96,7 +96,7 @@ class BertLayerFeaturizer(FrozenFeaturizer):
     """
 
     __module__ = "skbert"
-    _state_version = 3
+    _state_version = 4
 
     pooling: Any = "auto"
     prefix: str | None = None
@@ -117,6 +117,7 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         texts = read_texts(X, pairs=self.pairs)
         self._asks_for_segments = True
         self._declared: dict[str, Any] = {}
+        self._spelling = spelling_of(texts)
         return self._fit(X, texts)
 
     def transform(self, X: Any) -> Any:
@@ -193,7 +194,13 @@ class BertLayerFeaturizer(FrozenFeaturizer):
         spec = self._resolve_spec(self._fitted_checkpoint(), device="cpu")
         has_layer_axis, dense = not isinstance(self.layer, Integral), self._declaration().dense
         return FrozenEncoder(
-            spec, self._layers(), has_layer_axis, self.normalize, dense, self._width()
+            spec,
+            self._layers(),
+            has_layer_axis,
+            self.normalize,
+            dense,
+            self._width(),
+            spelling=self._spelling,
         )
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
@@ -201,6 +208,8 @@ class BertLayerFeaturizer(FrozenFeaturizer):
             state["_asks_for_segments"] = False  # it was fitted without token type ids
         if version < 3 and "revision_" in state:
             state["_declared"] = {}
+        if version < 4 and "revision_" in state:
+            state["_spelling"] = None
 
 
 def with_default_featurizer(params: dict[str, Any], name: str, current: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from skbert.backends import describe_model, open_checkpoint
 from skbert.encoder import EncoderSpec, ResolvedSpec, Tokenized, upgrade_window_rules
 from skbert.features._columns import check_columns, check_input_features, record_columns
 from skbert.features._tags import TextInputMixin
-from skbert.text import Text, digests_of, read_texts
+from skbert.text import Text, digests_of, read_texts, spelling_of
 from skbert.utils.choices import check_choice
 from skbert.utils.estimator import VersionedEstimator
 from skbert.utils.export_steps import TokenNgrams
@@ -68,7 +68,7 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
     """
 
     __module__ = "skbert"
-    _state_version = 2
+    _state_version = 3
 
     model: str | os.PathLike[str] = "google-bert/bert-base-uncased"
     _: KW_ONLY
@@ -127,6 +127,7 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         self._spec, self._files = spec.to_stored(), describe_model(checkpoint, checkpoint.n_blocks)
         self.revision_, self.max_length_ = checkpoint.revision, spec.max_length
         record_columns(self, X)
+        self._spelling = spelling_of(texts)
         digests = [digests_of((text[side],) for text in texts) for side in (0, -1)]
         return self._keys(texts), np.column_stack(digests)
 
@@ -174,7 +175,8 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
         return -sums / np.sqrt([max(len(row), 1) for row in keys])
 
     def __skbert_export__(self) -> TokenNgrams:
-        return TokenNgrams(self._fitted_spec(), self.ngrams_, self.idf_, _familiarity(self.idf_))
+        weights = self.idf_, _familiarity(self.idf_)
+        return TokenNgrams(self._fitted_spec(), self.ngrams_, *weights, spelling=self._spelling)
 
     def __skbert_tokens__(self, text: Text) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """Return the tokens' offsets, their sides in a pair, and their shares of the text's row."""
@@ -200,6 +202,8 @@ class TokenNgramVectorizer(TextInputMixin, TransformerMixin, VersionedEstimator)
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2:
             upgrade_window_rules(state)
+        if version < 3 and "idf_" in state:
+            state["_spelling"] = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "idf_")

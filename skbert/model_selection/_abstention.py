@@ -8,9 +8,9 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from skbert.ensemble import (
+    clone_for_matrix,
     distances_of,
     fit_geometry,
     fit_with_weights,
@@ -59,7 +59,8 @@ class WholeModelFitter:
         for train, test in folds:
             start, trained = time.perf_counter(), target.take(train)
             rest = trained.y, trained.sample_weight, self.unlabelled.get(train.tobytes())
-            model = fit_with_weights(clone(self.estimator), take(self.X, train), *rest)
+            blank = clone_for_matrix(self.estimator, target.label_names)
+            model = fit_with_weights(blank, take(self.X, train), *rest)
             with listening() as readings:
                 outputs = raw_outputs(model, take(self.X, test), target)
             distances = np.zeros_like(outputs)

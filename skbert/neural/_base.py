@@ -32,7 +32,7 @@ _NOT_IN_CHECKPOINT_NAME = {
 class NeuralEstimator(VersionedEstimator):
     """A subclass supplies ``_read_inputs``, ``_read_targets`` and ``_module_class``."""
 
-    _state_version = 4
+    _state_version = 5
     # The parameters that may be "auto". A fit resolves each into an attribute such as batch_size_.
     _automatic: ClassVar[tuple[str, ...]] = ()
     # The first default of each parameter whose default has changed. A stored model or a

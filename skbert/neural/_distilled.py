@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from skbert.ensemble import (
     FromScores,
     MetaEstimator,
+    clone_for_matrix,
     fit_with_weights,
     table_model_in,
     taking_labels_of,
@@ -140,7 +141,7 @@ class _Distilled(MetaEstimator):
             trained, tested = target.take(train), target.take(test)
             for augment in (False, True):
                 with ignoring(SkbertWarning):  # the final fit gives the same warnings
-                    model = clone(self).set_params(augment=augment)
+                    model = clone_for_matrix(self, target.label_names).set_params(augment=augment)
                     model.fit(take(X, train), trained.y, trained.sample_weight)
                     misses = answers_of(model, take(X, test), target) - tested.columns()
                 errors[int(augment)] += tested.weights @ (misses**2).sum(axis=1)

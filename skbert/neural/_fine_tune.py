@@ -18,7 +18,7 @@ from skbert.neural._predictors import NeuralClassifier, NeuralRegressor
 from skbert.neural._probe_head import set_head_to_probe
 from skbert.neural._soft_labels import SoftLabels
 from skbert.neural._tuning import DEFAULT_MODEL, EncoderTuning
-from skbert.text import read_texts
+from skbert.text import read_texts, spelling_of
 from skbert.utils.export_steps import FineTunedEncoder
 from skbert.utils.readings import Reading, is_heard, tell
 from skbert.utils.warnings import warn
@@ -191,6 +191,9 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
         if reset:
             self._open_encoder(texts)
             record_columns(self, X)
+            # Made-up texts repeat the words of the others, which would make rare ones look common.
+            more = [] if not (soft := self._soft_labels) or soft.is_made_up else soft.texts
+            self._spelling = spelling_of(texts + more)
         check_columns(self, X)
         spec = self._fitted_spec()
         tokenized = spec.tokenize(texts)
@@ -211,7 +214,13 @@ class FineTuner(TextInputMixin, TransformerMixin, EncoderTuning):
             None if module.mix is None else self.mix_gamma_ * self.mix_weights_,
             module.concat_embedding,
             self._describe_head(),
+            spelling=self._spelling,
         )
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        super()._upgrade_state(state, version)
+        if version < 5 and "layer_" in state:
+            state["_spelling"] = None
 
 
 @with_shared_docs

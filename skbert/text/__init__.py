@@ -4,6 +4,7 @@ from skbert.text._duplicates import digests_of
 from skbert.text._inputs import Inputs
 from skbert.text._reading import Text, name_row, read_texts, read_texts_or_pairs, replace_surrogates
 from skbert.text._spans import Spans, read_spans, spans_if_any
+from skbert.text._spelling import Spelling, count_unusual, spelling_of
 from skbert.text._tables import (
     as_frame,
     check_has_columns,

@@ -6,7 +6,7 @@ subclass, which inherits the method but may compute something else.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class TextStep(Step):
     """A step that reads texts."""
 
     spec: Any  # an encoder.ResolvedSpec, which this package may not import
+    # A text.Spelling of its training texts. Models of earlier releases have none.
+    spelling: Any = field(kw_only=True)
 
 
 @dataclass

@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
+import skbert
 from skbert import BertLayerFeaturizer, LabelSimilarityClassifier
 from skbert.ensemble import texts_of_labels
 from tests.text_contract import TEXT_CHECKS
@@ -38,3 +40,23 @@ def test_a_name_is_read_as_words():
     assert texts_of_labels({7: "seven"}, labels) == expected
     with pytest.raises(ValueError, match="a dict from labels to their descriptions"):
         texts_of_labels(["a", "b"], labels)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (skbert.CalibratedClassifier, "estimator_"),
+        (skbert.NamedLabelsClassifier, "estimator_"),
+        (lambda model: skbert.BlendClassifier(model, model), "second_"),
+        (lambda model: skbert.TableClassifier(model, "text"), "estimator_"),
+    ],
+)
+def test_several_labels_keep_their_names_inside_a_wrapper(bert, texts, wrap, unwrap):
+    y = [[["coffee"], ["door", "train"], []][k % 3] for k in range(len(texts))]
+    probe, names = OneVsRestClassifier(LogisticRegression()), {"door": "a way in"}
+    alone = LabelSimilarityClassifier(BertLayerFeaturizer(bert), probe, label_names=names)
+    model = wrap(alone)
+    X = [{"text": text} for text in texts] if hasattr(model, "text") else texts
+    inner = getattr(model.fit(X, y), unwrap)
+    assert alone.label_names == names
+    assert_allclose(inner.name_coef_, alone.fit(texts, y).name_coef_, atol=1e-5)

@@ -52,7 +52,7 @@ class World:
             outputs = [np.eye(2)[said] * 3, np.zeros((len(test), 2))]
             yield FoldFit.of_raw_outputs(outputs, target, 1 + 40 * depth)
 
-    def refit(self, estimator, X, y, sample_weight):
+    def refit(self, estimator, X, y, sample_weight, unlabelled):
         layers = [
             v
             for k, v in estimator.get_params().items()

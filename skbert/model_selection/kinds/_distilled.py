@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skbert.cache import scratch_cache
-from skbert.ensemble import CalibratedClassifier
+from skbert.ensemble import CalibratedClassifier, clone_for_matrix
 from skbert.model_selection._abstention import WholeModelFitter
 from skbert.model_selection._calibration import Calibrator
 from skbert.model_selection._candidate import Candidate, Status
@@ -181,7 +181,7 @@ class Distilled(Tuned):
         rows, task = self.context.target.take(train), self.context.target.task
         X = as_input([self.context.inputs.texts[row] for row in train])
         target = Target.read(rows.y, len(rows), "classification") if task.is_single_label else rows
-        return fit_weighted(clone(recipe), X, rows), target
+        return fit_weighted(clone_for_matrix(recipe, rows.label_names), X, rows), target
 
     def _made_up(self, train: np.ndarray, n_texts: int) -> list[Text]:
         used = train[self.context.target.weights[train] > 0]

@@ -208,15 +208,16 @@ class Tuned(Kind):
 
     def _check_latency(self, candidate: Candidate) -> bool:
         """Measure it unless that is done, and tell whether the candidate is to be scored."""
-        context, encoder = self.context, candidate.encoder
         if math.isnan(candidate.cost.latency_ms):
-            encoder.fetch_weights(context.budget)
-            stand_in = self._tuner(encoder, candidate.layer)
-            stand_in.set_params(max_epochs=1, verbose=False, device="cpu")
-            if context.class_weight is not None:
-                stand_in.set_params(class_weight=None)
-            X, n_times_longer = context.text_to_time(encoder)
-            stand_in.fit(context.shortest_row * 2, least_labels(context.target)[:2])
-            latency = measure_latencies([stand_in], X, context.runtime)[0]
-            candidate.set_cost(latency_ms=n_times_longer * latency)
-        return not context.leaderboard.drop_if_slow(candidate)
+            candidate.encoder.fetch_weights(self.context.budget)
+            candidate.set_cost(latency_ms=self._latency(candidate))
+        return not self.context.leaderboard.drop_if_slow(candidate)
+
+    def _latency(self, candidate: Candidate) -> float:
+        context, stand_in = self.context, self._tuner(candidate.encoder, candidate.layer)
+        stand_in.set_params(max_epochs=1, verbose=False, device="cpu")
+        if context.class_weight is not None:
+            stand_in.set_params(class_weight=None)
+        X, n_times_longer = context.text_to_time(candidate.encoder)
+        stand_in.fit(context.shortest_row * 2, least_labels(context.target)[:2])
+        return n_times_longer * measure_latencies([stand_in], X, context.runtime)[0]
