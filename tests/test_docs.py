@@ -31,8 +31,9 @@ ROWS_PER_CLASS = 10
 # A whole model search or a Dask cluster takes several seconds, however small the data is. The
 # README's commands are left unmarked, so that one such search always runs.
 SLOW_CODE = {"best-model.md", "getting-started.md", "scale.md", "tables.md", "cluster.py"}
-SLOW_CODE |= {"second-round.md"}
+SLOW_CODE |= {"distilling.md", "second-round.md"}
 SLOW_COMMANDS = {"command.md", "getting-started.md", "second-round.md", "shipping.md", "tables.md"}
+SLOW_COMMANDS |= {"distilling.md"}
 
 
 def with_examples(examples, slow):

@@ -44,6 +44,8 @@ class Model:
         folder = Path(folder)
         self.config = DEFAULTS | json.loads((folder / "config.json").read_bytes())
         self.classes = self.config["classes"]
+        self._labels, self._width = np.array(self.classes), int(np.prod(self.config["shape"]))
+        self._thresholds = np.array(self.config["thresholds"] or 1)
         configs = [self.config, *self.config["more_inputs"]]
         files = {config["tokenizer"] for config in configs}
         encoders = {file: _load_tokenizer(folder / file) for file in files}
@@ -79,7 +81,7 @@ class Model:
         reasons, rule = np.full(len(outputs), "", "U9"), self.config["abstain"]
         if rule and (rule["min_confidence"] or rule["confidence_weight"]):
             if self.config["task"] == "multilabel":
-                is_said = outputs > np.array(self.config["thresholds"])
+                is_said = outputs > self._thresholds
                 confidence = np.where(is_said, outputs, 1 - outputs).prod(axis=1)
             else:
                 confidence = outputs[np.arange(len(outputs)), self._chosen(outputs)]
@@ -89,13 +91,13 @@ class Model:
         return outputs, scores, reasons
 
     def _chosen(self, outputs: np.ndarray) -> np.ndarray:
-        return (outputs / np.array(self.config["thresholds"] or 1)).argmax(axis=1)
+        return (outputs / self._thresholds).argmax(axis=1)
 
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         if self.config["task"] == "classes":
-            return np.array(self.classes)[self._chosen(outputs)]
+            return self._labels[self._chosen(outputs)]
         if self.config["task"] == "multilabel":
-            flags = outputs > np.array(self.config["thresholds"])
+            flags = outputs > self._thresholds
             lists = ([self.classes[k] for k in np.flatnonzero(row)] for row in flags)
             return np.fromiter(lists, object) if self.config["label_lists"] else flags.astype(int)
         return outputs.reshape(len(outputs), *self.config["shape"])
@@ -109,7 +111,7 @@ class Model:
         rows, columns = self._table.read(texts) if self._table else (self._read_rows(texts), {})
         by_reader = [reader.tokenize(rows) for reader in self._readers]
         shapes = [max(map(_shape, items)) for items in zip(*by_reader, strict=True)]
-        outputs = np.empty((len(rows), int(np.prod(self.config["shape"]))), self._output_type)
+        outputs = np.empty((len(rows), self._width), self._output_type)
         distances = np.zeros(len(rows))
         order, start = sorted(range(len(rows)), key=shapes.__getitem__, reverse=True), 0
         while start < len(order):
