@@ -1,7 +1,6 @@
 """Measure ONNX exports of all-MiniLM-L6-v2 on emotion, on one thread, tokenising included.
 
 one-text     six blocks and the tuned model, against sentence-transformers and the hub's own export
-batches      tuned layer 0, against model2vec's classifier; needs --peer-python
 start        from starting Python to the first answer
 leaderboard  ModelSearchCV(runtime="onnx")'s latencies and sizes, against real exports
 """
@@ -20,8 +19,8 @@ os.environ |= {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
-from fine_tuning import MODEL, run_peer, tuned
-from peers import batch_seconds, latency_ms, median_text
+from fine_tuning import MODEL, tuned
+from peers import latency_ms, median_text
 from timing import parser, race, read, timed
 
 import skbert
@@ -109,19 +108,6 @@ def one_text(arguments):
         )
 
 
-def batches(arguments):
-    train, test = read(arguments.data, "emotion-8964"), read(arguments.data, "emotion-dev")
-    (peer,) = run_peer(arguments.peer_python, "model2vec", [train], test)
-    model, texts = load(exported(arguments, "tuned-0")), test.text.tolist()
-    runs = {
-        "model2vec": (peer["batch_seconds"], peer["predicted"]),
-        "skbert": (batch_seconds(model.predict, texts), model.predict(texts)),
-    }
-    for name, (seconds, predicted) in runs.items():
-        score = np.mean(predicted == test.label)
-        print(f"{name}: {len(texts) / seconds:,.0f} texts a second, {score:.3f}")
-
-
 def start(arguments):
     for name, quantize in [("frozen", None), ("frozen", "int8"), ("tuned-2", None)]:
         command = [sys.executable, "-B", "-c", FIRST_ANSWER, exported(arguments, name, quantize)]
@@ -148,7 +134,6 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("parts", nargs="+")
     options.add_argument("--models", type=Path, help="a folder that keeps the fitted models")
-    options.add_argument("--peer-python", help="the Python of an environment that has model2vec")
     arguments = options.parse_args()
     warnings.simplefilter("ignore", skbert.exceptions.SkbertWarning)
     with tempfile.TemporaryDirectory() as folder:

@@ -30,7 +30,7 @@ def read_unlabelled(args: Namespace, table: pd.DataFrame, messages: Messages) ->
     own = rows_without_label(table, features=None)
     texts = _as_list(own[["text", "text_pair"]] if has_pairs(table) else own.text)
     if texts:
-        messages.note(f"{len(texts):,} row(s) without a label are kept as unlabelled texts.")
+        messages.note(f"{len(texts):,} row(s) without a label can serve for distillation.")
     if args.unlabelled is not None:
         more = _read_file(args.unlabelled, table.attrs["columns"])
         messages.note(f"Read {len(more):,} unlabelled text(s) from {args.unlabelled!r}.")

@@ -443,9 +443,10 @@ class ModelSearchCV(BaseSearch):
         kinds = tuple(kind for kind in KINDS if kind in self._kinds())
         if self.kinds == "all" and len(more) < _MIN_UNLABELLED_PER_ROW * len(inputs):
             kinds = tuple(kind for kind in kinds if not KINDS[kind].learns_from_unlabelled)
-            if more:
-                progress.say(f"{len(more):,} unlabelled text(s) are too few to distil on.")
         distils = any(KINDS[kind].learns_from_unlabelled for kind in kinds)
+        if more and not distils:
+            reason = "they are too few" if self.kinds == "all" else "none of these kinds distils"
+            progress.say(f"The {len(more):,} unlabelled text(s) are not used, because {reason}.")
         max_latency_ms, tolerance = self.max_latency_ms or math.inf, float(self.tolerance)
         is_small = len(inputs) <= _MAX_ROWS_FOR_LOG_LOSS and not target.is_regression
         uses_log_loss = is_small and scoring.needs_only_predictions

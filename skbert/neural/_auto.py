@@ -54,7 +54,7 @@ def auto_settings(
 
 
 def student_settings(n_rows: int, depth: int, width: int) -> dict[str, Any]:
-    """``n_rows`` counts the unlabelled texts too."""
+    """``n_rows`` counts the unlabelled texts too. A soft label tells about every class at once."""
     settings = auto_settings(n_rows, 1, depth, width)
     return settings | {"pooling": "mean_max"} if depth <= 1 else settings
 

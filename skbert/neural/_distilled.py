@@ -17,7 +17,7 @@ from skbert.ensemble import (
     table_model_in,
     taking_labels_of,
 )
-from skbert.exceptions import SkbertWarning
+from skbert.exceptions import SkbertWarning, TruncationWarning
 from skbert.neural._fine_tune import FineTuner
 from skbert.neural._soft_labels import (
     RowsOnDisk,
@@ -122,8 +122,9 @@ class _Distilled(MetaEstimator):
         teacher = taking_labels_of(target, clone(self.teacher))
         fit_with_weights(teacher, X, target.as_given(target.y), target.sample_weight)
         values = RowsOnDisk(target.n_outputs)
-        for some in chunks_of(texts):
-            values.append(answers_of(teacher, take(unlabelled, rows[some]), target))
+        with ignoring(TruncationWarning):  # each chunk would give one
+            for some in chunks_of(texts):
+                values.append(answers_of(teacher, take(unlabelled, rows[some]), target))
         return SoftLabels(texts, values, is_made_up)
 
     def _gains(self, X: Any, target: Target, digests: np.ndarray) -> bool:
