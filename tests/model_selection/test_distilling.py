@@ -12,7 +12,7 @@ import skbert
 from skbert import ModelSearchCV
 from skbert.encoder import _encoder
 from skbert.exceptions import DataWarning
-from skbert.model_selection import _vectors
+from skbert.model_selection import _model_search, _vectors
 from skbert.model_selection.kinds import _distilled, _ngrams, _tuned
 from tests.export.helpers import assert_exports
 from tests.models import TINY
@@ -129,10 +129,15 @@ def test_students_have_the_lowest_the_deepest_fast_and_the_teachers_depth(bert, 
 
 @pytest.mark.parametrize(("n_texts", "is_tried"), [(0, False), (4, False), (5, True)])
 def test_all_kinds_include_it_only_with_enough_texts(bert, monkeypatch, n_texts, is_tried):
-    for name in ("frozen", "joined", "tuned", "blend"):
-        monkeypatch.delitem(skbert.model_selection.kinds.KINDS, name)
-    found = search(bert, "all", max_latency_ms=None).fit(X, Y, unlabelled=MORE[:n_texts])
-    assert ("distilled" in set(found.leaderboard().kind)) == is_tried
+    def stop(context, spares):
+        raise InterruptedError(
+            "distilled" in context.leaderboard.kinds, context.leaderboard.scores_slow
+        )
+
+    monkeypatch.setattr(_model_search, "score_candidates", stop)
+    with pytest.raises(InterruptedError) as stopped:
+        search(bert, "all").fit(X, Y, unlabelled=MORE[:n_texts])
+    assert stopped.value.args == (is_tried, is_tried)
 
 
 @pytest.mark.parametrize(

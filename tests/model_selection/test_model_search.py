@@ -227,7 +227,7 @@ def test_a_failure_is_a_row_with_its_reason(small, tmp_path, monkeypatch):
     def diverges(estimator, *rows):
         raise ValueError("The loss turned NaN.")
 
-    monkeypatch.setattr(_abstention, "fit_weighted", diverges)
+    monkeypatch.setattr(_abstention, "fit_with_weights", diverges)
     featurizer = BertLayerFeaturizer(small, pooling="max")
     search = ModelSearchCV([small, featurizer], time_limit=None, cv=2, cache=None)
     with pytest.warns(FitFailedWarning, match="tuned/small/0 and 3 more failed.*turned NaN"):
