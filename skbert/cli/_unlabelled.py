@@ -49,13 +49,10 @@ def _read_file(path: str, columns: dict[str, Any]) -> list[Any]:
     except InputError as error:
         if error.option is None:
             raise
-        # The command's options for reading are about the labelled file.
-        message = "{option} cannot be read: {cause} Save {path!r} as UTF-8 CSV with {names!r}."
-        cause, names = str(error).partition(". ")[0].removesuffix(".") + ".", [first, second]
-        names = names if second else first
-        raise InputError(
-            message, option="unlabelled", cause=cause, path=path, names=names
-        ) from error
+        # The last sentence names an option, but the command's options are about the labelled file.
+        fields = {"cause": str(error).rpartition(". ")[0] or str(error), "option": "unlabelled"}
+        message = "{cause}. For {option}, save it as UTF-8 CSV with the texts in {names!r}."
+        raise InputError(message, names=[first, second] if second else first, **fields) from error
     return [text for text in texts if "".join(text).strip()]
 
 

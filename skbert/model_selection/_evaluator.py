@@ -36,9 +36,9 @@ from skbert.utils.warnings import (
 )
 
 _BYTES_IN_FLIGHT = 2**29
-# The first is Dask's remark on our tasks. The second is scikit-learn's on a label that a training
-# fold lacks, whose cause the folds' own warning names.
-_NOISE = ("Sending large graph", "Label .* is present in all training examples")
+# scikit-learn says this of a label that a training fold lacks. Our own warning names the cause.
+ABSENT_LABEL = "Label .* is present in all training examples"
+_NOISE = ("Sending large graph", ABSENT_LABEL)  # the first is Dask's remark on our tasks
 
 
 class _Task(NamedTuple):

@@ -29,7 +29,7 @@ from skbert.model_selection._candidate import Candidate
 from skbert.model_selection._context import SearchContext
 from skbert.model_selection._cv_results import ranks_of, tabulate
 from skbert.model_selection._encoders import Encoder, read_encoders
-from skbert.model_selection._evaluator import Evaluator
+from skbert.model_selection._evaluator import ABSENT_LABEL, Evaluator
 from skbert.model_selection._fold_cache import FoldCache
 from skbert.model_selection._folds import split, without_leaks
 from skbert.model_selection._guessing import (
@@ -70,6 +70,7 @@ REPEATED_WARNINGS: tuple[Ignored, ...] = (
     TruncationWarning,
     UndefinedMetricWarning,
     "The number of unique classes",
+    ABSENT_LABEL,
 )
 
 

@@ -62,7 +62,10 @@ def test_pairs_and_several_columns(given):
 def test_a_file_that_cannot_be_read_is_named_before_any_work(given):
     write("data.csv")
     pd.DataFrame({"a": X[:30], "b": X[30:60]}).to_csv("more.csv", index=False)
-    assert "--unlabelled cannot be read" in given("data.csv", "--unlabelled", "more.csv")
+    error = given("data.csv", "--unlabelled", "more.csv")
+    assert "'a'" in error
+    assert "For --unlabelled, save it as UTF-8 CSV with the texts in 'message'." in error
+    assert "--text" not in error
     assert "gone.csv" in given("data.csv", "--unlabelled", "gone.csv")
     assert "is an input" in given("data.csv", "--unlabelled", "more.csv", "--save", "more.csv")
 

@@ -145,6 +145,7 @@ def test_all_kinds_include_it_only_with_enough_texts(bert, monkeypatch, n_texts,
     [
         (np.searchsorted(np.sort(KEYWORDS), Y) * 1e3, {"task": "regression"}),
         ([[k, "x"] if k != "door" else [k] for k in Y], {"task": "multilabel"}),
+        ([["rare"], *([k, "x"] for k in Y[1:-1]), []], {"task": "multilabel"}),
         (np.r_[["rare"], Y[1:]], {"class_weight": "balanced"}),  # a fold lacks a class
     ],
 )
