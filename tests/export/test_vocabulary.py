@@ -84,7 +84,7 @@ def assert_prunes(model, folder, source):
     [
         pytest.param(name, marks=[pytest.mark.slow] * (name not in ("bert", "roberta", "minilm")))
         for name in FAMILIES
-        if name != "t5"  # torch cannot export it at all
+        if name not in ("t5", "xlnet")  # torch cannot export them, pruned or not
     ],
 )
 def test_each_family(model_folder, tmp_path, family):

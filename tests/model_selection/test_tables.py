@@ -100,7 +100,7 @@ def test_the_recorded_outputs_are_those_of_the_plain_estimator(task, search_for,
 @pytest.mark.slow
 def test_the_leader_of_every_kind_is_tried_with_and_without_the_columns(bert, steady):
     search = skbert.ModelSearchCV([bert, steady], text=TEXT, cv=2, time_limit=None)
-    board = search.fit(inputs(TABLE), TABLE.team).leaderboard()
+    board = search.fit(inputs(TABLE), TABLE.team, unlabelled=NEW).leaderboard()
     scores = board.groupby(["kind", "uses_columns"]).score.max().unstack()
     assert set(scores.index) == set(KINDS)
     assert (scores[True] > scores[False] + 0.15).all()
