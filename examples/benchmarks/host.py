@@ -1,5 +1,6 @@
 """Time what the host spends around the blocks, which no accelerator can make faster."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -33,13 +34,21 @@ def transforms(texts, model, folder, repeats):
     featurizer = skbert.BertLayerFeaturizer(model, layer="all", cache=None, device="cpu")
     featurizer.fit_transform(texts[:1])  # a runner is compared with transformers as it loads
     PackedRunner._run_block = lambda self, block, hidden, *others: hidden
-    np.save(folder / "states.npy", featurizer.fit_transform(texts))
+    states = featurizer.fit_transform(texts)
+
+    def save():
+        (folder / "states.npy").unlink(missing_ok=True)
+        with (folder / "states.npy").open("wb") as file:
+            np.save(file, states)
+            os.fsync(file)
+
     print(f"{len(texts)} texts, all layers, blocks replaced by nothing")
     contenders = {
         "tokenising alone": lambda: len(tokenizer.encode_batch_fast(texts)),
         "transform, cache=None": transform(None),
         "transform": transform("auto"),
         "transform with a cache folder": transform(folder / "cache"),
+        "np.save and fsync alone": save,
     }
     race(contenders, repeats)
     contenders = {

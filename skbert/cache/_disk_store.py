@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -26,6 +27,7 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+_Row = tuple[bytes, int, bytes]
 
 
 class DiskStore:
@@ -42,18 +44,19 @@ class DiskStore:
         self.is_format_1 = False
         self._durable = durable
         self._has_warned = False
+        self._reading = threading.Lock()  # no thread may read the file while another rebuilds it
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        found: dict[bytes, bytes] = {}
+        rows: list[_Row] = []
         for _ in range(2):  # the second try reads what was rescued from a damaged file
-            with self._errors_as_warnings("read"):
+            with self._reading, self._errors_as_warnings("read"):
                 if self.path.exists():
                     with self._connect() as database:
                         for start in range(0, len(keys), _KEYS_PER_QUERY):
                             some = keys[start : start + _KEYS_PER_QUERY]
-                            marks = ",".join("?" * len(some))
-                            found.update(self._read(database, f"key IN ({marks})", some))
+                            rows += _select(database, f"key IN ({','.join('?' * len(some))})", some)
                 break
+        found = self._intact(rows)
         return [found.get(key) for key in keys]
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
@@ -128,11 +131,7 @@ class DiskStore:
                 break
             database.execute("DELETE FROM entries WHERE rowid <= ?", [last])
 
-    def _read(
-        self, database: sqlite3.Connection, condition: str, values: Sequence[object]
-    ) -> dict[bytes, bytes]:
-        query = f"SELECT key, checksum, value FROM entries WHERE {condition}"
-        rows = database.execute(query, values).fetchall()
+    def _intact(self, rows: list[_Row]) -> dict[bytes, bytes]:
         intact = {
             key: value
             for key, checksum, value in rows
@@ -169,7 +168,7 @@ class DiskStore:
                 # The last rowid may be damaged too, so cap it by the file's size in bytes.
                 for rowid in range(min(last, damaged.stat().st_size) + 1):
                     with suppress(sqlite3.DatabaseError):
-                        entries = self._read(old, "rowid = ?", [rowid])
+                        entries = self._intact(_select(old, "rowid = ?", [rowid]))
                         rows = [(k, _checksum(k, value), value) for k, value in entries.items()]
                         new.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
                 new.execute("COMMIT")
@@ -186,6 +185,11 @@ def _open(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)
     database.text_factory = bytes  # damage can make a blob look like text that does not decode
     return database
+
+
+def _select(database: sqlite3.Connection, condition: str, values: Sequence[object]) -> list[_Row]:
+    query = f"SELECT key, checksum, value FROM entries WHERE {condition}"
+    return database.execute(query, values).fetchall()
 
 
 def _checksum(key: bytes, value: bytes) -> int:

@@ -15,11 +15,13 @@ from skbert.cache._entries import ADDRESSES, block_key, entry_key
 from skbert.cache._memory_store import Store
 from skbert.cache._write_buffer import WriteBuffer
 from skbert.utils.ragged import bounds_of, ranges, runs_within
+from skbert.utils.threads import map_ahead
 
 # A block has at most this size, unless one text is larger, because a lookup reads it whole.
 _BLOCK_BYTES = 2**18
 _MAX_TEXTS_IN_BLOCK = 2**16 - 1
 _BLOCKS_PER_READ = 32
+_READING_THREADS = 2  # while one reads the file, the other checks and copies what it has read
 _TEXTS_PER_READ = 1000
 # A layer that is not stored has an address of zeros.
 _ADDRESS = np.dtype([("block", "<u8"), ("n_texts", "<u2"), ("first", "<u4")])
@@ -100,20 +102,19 @@ class CachedVectors:
         counts, cuts = self._counts[known], [*firsts.tolist(), len(known)]
         sources = ranges(addresses["first"][known].astype(np.int64), counts)
         places, bounds = ranges(self._starts[known], counts), bounds_of(counts)
-        contents = (
-            content
-            for start in range(0, len(keys), _BLOCKS_PER_READ)
-            for content in self._store.get(keys[start : start + _BLOCKS_PER_READ])
-        )
-        for content, (start, stop) in zip(contents, pairwise(cuts), strict=True):
-            if content is None:
-                addresses[known[start:stop]] = 0
-                continue
-            block = np.frombuffer(content, "<f4").reshape(-1, target.shape[1])
-            some = slice(bounds[start], bounds[stop])
-            target[places[some]] = (
-                block if len(block) == len(places[some]) else block[sources[some]]
-            )
+
+        def read_some(first: int) -> None:
+            contents = self._store.get(keys[first : first + _BLOCKS_PER_READ])
+            for content, (start, stop) in zip(contents, pairwise(cuts[first:]), strict=False):
+                if content is None:
+                    addresses[known[start:stop]] = 0
+                    continue
+                block = np.frombuffer(content, "<f4").reshape(-1, target.shape[1])
+                some = slice(bounds[start], bounds[stop])
+                is_whole = len(block) == len(places[some])
+                target[places[some]] = block if is_whole else block[sources[some]]
+
+        list(map_ahead(read_some, range(0, len(keys), _BLOCKS_PER_READ), _READING_THREADS))
         return addresses["n_texts"][rows] > 0
 
     def _read_format_1(self, rows: np.ndarray, found: np.ndarray) -> None:

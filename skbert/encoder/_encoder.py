@@ -1,7 +1,6 @@
 """Answer a request for states from the cache, and compute what it lacks."""
 
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -22,6 +21,7 @@ from skbert.text import Text
 from skbert.utils.process import PROCESS
 from skbert.utils.progress import progress_bar
 from skbert.utils.ragged import bounds_of, ranges, runs_within
+from skbert.utils.threads import map_ahead
 from skbert.utils.workers import in_dask_task, in_joblib_task
 
 _JOBS_PER_WORKER = 32
@@ -188,21 +188,19 @@ class _Request:
                 yield missing
 
     def _jobs(self, planner: Planner, rows: np.ndarray) -> Generator[Work]:
-        """Start with the longest texts, while a thread tokenises the next ones."""
+        """Start with the longest texts, and tokenise the next ones while a GPU runs these."""
         if self._tokens is not None:
             yield from planner.jobs(rows, self._tokens.take(rows))
             return
         rows = rows[np.argsort(-self.sizes[rows], kind="stable")]
         budget = CHARACTERS_PER_CALL // _CHARACTERS_PER_TOKEN
         chunks = [rows[run] for run in runs_within(self.sizes[rows], budget)]
-        texts = ([self._texts[row] for row in chunk.tolist()] for chunk in chunks)
-        pool = ThreadPoolExecutor(1)  # it starts its thread only when it is given work
-        try:
-            tokenized = (pool.map if len(chunks) > 1 else map)(self._spec.tokenize, texts)
+        texts = [[self._texts[row] for row in chunk.tolist()] for chunk in chunks]
+        # On a CPU, the tokenizer and the model would only take cores from each other.
+        n_threads = 0 if self._spec.device == "cpu" else 1
+        with closing(map_ahead(self._spec.tokenize, texts, n_threads)) as tokenized:
             for chunk, tokens in zip(chunks, tokenized, strict=True):
                 yield from planner.jobs(chunk, tokens)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _run(self, jobs: Iterator[Work], n_tokens: int) -> Iterator[tuple[Work, Outcome]]:
         is_small = n_tokens <= batch_tokens(self._spec)

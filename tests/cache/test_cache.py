@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from zlib import crc32
@@ -17,9 +18,9 @@ from sklearn.pipeline import Pipeline
 import skbert
 from skbert import BertLayerFeaturizer
 from skbert.backends import Checkpoint
-from skbert.cache import _disk_store, _stores, _vectors
+from skbert.cache import _disk_store, _stores, _vectors, _write_buffer
 from skbert.cache._disk_store import DiskStore
-from skbert.cache._memory_store import MemoryStore
+from skbert.cache._memory_store import ENTRY_OVERHEAD, MemoryStore
 from skbert.cache._write_buffer import WriteBuffer
 from skbert.encoder import Encoder, ResolvedSpec, _encoder
 from skbert.exceptions import CacheWarning
@@ -155,6 +156,14 @@ def test_many_threads(model_folder, family, texts, work):
 
 
 class TestFolder:
+    @pytest.fixture(autouse=True, params=["small", "in threads"])
+    def size(self, request, monkeypatch):
+        """A large request is read and written by threads. Small limits have the same effect."""
+        if request.param == "in threads":
+            monkeypatch.setattr(_vectors, "_BLOCKS_PER_READ", 1)
+            monkeypatch.setattr(_write_buffer, "_MAX_BYTES", 1)
+            monkeypatch.setattr(_write_buffer, "_WORK_TO_WRITE_RATIO", 10**9)
+
     @pytest.fixture
     def filled(self, bert, demo, tmp_path, work):
         """A featurizer whose folder holds the demo texts, a check of its output, and the file."""
@@ -284,6 +293,26 @@ def test_writes_are_gathered_only_while_they_are_slow(monkeypatch):
     assert written == [[1], [2, 3], [4], [5]]
 
 
+def test_a_full_buffer_is_written_while_the_work_goes_on(monkeypatch):
+    has_gone_on, written = threading.Event(), []
+
+    class BusyStore:
+        def put(self, entries):
+            if entries == {"key": b"full"}:
+                assert has_gone_on.wait(20)
+            written.extend(entries.values())
+
+    monkeypatch.setattr(_write_buffer, "_MAX_BYTES", ENTRY_OVERHEAD + len(b"full"))
+    monkeypatch.setattr(_write_buffer, "_WORK_TO_WRITE_RATIO", 10**12)
+    buffer = WriteBuffer(BusyStore())
+    for value in (b"a", b"full", b"b"):
+        buffer.put({"key": value})
+    assert written == [b"a"]
+    has_gone_on.set()
+    buffer.flush()
+    assert written == [b"a", b"full", b"b"]
+
+
 def test_a_folder_of_format_1_still_opens(tmp_path):
     """Users keep these folders. The layout and the key here are spelled out, never to change."""
     checkpoint = Checkpoint("a/model", "0" * 40, is_folder=False)
@@ -332,6 +361,7 @@ def test_blocks_give_back_what_was_written_or_nothing(seed, per_block, limit):
     keys, starts = [bytes([row]) * 16 for row in range(12)], np.cumsum(counts) - counts
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_vectors, "_BLOCK_BYTES", 8 * per_block)
+        patch.setattr(_vectors, "_BLOCKS_PER_READ", 1 + seed % 4)
         for _ in range(6):
             rows, layers = rng.permutation(12)[:7], rng.permutation(3)[:2].tolist()
             values = np.full((counts.sum(), 2, 2), np.nan, np.float32)

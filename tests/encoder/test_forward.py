@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import skbert
 from skbert import BertLayerFeaturizer
-from skbert.encoder import _encoder, _forward
+from skbert.encoder import ResolvedSpec, _encoder, _forward
 from skbert.exceptions import TruncationWarning
 from tests.models import reference_vectors
 
@@ -52,10 +54,21 @@ def test_a_batch_that_does_not_fit_is_halved(model_folder, family, pooling, demo
     skbert.clear_cache()
 
 
-def test_texts_that_are_tokenised_in_many_chunks(bert, texts, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])  # any name but "cpu" is treated as a GPU is
+def test_texts_that_are_tokenised_in_many_chunks(bert, texts, device, monkeypatch):
+    tokenize, threads = ResolvedSpec.tokenize, []
+
+    def watched(spec, chunk):
+        threads.append(threading.current_thread())
+        return tokenize(spec, chunk)
+
     monkeypatch.setattr(_encoder, "CHARACTERS_PER_CALL", 300)
+    featurizer = BertLayerFeaturizer(bert, layer="all", cache=None, device=device).fit(texts)
+    monkeypatch.setattr(ResolvedSpec, "tokenize", watched)
     X = [*texts, "the train " * 50, *texts[:3], ""]
     with pytest.warns(TruncationWarning, match="1 of 45") as caught:
-        found = BertLayerFeaturizer(bert, layer="all", cache=None).fit_transform(X)
+        found = featurizer.transform(X)
+    assert len(threads) > 2
+    assert {thread is threading.current_thread() for thread in threads} == {device == "cpu"}
     assert caught[0].message.fields["rows"] == [40]
     assert_allclose(found, reference_vectors(bert, X, max_length=64), atol=1e-4)
