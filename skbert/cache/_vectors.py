@@ -7,6 +7,7 @@ and reading one layer reads no other.
 
 import secrets
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,7 @@ from skbert.utils.threads import map_ahead
 _BLOCK_BYTES = 2**18
 _MAX_TEXTS_IN_BLOCK = 2**16 - 1
 _BLOCKS_PER_READ = 32
-_READING_THREADS = 2  # while one reads the file, the other checks and copies what it has read
+_LARGE_LAYER_BYTES = 2**20
 _TEXTS_PER_READ = 1000
 # A layer that is not stored has an address of zeros.
 _ADDRESS = np.dtype([("block", "<u8"), ("n_texts", "<u2"), ("first", "<u4")])
@@ -58,8 +59,11 @@ class CachedVectors:
         whole = [entry if entry and len(entry) == size else bytes(size) for entry in stored]
         self._entries[rows] = np.frombuffer(b"".join(whole), self._entries.dtype)
         found = np.zeros((len(rows), len(self._layers)), dtype=bool)
-        for column in range(len(self._layers)) if any(stored) else ():
-            found[:, column] = self._read_blocks(rows, column)
+        if any(stored):
+            # While one thread reads a layer from the file, the other checks and copies another.
+            n_threads = 2 if self._values[:, 0].nbytes > _LARGE_LAYER_BYTES else 0
+            columns = range(len(self._layers))
+            found.T[:] = list(map_ahead(partial(self._read_blocks, rows), columns, n_threads))
         if self._store.is_format_1:
             self._read_format_1(rows, found)
         return found, self._entries["too_long"][rows] > 0
@@ -102,19 +106,20 @@ class CachedVectors:
         counts, cuts = self._counts[known], [*firsts.tolist(), len(known)]
         sources = ranges(addresses["first"][known].astype(np.int64), counts)
         places, bounds = ranges(self._starts[known], counts), bounds_of(counts)
-
-        def read_some(first: int) -> None:
-            contents = self._store.get(keys[first : first + _BLOCKS_PER_READ])
-            for content, (start, stop) in zip(contents, pairwise(cuts[first:]), strict=False):
-                if content is None:
-                    addresses[known[start:stop]] = 0
-                    continue
-                block = np.frombuffer(content, "<f4").reshape(-1, target.shape[1])
-                some = slice(bounds[start], bounds[stop])
-                is_whole = len(block) == len(places[some])
-                target[places[some]] = block if is_whole else block[sources[some]]
-
-        list(map_ahead(read_some, range(0, len(keys), _BLOCKS_PER_READ), _READING_THREADS))
+        contents = (
+            content
+            for start in range(0, len(keys), _BLOCKS_PER_READ)
+            for content in self._store.get(keys[start : start + _BLOCKS_PER_READ])
+        )
+        for content, (start, stop) in zip(contents, pairwise(cuts), strict=True):
+            if content is None:
+                addresses[known[start:stop]] = 0
+                continue
+            block = np.frombuffer(content, "<f4").reshape(-1, target.shape[1])
+            some = slice(bounds[start], bounds[stop])
+            target[places[some]] = (
+                block if len(block) == len(places[some]) else block[sources[some]]
+            )
         return addresses["n_texts"][rows] > 0
 
     def _read_format_1(self, rows: np.ndarray, found: np.ndarray) -> None:

@@ -160,7 +160,7 @@ class TestFolder:
     def size(self, request, monkeypatch):
         """A large request is read and written by threads. Small limits have the same effect."""
         if request.param == "in threads":
-            monkeypatch.setattr(_vectors, "_BLOCKS_PER_READ", 1)
+            monkeypatch.setattr(_vectors, "_LARGE_LAYER_BYTES", 0)
             monkeypatch.setattr(_write_buffer, "_MAX_BYTES", 1)
             monkeypatch.setattr(_write_buffer, "_WORK_TO_WRITE_RATIO", 10**9)
 
@@ -361,7 +361,7 @@ def test_blocks_give_back_what_was_written_or_nothing(seed, per_block, limit):
     keys, starts = [bytes([row]) * 16 for row in range(12)], np.cumsum(counts) - counts
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_vectors, "_BLOCK_BYTES", 8 * per_block)
-        patch.setattr(_vectors, "_BLOCKS_PER_READ", 1 + seed % 4)
+        patch.setattr(_vectors, "_LARGE_LAYER_BYTES", seed % 2 * 10**6)
         for _ in range(6):
             rows, layers = rng.permutation(12)[:7], rng.permutation(3)[:2].tolist()
             values = np.full((counts.sum(), 2, 2), np.nan, np.float32)
