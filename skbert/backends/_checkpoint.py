@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -106,7 +107,12 @@ class Checkpoint:
 
         def load(**where: Any) -> Any:
             return auto_class(config).from_pretrained(
-                self.source, config=config, dtype=torch.float32, output_loading_info=True, **where
+                self.source,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                use_kernels=False,  # on a GPU, transformers would fetch their code from the hub
+                **where,
             )
 
         model, report = self._load("weights", load)
@@ -217,9 +223,10 @@ def _config(checkpoint: Checkpoint) -> Any:
     with PROCESS.lock:  # transformers' lazy imports are not safe from two threads at once
         from transformers import AutoConfig
 
-    config = checkpoint._load(
-        "configuration", lambda **where: AutoConfig.from_pretrained(checkpoint.source, **where)
-    )
+    # With these two, a configuration can have transformers fetch a kernel's code from the hub.
+    defaults = {"attn_implementation": None, "experts_implementation": None}
+    load = partial(AutoConfig.from_pretrained, checkpoint.source, **defaults)
+    config = checkpoint._load("configuration", load)
     if not (hasattr(config, "num_hidden_layers") and hasattr(config, "vocab_size")):
         raise ValueError(
             f"{checkpoint.source!r} is a {config.model_type!r} model, not a stack of text blocks. "

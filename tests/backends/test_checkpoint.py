@@ -175,10 +175,24 @@ def test_a_model_that_would_run_as_another_is_refused_by_name(copy, file, name, 
             use(["a door", "a train"], [0, 1])
 
 
-def test_absolute_positions_may_be_stated(copy, bert, texts):
-    change(copy / "config.json", position_embedding_type="absolute")
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"position_embedding_type": "absolute"},
+        {"attn_implementation": "flash_attention_2"},
+        {"attn_implementation": "a/kernel", "experts_implementation": "a/kernel"},
+        {"attn_implementation": "eager", "output_attentions": True},
+    ],
+)
+def test_settings_that_change_no_state_may_be_stated(copy, bert, texts, fields, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    change(copy / "config.json", **fields)
     found = BertLayerFeaturizer(copy, layer="all").fit_transform(texts[:3])
     assert_allclose(found, reference_vectors(bert, texts[:3]), atol=1e-4)
+    tuned, plain = (
+        BertFineTuneClassifier(name, max_epochs=1).fit(texts[:2], [0, 1]) for name in (copy, bert)
+    )
+    assert_allclose(tuned.predict_proba(texts), plain.predict_proba(texts), atol=1e-4)
 
 
 def test_pairs_get_segments_that_the_tokenizer_leaves_out(model_folder, tmp_path, texts):
