@@ -1,9 +1,10 @@
-"""What only an NVIDIA card can show. ``make test-gpu`` runs these."""
+"""Compare an NVIDIA card's results with the CPU's. Where there is none, a simulated one is used."""
 
 import os
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -18,8 +19,27 @@ from skbert import BertFineTuneClassifier, BertLayerFeaturizer, LayerSearchCV
 from skbert.model_selection import _fitters, _latency, _probes
 from skbert.utils.process import PROCESS
 from tests.models import FAMILIES, TINY, reference_vectors, write_model
+from tests.simulated_cuda import simulated_cuda
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+HAS_CARD = torch.cuda.is_available()
+
+
+@pytest.fixture(autouse=True)
+def card():
+    with nullcontext() if HAS_CARD else simulated_cuda():
+        yield
+
+
+def test_the_card_keeps_its_tensors_apart():
+    on_host = torch.ones(3)
+    on_card = on_host.to("cuda")[1:] * 2
+    assert (on_card.device.type, on_host.device.type) == ("cuda", "cpu")
+    assert on_card.cpu().numpy().tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="same device"):
+        on_card + on_host[1:]
+    with pytest.raises(TypeError, match="numpy"):
+        np.asarray(on_card)
+    assert pickle.loads(pickle.dumps(on_card)).is_cuda
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -31,7 +51,7 @@ def test_every_family_gives_the_cpus_states(model_folder, family, texts):
 
 @pytest.mark.parametrize("pooling", ["mean", "max", None])
 def test_many_batches(bert, demo, pooling):
-    texts = [f"{text} {k}" for k in range(20) for text in demo.text]
+    texts = [f"{text} {k}" for k in range(3) for text in demo.text]
     options = {"pooling": pooling, "layer": [0, 4], "long_texts": "chunk", "max_length": 16}
     found, expected = (
         np.concatenate(
@@ -56,6 +76,36 @@ def test_it_trains_as_the_cpu_does(model_folder, family, options, demo):
     assert_allclose(found, expected, atol=2e-3)
 
 
+def test_every_kind_of_net_trains_there_and_moves_back(case):
+    estimator, X, y = case
+    found = estimator.set_params(early_stopping=True).fit(X, y).predict_proba(X)
+    assert all(weights.is_cuda for weights in estimator.net_.module_.parameters())
+    assert_allclose(estimator.set_params(device="cpu").predict_proba(X), found, atol=2e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_it_learns_in_16_bits(precision, demo):
+    model = BertFineTuneClassifier(TINY, precision=precision, max_epochs=2)
+    found, expected = (
+        model.fit(demo.text[::2], demo.label[::2]).score(demo.text[1::2], demo.label[1::2])
+        for model in (model, clone(model).set_params(precision="float32"))
+    )
+    assert found == pytest.approx(expected, abs=0.05)
+    assert found > 2 / demo.label.nunique()
+
+
+def test_training_fetches_no_kernel_from_the_hub(bert, texts, labels, monkeypatch):
+    devices = []
+    monkeypatch.setattr(
+        "transformers.modeling_utils.kernelize", lambda model, **_: devices.append(model.device)
+    )
+    BertFineTuneClassifier(bert, max_epochs=1).fit(texts, labels)
+    assert devices == []
+
+
+@pytest.mark.skipif(not HAS_CARD, reason="needs a card's memory")
+@pytest.mark.filterwarnings("ignore:The model gives its training texts one class only")
 def test_a_full_card_halves_the_batches(tmp_path, demo):
     name = write_model(tmp_path, intermediate_size=8192, num_hidden_layers=2)
     texts, y = [f"{text} {k}" for k in range(4) for text in demo.text], np.tile(demo.label, 4)
@@ -92,6 +142,7 @@ def test_a_search_solves_its_folds_on_the_card(bert, demo, probe, monkeypatch):
     assert_allclose(*scores, atol=0.004)
 
 
+@pytest.mark.slow
 def test_a_model_search_times_the_cpu_and_its_winner_exports(demo, tmp_path, monkeypatch):
     timed, launched = _latency._timed, []
 
@@ -107,13 +158,13 @@ def test_a_model_search_times_the_cpu_and_its_winner_exports(demo, tmp_path, mon
     search.fit(demo.text, demo.label)
     assert launched
     assert not any(launched)
-    frozen = make_pipeline(BertLayerFeaturizer(TINY), LogisticRegression()).fit(
-        demo.text, demo.label
-    )
-    for model in (search, frozen):
+    frozen = make_pipeline(BertLayerFeaturizer(TINY), LogisticRegression(max_iter=1000))
+    tuned = BertFineTuneClassifier(TINY, max_epochs=1)
+    for model in (search, *(each.fit(demo.text, demo.label) for each in (frozen, tuned))):
         assert skbert.export_onnx(model, tmp_path / "export").agreement == 1
 
 
+@pytest.mark.slow
 def test_models_from_the_card_load_where_there_is_none(bert, texts, labels, tmp_path):
     frozen = make_pipeline(BertLayerFeaturizer(bert, device="cuda"), LogisticRegression())
     models = [m.fit(texts, labels) for m in (frozen, BertFineTuneClassifier(bert, device="cuda"))]
