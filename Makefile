@@ -16,6 +16,7 @@ test-slow: .venv/installed
 
 # On a machine with an NVIDIA card.
 test-gpu: .venv/installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA card'"
 	$(BIN)/python -m pytest -q tests/test_cuda.py tests/linear
 
 # The tests with the newest release of every dependency: make test-newest PYTHON=python3.14

@@ -128,8 +128,8 @@ def simulated_cuda():
     autocast = torch.autocast
     with pytest.MonkeyPatch.context() as patch, _Card():
         patch.setattr(torch.cuda, "is_available", lambda: True)
-        patch.setattr(torch.cuda, "get_rng_state", lambda device: torch.get_rng_state())
-        patch.setattr(torch.cuda, "set_rng_state", lambda state, _: torch.set_rng_state(state))
+        patch.setattr(torch.cuda, "get_rng_state", lambda *_: torch.get_rng_state())
+        patch.setattr(torch.cuda, "set_rng_state", lambda state, *_: torch.set_rng_state(state))
         patch.setattr(torch.cuda, "memory_stats", _STATISTICS.copy)
         patch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
         patch.setattr(torch, "Generator", _Generator)

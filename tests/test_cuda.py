@@ -165,6 +165,13 @@ def test_a_model_search_times_the_cpu_and_its_winner_exports(demo, tmp_path, mon
 
 
 @pytest.mark.slow
+def test_a_family_that_torch_traces_exports_from_the_card(model_folder, texts, tmp_path):
+    featurizer = BertLayerFeaturizer(model_folder("gpt2"), layer=1).fit(texts)
+    found = skbert.export_onnx(featurizer, tmp_path, check_texts=texts)
+    assert found.agreement == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.slow
 def test_models_from_the_card_load_where_there_is_none(bert, texts, labels, tmp_path):
     frozen = make_pipeline(BertLayerFeaturizer(bert, device="cuda"), LogisticRegression())
     models = [m.fit(texts, labels) for m in (frozen, BertFineTuneClassifier(bert, device="cuda"))]
