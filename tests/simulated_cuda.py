@@ -7,6 +7,7 @@ kernels, rounding, memory or speed, and it holds only in the thread that starts 
 """
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import torch
@@ -125,7 +126,7 @@ class _Generator(torch.Generator):
 @contextmanager
 def simulated_cuda():
     """The card shares the CPU's random numbers and its automatic mixed precision."""
-    autocast = torch.autocast
+    on_cpu = partial(torch.autocast, "cpu")
     with pytest.MonkeyPatch.context() as patch, _Card():
         patch.setattr(torch.cuda, "is_available", lambda: True)
         patch.setattr(torch.cuda, "get_rng_state", lambda *_: torch.get_rng_state())
@@ -133,7 +134,7 @@ def simulated_cuda():
         patch.setattr(torch.cuda, "memory_stats", _STATISTICS.copy)
         patch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
         patch.setattr(torch, "Generator", _Generator)
-        patch.setattr(torch, "autocast", lambda _, *args, **kw: autocast("cpu", *args, **kw))
+        patch.setattr(torch, "autocast", lambda device_type, *args, **kw: on_cpu(*args, **kw))
         handlers = [(0, _location, _restored), *torch.serialization._package_registry]
         patch.setattr(torch.serialization, "_package_registry", handlers)
         yield
